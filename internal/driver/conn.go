@@ -1,0 +1,79 @@
+package driver
+
+import (
+	"context"
+
+	"github.com/sluice/sluice/messages"
+)
+
+// A Conn is one connection to one node. One goroutine calls Stale, Renew,
+// Encode and Write; another calls Read all the time, even with nothing in
+// flight. The engine owns all timers, and interrupts I/O by calling Close.
+// After an error from any method it closes the connection.
+type Conn interface {
+	// Encode turns a request into bytes for the next Write, without blocking.
+	// Nothing reachable from req may be kept except Table and Handle: a record
+	// whose deadline passes goes back to its owner while the request is in flight.
+	// After an error, the batches are split until the guilty record fails alone.
+	Encode(req *Request) error
+
+	// Write sends what was encoded, and returns the number of bytes.
+	Write() (int, error)
+
+	// Read waits for the answer to any request in flight. resp arrives reset, with
+	// room in Verdicts. Nonsense from the server is an error.
+	Read(resp *Response) error
+
+	// Stale reports whether the session must be renewed before the next request.
+	Stale() bool
+
+	// Renew authenticates again. Nothing is in flight, but Read is waiting.
+	Renew(ctx context.Context) error
+
+	// Close may be called from any goroutine, more than once. It does not block.
+	Close() error
+}
+
+// Timeless gives Stale and Renew to a Conn whose session never expires.
+type Timeless struct{}
+
+// Stale returns false.
+func (Timeless) Stale() bool { return false }
+
+// Renew does nothing.
+func (Timeless) Renew(context.Context) error { return nil }
+
+// A Request is batches of one lane for one node: all gets, or all writes.
+type Request struct {
+	// ID is positive, and unique among the requests in flight on the connection.
+	ID int32
+	// Batches has at most one batch per bucket. It is empty in a probe.
+	Batches []Batch
+	// Probe, in a request without batches, is a table whose writes were rejected.
+	Probe Table
+}
+
+// A Batch is records for one bucket. A repeat with the same identity and
+// sequence has the same records and Stamp.
+type Batch struct {
+	// Table is the snapshot that routed the records, and Space and Lane are what it said.
+	Table       Table
+	Space, Lane string
+	// Handle is from the bucket's latest Location.
+	Handle  Handle
+	Records []*messages.Record
+	// Stamp, in Unix milliseconds, is the timestamp of records that have none.
+	Stamp int64
+	// Identity and Sequence are set for writes to a table with a Sequence.
+	Identity Identity
+	Sequence int32
+}
+
+// A Response answers one Request.
+type Response struct {
+	ID int32
+	// Verdicts has one verdict per batch, in the request's order, or one for a probe.
+	Verdicts []Verdict
+	// Throttle is a throttle time that came with the answer, whatever the verdicts.
+	Throttle Throttle
+}

@@ -1,0 +1,92 @@
+// Package driver is the interface between the engine and the systems it speaks to.
+//
+// A driver knows bytes, sockets and what its server's answers mean. It never
+// sleeps, retries or queues: it reports a Verdict, and the engine decides.
+// The engine recovers a panic in any of these methods.
+//
+// There are three parts. A Cluster locates buckets and dials nodes. A Table,
+// which does no I/O, checks records and says where they go. A Conn carries
+// batches of them to one node.
+package driver
+
+import (
+	"context"
+	"log/slog"
+	"time"
+)
+
+// A Driver is the configuration of one cluster.
+type Driver interface {
+	// Open checks the configuration, and that the cluster answers and accepts the
+	// credentials. It tries each seed once. The engine calls it again, for a
+	// moment, unless the error is Permanent. ctx bounds opening only.
+	Open(ctx context.Context, s Settings) (Cluster, error)
+}
+
+// Settings are what the engine tells a driver.
+type Settings struct {
+	// RequestTimeout is for protocols that pass it on to the server. The engine enforces it.
+	RequestTimeout time.Duration
+	// Logger takes one line per change of state.
+	Logger *slog.Logger
+	// Mutes is shared with the engine, so that lookups obey quotas too.
+	Mutes Mutes
+}
+
+// Mutes records the nodes that have asked to be sent nothing at all for a while.
+// The engine tends it for each Conn; a driver does so for the connections of
+// its own lookups. It is safe for concurrent use.
+type Mutes interface {
+	// Left returns how much longer the node must be left alone.
+	Left(nodeID string) time.Duration
+	// Mute records a throttle time. The longer deadline stays.
+	Mute(nodeID string, wait time.Duration)
+}
+
+// A Cluster is an open handle on one cluster. Its methods may be called
+// concurrently, and return promptly when their context ends.
+type Cluster interface {
+	// Limits never changes.
+	Limits() Limits
+
+	// Locate makes one lookup and returns an answer for each query, in order.
+	// It uses connections of its own, and falls back to the seeds when no known node answers.
+	Locate(ctx context.Context, queries []Query) []Located
+
+	// Identity returns a producer identity that this client has never used.
+	// previous is the last one returned, or zero; table is one that needs it.
+	// It is called one at a time, and only for tables with a Sequence.
+	Identity(ctx context.Context, table Table, previous Identity) (Identity, error)
+
+	// Dial connects and authenticates. An error that matches
+	// syscall.ECONNREFUSED is evidence that the node's buckets have moved.
+	Dial(ctx context.Context, node Node) (Conn, error)
+
+	// Close ends the cluster's own connections and goroutines. No other call is running.
+	Close() error
+}
+
+// Limits are the bounds that a cluster's protocol puts on the engine.
+type Limits struct {
+	// Requests is how many may be in flight on one Conn.
+	Requests int
+	// RequestBytes bounds the Route sizes in one request. A single larger record travels alone.
+	RequestBytes int
+	// Lookups is how many calls of Locate may run at once.
+	Lookups int
+	// Queries is how many one call of Locate takes.
+	Queries int
+	// Doubts is how many times "no such table" is asked again before it is
+	// believed, for systems whose nodes learn of a new table one by one.
+	Doubts int
+	// EmptyProbe says that a Request without batches asks whether a node takes writes again.
+	EmptyProbe bool
+}
+
+// An Identity is the producer in whose name batches are numbered. Each
+// bucket counts from 0 under each identity. The zero Identity is none.
+type Identity struct {
+	ID    int64
+	Epoch int16
+	Valid bool
+}

@@ -1,0 +1,46 @@
+package driver
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/sluice/sluice/messages"
+)
+
+type permanentError struct{ error }
+
+func (e permanentError) Unwrap() error { return e.error }
+
+// Permanent marks an error of Open, Locate or Identity that asking again will not cure.
+func Permanent(err error) error { return permanentError{err} }
+
+// IsPermanent reports whether err was marked by Permanent or says that there is no such table.
+func IsPermanent(err error) bool {
+	_, marked := errors.AsType[permanentError](err)
+	return marked || errors.Is(err, messages.ErrNoSuchTable)
+}
+
+type misfitError struct{ error }
+
+func (e misfitError) Unwrap() error { return e.error }
+
+// Misfit marks an error of Route that a newer snapshot might cure, such as an
+// unknown column. The engine looks the table up again before it fails the record.
+func Misfit(err error) error { return misfitError{err} }
+
+// IsMisfit reports whether err was marked by Misfit.
+func IsMisfit(err error) bool {
+	_, marked := errors.AsType[misfitError](err)
+	return marked
+}
+
+// A MutedError is the answer of Locate or Identity when every node that could be asked is muted.
+type MutedError struct {
+	// Wait is how long until the first of them may be asked.
+	Wait time.Duration
+}
+
+func (e *MutedError) Error() string {
+	return fmt.Sprintf("every node is throttled, the first for another %v", e.Wait)
+}

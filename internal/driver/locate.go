@@ -1,0 +1,66 @@
+package driver
+
+import "github.com/sluice/sluice/messages"
+
+// A Query asks where some of a table's buckets are.
+type Query struct {
+	Table string
+	// Known is the table's latest snapshot, or nil on the first lookup.
+	Known Table
+	// Space is a Route's space. The first lookup of a table asks for "".
+	Space string
+	// Key is the row to find in a ranged table. The answer should cover its
+	// bucket and as many of the buckets below it as come cheaply.
+	Key []byte
+	// Writing says that a write is waiting, so the driver may create the
+	// table or the space if it is configured to.
+	Writing bool
+}
+
+// Located answers a Query.
+type Located struct {
+	// Err, if set, is the whole answer. One that matches messages.ErrNoSuchTable
+	// or is Permanent fails the records of that space, and is cached briefly.
+	// After any other the engine backs off and asks again.
+	Err error
+	// Table is the table's snapshot. It may be the query's Known.
+	Table Table
+	// Locations are all the buckets of a hashed space, in order of number, or
+	// some buckets of a ranged one, in order of key and without overlaps.
+	// There are none for the space "" of a table whose rows all live in other
+	// spaces, nor for a space that is still being created.
+	Locations []Location
+	// Absent says that the space does not exist, so a Get finds nothing in it.
+	Absent bool
+}
+
+// A Location is one bucket and the node that serves it.
+type Location struct {
+	// ID tells the physical bucket from every other of its table, past or
+	// present: it changes when the table is re-created or the range is split.
+	// Spaces that give the same ID share that bucket's queue, sequences and holds.
+	ID string
+	// Bucket is what users see in results and errors.
+	Bucket messages.Bucket
+	// Start and End bound the keys of a ranged bucket: Start <= key < End. An empty End is open.
+	Start, End []byte
+	// Generation orders overlapping ranges: a split or merge makes buckets of a higher one.
+	Generation int64
+	// Node is zero while the bucket has no leader.
+	Node Node
+	// Version grows when the bucket changes node. It is 0 if the server does not say.
+	Version int64
+	// Handle is the driver's own, and comes back with each Batch.
+	Handle Handle
+}
+
+// A Handle is what a driver needs to address a bucket on the wire.
+type Handle interface{ String() string }
+
+// A Node is one server.
+type Node struct {
+	// ID stays the same when the address changes.
+	ID string
+	// Addr is host:port.
+	Addr string
+}

@@ -1,0 +1,95 @@
+package messages
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+)
+
+// The causes that callers can test for with errors.Is.
+var (
+	// ErrClosed means that the client was closed before the record finished.
+	ErrClosed = errors.New("client is closed")
+	// ErrFull means that the memory limit left no room for the record.
+	ErrFull = errors.New("no room within the memory limit")
+	// ErrTooLarge means that the record exceeds a limit of the client or the server.
+	ErrTooLarge = errors.New("record is too large")
+	// ErrNoSuchTable means that the cluster does not have the record's table.
+	ErrNoSuchTable = errors.New("no such table")
+	// ErrThrottled means that the server had asked the client to hold back.
+	ErrThrottled = errors.New("throttled")
+	// ErrLocateTimeout means that time ran out while the record's bucket was being located.
+	ErrLocateTimeout = errors.New("timed out locating the bucket")
+	// ErrAborted means that an earlier record of an ordered stream failed.
+	ErrAborted = errors.New("aborted after an earlier record failed")
+)
+
+// An Error says why a record was not applied. Records that failed together
+// share one, so treat it as read-only.
+type Error struct {
+	// Table, Bucket and Node say how far the record was routed.
+	Table  string
+	Bucket Bucket
+	Node   string
+	// Attempts is how many times the record was sent.
+	Attempts int
+	// Outcome is NotApplied or Unknown.
+	Outcome Outcome
+	// Cause is why the client gave up.
+	Cause error
+	// Last is the last thing that the server or the network said, if that is not Cause.
+	Last error
+	// Temporary reports whether the cause may pass by itself.
+	Temporary bool
+	// Wait is how long the cause is expected to last, or zero if there is no telling.
+	Wait time.Duration
+}
+
+func (e *Error) Error() string {
+	var s strings.Builder
+	fmt.Fprintf(&s, "sluice: table %q", e.Table)
+	if e.Bucket != (Bucket{}) {
+		fmt.Fprintf(&s, ", bucket %s", e.Bucket)
+	}
+	if e.Node != "" {
+		fmt.Fprintf(&s, ", node %s", e.Node)
+	}
+	fmt.Fprintf(&s, ", attempts %d, outcome %s: %v", e.Attempts, e.Outcome, e.Cause)
+	if e.Last != nil {
+		fmt.Fprintf(&s, " (last: %v)", e.Last)
+	}
+	return s.String()
+}
+
+// Unwrap lets errors.Is and errors.As see both Cause and Last.
+func (e *Error) Unwrap() []error {
+	if e.Last == nil {
+		return []error{e.Cause}
+	}
+	return []error{e.Cause, e.Last}
+}
+
+// A LocateTimeoutError is the cause when a record's time ran out before its
+// bucket was located. It matches ErrLocateTimeout and context.DeadlineExceeded.
+// What the lookups found stays cached, so the next try gets further.
+type LocateTimeoutError struct {
+	Table string
+	// Budget is the time that the record had.
+	Budget time.Duration
+	// Lookups is how many lookups of the table have finished.
+	Lookups int
+	// Located is how many of the table's buckets are known.
+	Located int
+}
+
+func (e *LocateTimeoutError) Error() string {
+	return fmt.Sprintf("%v within %v (%d buckets of %q known after %d lookups)",
+		ErrLocateTimeout, e.Budget.Round(time.Millisecond), e.Located, e.Table, e.Lookups)
+}
+
+// Is reports whether target is ErrLocateTimeout or context.DeadlineExceeded.
+func (e *LocateTimeoutError) Is(target error) bool {
+	return target == ErrLocateTimeout || target == context.DeadlineExceeded
+}
