@@ -1,0 +1,72 @@
+package jsonl
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"unicode/utf8"
+)
+
+// parse checks a line and, if keyMember is not empty, returns its key.
+func parse(line []byte, keyMember string) (key []byte, err error) {
+	if !utf8.Valid(line) {
+		return nil, ErrNotUTF8
+	}
+	if !json.Valid(line) {
+		return nil, fmt.Errorf("%w: %s", ErrNotJSON, syntaxError(line))
+	}
+	if keyMember == "" {
+		return nil, nil
+	}
+	var members map[string]json.RawMessage
+	if json.Unmarshal(line, &members) != nil || members == nil {
+		return nil, fmt.Errorf("%w: it is %s, which has no member %q", ErrNotObject, kindOf(line), keyMember)
+	}
+	value, found := members[keyMember]
+	if !found {
+		return nil, fmt.Errorf("%w: no top-level member %q", ErrNoKey, keyMember)
+	}
+	switch kind := kindOf(value); kind {
+	case kindNumber, kindBoolean:
+		return value, nil
+	case kindString:
+		var text string
+		err := json.Unmarshal(value, &text)
+		return []byte(text), err
+	default:
+		return nil, fmt.Errorf("%w: %q is %s", ErrKeyType, keyMember, kind)
+	}
+}
+
+// syntaxError explains what json.Valid only denies.
+func syntaxError(line []byte) string {
+	return json.Unmarshal(line, new(json.RawMessage)).Error()
+}
+
+type kind string
+
+const (
+	kindNull    kind = "null"
+	kindBoolean kind = "a boolean"
+	kindNumber  kind = "a number"
+	kindString  kind = "a string"
+	kindArray   kind = "an array"
+	kindObject  kind = "an object"
+)
+
+func kindOf(validJSON []byte) kind {
+	switch bytes.TrimSpace(validJSON)[0] {
+	case 'n':
+		return kindNull
+	case 't', 'f':
+		return kindBoolean
+	case '"':
+		return kindString
+	case '[':
+		return kindArray
+	case '{':
+		return kindObject
+	default:
+		return kindNumber
+	}
+}
