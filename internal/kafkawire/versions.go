@@ -1,0 +1,74 @@
+package kafkawire
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kbin"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// ErrUnsupported is matched by errors for a broker with which no version is shared.
+var ErrUnsupported = errors.New("unsupported broker")
+
+type versionRange struct{ lowest, highest int16 }
+
+// spoken are the versions that callers are written for. The lowest are Kafka 2.1's,
+// from which on a throttled client does the waiting itself.
+var spoken = map[kmsg.Key]versionRange{
+	kmsg.Produce:        {7, 13},
+	kmsg.Metadata:       {7, 13},
+	kmsg.InitProducerID: {1, 5},
+	kmsg.CreateTopics:   {3, 7},
+	kmsg.ListOffsets:    {4, 7},
+	kmsg.Fetch:          {10, 12}, // later ones name topics by id
+}
+
+// Every supported broker takes this version of ApiVersions, so one round is enough.
+const negotiationVersion = 2
+
+func (c *Conn) negotiate(ctx context.Context) error {
+	req := kmsg.NewPtrApiVersionsRequest()
+	req.Version = negotiationVersion
+	body, err := c.exchange(ctx, req)
+	if err != nil {
+		return err
+	}
+	// A refusal comes in the layout of version 0, so the code is read first.
+	code := kbin.Reader{Src: body}
+	if err := kerr.ErrorForCode(code.Int16()); errors.Is(err, kerr.UnsupportedVersion) {
+		return fmt.Errorf("%w: it is older than Kafka 2.1", ErrUnsupported)
+	} else if err != nil {
+		return fmt.Errorf("ApiVersions: %w", err)
+	}
+	resp := kmsg.ApiVersionsResponse{Version: negotiationVersion}
+	if err := c.decode(&resp, body); err != nil {
+		return err
+	}
+
+	c.offered = make(map[kmsg.Key]versionRange, len(spoken))
+	for _, api := range resp.ApiKeys {
+		c.offered[kmsg.Key(api.ApiKey)] = versionRange{api.MinVersion, api.MaxVersion}
+	}
+	_, err = c.Version(kmsg.Produce)
+	return err
+}
+
+// Version returns the highest version of a request that both ends speak.
+func (c *Conn) Version(key kmsg.Key) (int16, error) {
+	ours := spoken[key]
+	theirs, ok := c.offered[key]
+	switch {
+	case !ok:
+		return 0, fmt.Errorf("%w: it does not take %s requests", ErrUnsupported, key.Name())
+	case theirs.highest < ours.lowest:
+		return 0, fmt.Errorf("%w: it is older than Kafka 2.1 (%s up to v%d, not v%d)",
+			ErrUnsupported, key.Name(), theirs.highest, ours.lowest)
+	case theirs.lowest > ours.highest:
+		return 0, fmt.Errorf("%w: it is too new (%s from v%d, not v%d)",
+			ErrUnsupported, key.Name(), theirs.lowest, ours.highest)
+	}
+	return min(ours.highest, theirs.highest), nil
+}
