@@ -1,0 +1,96 @@
+package embedded
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/sluice/sluice/drivers/embedded/internal/wire"
+	"github.com/sluice/sluice/internal/driver"
+	"github.com/sluice/sluice/messages"
+)
+
+const (
+	// window is how many of a producer's batches a bucket remembers.
+	window          = 5
+	maxBatchRecords = 1 << 15
+	maxRowKey       = 32 << 10
+)
+
+// A snapshot is what a client knows about a table.
+type snapshot struct{ wire.Schema }
+
+func (t *snapshot) Traits() driver.Traits {
+	traits := driver.Traits{BatchBytes: t.BatchBytes, BatchRecords: maxBatchRecords}
+	switch {
+	case t.Ranged:
+		traits.Ranged, traits.ExclusiveRows, traits.Window = true, true, 1
+	case t.PerBatch:
+		traits.Sequence, traits.Window = driver.PerBatch, window
+	default:
+		traits.Sequence, traits.Window = driver.PerRecord, window
+	}
+	return traits
+}
+
+func (t *snapshot) Route(r *messages.Record) (driver.Route, error) {
+	if err := t.check(r); err != nil {
+		return driver.Route{}, err
+	}
+	size, _, err := wire.Measure(r.Key, r.Value, r.Fields)
+	if err != nil {
+		return driver.Route{}, err
+	}
+	route := driver.Route{Size: size, Once: r.Op == messages.Increment}
+	if !t.Ranged {
+		route.Hash, route.Keyless = hashKey(r.Key), r.Key == nil
+	}
+	if t.SpaceField != "" {
+		if i := indexOfField(r.Fields, t.SpaceField); i >= 0 && r.Fields[i].Kind() == messages.KindString {
+			route.Space = r.Fields[i].Text()
+		}
+	}
+	return route, nil
+}
+
+func hashKey(key []byte) uint32 { return uint32(xxhash.Sum64(key)) }
+
+func (t *snapshot) check(r *messages.Record) error {
+	switch {
+	case r.Op > messages.Increment:
+		return fmt.Errorf("the embedded cluster has no %v", r.Op)
+	case r.Op == messages.Increment && !t.Ranged:
+		return errors.New("a hashed table has no increment")
+	case t.Ranged && len(r.Key) == 0:
+		return errors.New("a record of a ranged table needs a key that is not empty")
+	case t.Ranged && len(r.Key) > maxRowKey:
+		return fmt.Errorf("%w: the key has %d bytes, and the limit is %d", messages.ErrTooLarge, len(r.Key), maxRowKey)
+	case r.Op != messages.Put && r.Key == nil:
+		return fmt.Errorf("a %v needs a key", r.Op)
+	case r.Op == messages.Increment && len(r.Fields) == 0:
+		return errors.New("an increment needs a field")
+	}
+	for i := range r.Fields {
+		switch f := &r.Fields[i]; {
+		case r.Op == messages.Increment && !isInteger(*f):
+			return fmt.Errorf("field %q is a %v, and an increment needs an integer", f.Name, f.Kind())
+		case r.Op == messages.Put && f.Kind() == messages.KindColumn:
+			return fmt.Errorf("field %q has no value to put", f.Name)
+		}
+	}
+	return nil
+}
+
+func isInteger(f messages.Field) bool {
+	return messages.KindInt8 <= f.Kind() && f.Kind() <= messages.KindInt64
+}
+
+func indexOfField(fields []messages.Field, name string) int {
+	for i := range fields {
+		if fields[i].Name == name {
+			return i
+		}
+	}
+	return -1
+}
