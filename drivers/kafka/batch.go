@@ -1,0 +1,132 @@
+package kafka
+
+import (
+	"encoding/binary"
+	"hash/crc32"
+	"math/bits"
+
+	"github.com/sluice/sluice/internal/driver"
+	"github.com/sluice/sluice/messages"
+)
+
+// Where the fields of a record batch's header are. The base offset, at 0, is the broker's to fill in.
+const (
+	atLength        = 8
+	atLeaderEpoch   = 12
+	atMagic         = 16
+	atCRC           = 17
+	atAttributes    = 21
+	atLastDelta     = 23
+	atBaseTime      = 27
+	atMaxTime       = 35
+	atProducerID    = 43
+	atProducerEpoch = 51
+	atSequence      = 53
+	atCount         = 57
+
+	batchHeaderBytes = 61
+)
+
+const (
+	batchMagic = 2
+	// nullVarint is a length of -1.
+	nullVarint = 1
+	// recordOverhead is the most that a record takes besides its key, value and headers: four lengths
+	// or counts within maxRecordBytes, the attributes, any time delta, and a delta within batchRecords.
+	recordOverhead = 4*4 + 1 + binary.MaxVarintLen64 + 3
+)
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+// appendBatch appends b as a record batch. The same b always gives the same bytes.
+func appendBatch(buf []byte, b *driver.Batch) []byte {
+	start := len(buf)
+	var header [batchHeaderBytes]byte
+	buf = append(buf, header[:]...)
+
+	baseTime := timestampOf(b.Records[0], b.Stamp)
+	maxTime := baseTime
+	for i, r := range b.Records {
+		timestamp := timestampOf(r, b.Stamp)
+		maxTime = max(maxTime, timestamp)
+		buf = appendRecord(buf, r, timestamp-baseTime, int64(i))
+	}
+
+	batch, be := buf[start:], binary.BigEndian
+	be.PutUint32(batch[atLength:], uint32(len(batch)-atLeaderEpoch))
+	be.PutUint32(batch[atLeaderEpoch:], ^uint32(0))
+	batch[atMagic] = batchMagic
+	be.PutUint32(batch[atLastDelta:], uint32(len(b.Records)-1))
+	be.PutUint64(batch[atBaseTime:], uint64(baseTime))
+	be.PutUint64(batch[atMaxTime:], uint64(maxTime))
+	be.PutUint64(batch[atProducerID:], uint64(b.Identity.ID))
+	be.PutUint16(batch[atProducerEpoch:], uint16(b.Identity.Epoch))
+	be.PutUint32(batch[atSequence:], uint32(b.Sequence))
+	be.PutUint32(batch[atCount:], uint32(len(b.Records)))
+	be.PutUint32(batch[atCRC:], crc32.Checksum(batch[atAttributes:], castagnoli))
+	return buf
+}
+
+func appendRecord(buf []byte, r *messages.Record, timeDelta, offsetDelta int64) []byte {
+	key, value := r.Key, valueOf(r)
+	size := 1 + varintSize(timeDelta) + varintSize(offsetDelta) +
+		prefixedSize(len(key)) + prefixedSize(len(value)) + varintSize(int64(len(r.Fields)))
+	for i := range r.Fields {
+		size += headerSize(&r.Fields[i])
+	}
+
+	buf = binary.AppendVarint(buf, int64(size))
+	buf = append(buf, 0) // no attributes
+	buf = binary.AppendVarint(buf, timeDelta)
+	buf = binary.AppendVarint(buf, offsetDelta)
+	buf = append(binary.AppendVarint(buf, nullableLength(key)), key...)
+	buf = append(binary.AppendVarint(buf, nullableLength(value)), value...)
+	buf = binary.AppendVarint(buf, int64(len(r.Fields)))
+	for i := range r.Fields {
+		buf = appendHeader(buf, &r.Fields[i])
+	}
+	return buf
+}
+
+func appendHeader(buf []byte, header *messages.Field) []byte {
+	buf = append(binary.AppendVarint(buf, int64(len(header.Name))), header.Name...)
+	if header.Kind() == messages.KindNull {
+		return append(buf, nullVarint)
+	}
+	value := header.Text()
+	return append(binary.AppendVarint(buf, int64(len(value))), value...)
+}
+
+func headerSize(header *messages.Field) int {
+	return prefixedSize(len(header.Name)) + prefixedSize(len(header.Text()))
+}
+
+// valueOf returns nil for a tombstone.
+func valueOf(r *messages.Record) []byte {
+	if r.Op == messages.Delete {
+		return nil
+	}
+	return r.Value
+}
+
+func timestampOf(r *messages.Record, stamp int64) int64 {
+	if r.Timestamp.IsZero() {
+		return stamp
+	}
+	return r.Timestamp.UnixMilli()
+}
+
+func nullableLength(b []byte) int64 {
+	if b == nil {
+		return -1
+	}
+	return int64(len(b))
+}
+
+// prefixedSize is the size of n bytes after their length. Null takes as much as empty.
+func prefixedSize(n int) int { return varintSize(int64(n)) + n }
+
+func varintSize(n int64) int {
+	zigzag := uint64(n<<1 ^ n>>63)
+	return (bits.Len64(zigzag|1)*9 + 64) >> 6 // sevenths, rounded up, without dividing
+}

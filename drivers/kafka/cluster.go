@@ -1,0 +1,87 @@
+package kafka
+
+import (
+	"context"
+	"fmt"
+	"math"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/sluice/sluice/internal/driver"
+	"github.com/sluice/sluice/internal/kafkawire"
+)
+
+const (
+	// rememberedBatches is how many batches of a producer a partition can recognise as duplicates.
+	rememberedBatches = 5
+	requestBytes      = 4 << 20
+	topicsPerLookup   = 128
+)
+
+type cluster struct {
+	settings driver.Settings
+	control  *control
+}
+
+func (c *cluster) Limits() driver.Limits {
+	return driver.Limits{
+		Requests:     rememberedBatches,
+		RequestBytes: requestBytes,
+		Lookups:      1,
+		Queries:      topicsPerLookup,
+		Doubts:       2, // brokers hear of a new topic one by one
+	}
+}
+
+// Identity asks a broker for the first producer id. Without transactions a
+// producer may raise its own epoch, so it asks again only when those run out.
+func (c *cluster) Identity(ctx context.Context, _ driver.Table, previous driver.Identity) (driver.Identity, error) {
+	if previous.Valid && previous.Epoch < math.MaxInt16 {
+		previous.Epoch++
+		return previous, nil
+	}
+	var resp *kmsg.InitProducerIDResponse
+	err := c.control.ask(ctx, func(ctx context.Context, conn *kafkawire.Conn) (err error) {
+		resp, err = kafkawire.Call[*kmsg.InitProducerIDResponse](ctx, conn, kmsg.NewPtrInitProducerIDRequest())
+		if err == nil && resp.ErrorCode == 0 && (resp.ProducerID < 0 || resp.ProducerEpoch < 0) {
+			return fmt.Errorf("%w: producer id %d, epoch %d", kafkawire.ErrMalformed, resp.ProducerID, resp.ProducerEpoch)
+		}
+		return err
+	})
+	if err == nil {
+		err = controlError(resp.ErrorCode)
+	}
+	if err != nil {
+		return driver.Identity{}, fmt.Errorf("get a producer id: %w", err)
+	}
+	return driver.Identity{ID: resp.ProducerID, Epoch: resp.ProducerEpoch, Valid: true}, nil
+}
+
+func (c *cluster) Dial(ctx context.Context, node driver.Node) (driver.Conn, error) {
+	wire, err := kafkawire.Dial(ctx, node.Addr)
+	if err != nil {
+		return nil, err
+	}
+	c.control.noteThrottle(node, wire)
+	version, err := wire.Version(kmsg.Produce)
+	if err != nil {
+		wire.Close()
+		return nil, err
+	}
+	return &conn{wire: wire, encoder: newEncoder(version, c.settings.RequestTimeout)}, nil
+}
+
+func (c *cluster) Close() error {
+	c.control.hangUp()
+	return nil
+}
+
+// controlError converts the error code of a lookup or of a request for a producer id.
+func controlError(code int16) error {
+	err := kerr.ErrorForCode(code)
+	if err == nil || kerr.IsRetriable(err) || kerr.TypedErrorForCode(code) == kerr.UnknownServerError {
+		return err
+	}
+	return driver.Permanent(err)
+}

@@ -1,0 +1,87 @@
+package kafka
+
+import (
+	"encoding/base64"
+	"fmt"
+	"math"
+	"strconv"
+
+	"github.com/sluice/sluice/internal/driver"
+	"github.com/sluice/sluice/messages"
+)
+
+const (
+	// batchBytes keeps a batch within the default max.message.bytes of every supported release.
+	batchBytes   = 1_000_000 - batchHeaderBytes
+	batchRecords = 1 << 15
+	// maxRecordBytes keeps a request within the default socket.request.max.bytes.
+	// A broker hangs up on a larger one, which would leave the outcome unknown.
+	maxRecordBytes = 100<<20 - 1<<10
+
+	noLeader    = -1
+	topicIDSize = 16
+)
+
+// A topic is the driver's Table.
+type topic struct {
+	name string
+	// id is the bytes of the topic id, or empty if the brokers give none.
+	id string
+	// incarnation differs from that of an earlier topic of the same name, if the brokers give ids.
+	incarnation string
+}
+
+// topicSnapshot returns the topic that a broker described. known is the one it was before, or nil.
+func topicSnapshot(known *topic, name string, id [topicIDSize]byte) *topic {
+	t := &topic{name: name}
+	if id != [topicIDSize]byte{} {
+		t.id, t.incarnation = string(id[:]), base64.RawURLEncoding.EncodeToString(id[:])
+	}
+	// While a cluster is being upgraded, some brokers give ids and some do not. That is no new topic.
+	switch {
+	case known == nil:
+	case t.id == known.id || t.id == "":
+		return known
+	case known.id == "":
+		t.incarnation = known.incarnation
+	}
+	return t
+}
+
+func (*topic) Traits() driver.Traits {
+	return driver.Traits{Sequence: driver.PerRecord, Window: rememberedBatches, BatchBytes: batchBytes, BatchRecords: batchRecords}
+}
+
+func (*topic) Route(r *messages.Record) (driver.Route, error) {
+	if r.Op != messages.Put && r.Op != messages.Delete {
+		return driver.Route{}, fmt.Errorf("Kafka has no %s, only put and delete", r.Op)
+	}
+	if !r.Timestamp.IsZero() {
+		if seconds := r.Timestamp.Unix(); seconds < 0 || seconds >= math.MaxInt64/1000 {
+			return driver.Route{}, fmt.Errorf("timestamp %v is outside Kafka's range, which starts in 1970", r.Timestamp)
+		}
+	}
+	size := recordOverhead + len(r.Key) + len(valueOf(r))
+	for i := range r.Fields {
+		header := &r.Fields[i]
+		if kind := header.Kind(); kind != messages.KindString && kind != messages.KindBytes && kind != messages.KindNull {
+			return driver.Route{}, fmt.Errorf("header %q is of kind %s; Kafka takes string, bytes or null", header.Name, kind)
+		}
+		size += headerSize(header)
+	}
+	if size > maxRecordBytes {
+		return driver.Route{}, fmt.Errorf("%w: %d bytes, where a Kafka request takes %d", messages.ErrTooLarge, size, maxRecordBytes)
+	}
+	if r.Key == nil {
+		return driver.Route{Size: size, Keyless: true}, nil
+	}
+	return driver.Route{Size: size, Hash: murmur2(r.Key) & math.MaxInt32}, nil
+}
+
+// A partition is the driver's Handle.
+type partition struct {
+	topic  *topic
+	number int32
+}
+
+func (p *partition) String() string { return p.topic.name + "-" + strconv.Itoa(int(p.number)) }

@@ -1,0 +1,56 @@
+package kafka
+
+import (
+	"math"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/sluice/sluice/messages"
+)
+
+func TestKeysHashAsInJava(t *testing.T) {
+	for key, want := range map[string]int32{"21": -973932308, "foobar": -790332482, "abc": 479470107} {
+		route, err := apples.Route(&messages.Record{Key: []byte(key)})
+		require.NoError(t, err)
+		require.EqualValues(t, want&math.MaxInt32, route.Hash, key)
+	}
+}
+
+func TestOnlyANilKeyIsKeyless(t *testing.T) {
+	for _, key := range [][]byte{nil, {}} {
+		route, err := apples.Route(&messages.Record{Key: key})
+		require.NoError(t, err)
+		require.Equal(t, key == nil, route.Keyless)
+	}
+}
+
+func TestWhatKafkaCannotStoreIsRefusedByName(t *testing.T) {
+	megabyte := messages.Bytes("h", make([]byte, 1<<20))
+	var headers []messages.Field
+	for range 100 {
+		headers = append(headers, megabyte)
+	}
+	for want, r := range map[string]*messages.Record{
+		"no get":                          {Op: messages.Get},
+		"no increment":                    {Op: messages.Increment},
+		`header "count" is of kind int64`: {Fields: []messages.Field{messages.Int64("count", 1)}},
+		`header "bare" is of kind column`: {Fields: []messages.Field{messages.Column("bare")}},
+		"timestamp 1969":                  {Timestamp: time.UnixMilli(-1).UTC()},
+		"outside Kafka's range":           {Timestamp: time.Unix(1<<60, 0)},
+		messages.ErrTooLarge.Error():      {Fields: headers},
+	} {
+		_, err := apples.Route(r)
+		require.ErrorContains(t, err, want)
+	}
+}
+
+func TestBrokersThatStartGivingTopicIDsMakeNoNewTopic(t *testing.T) {
+	without := topicSnapshot(nil, "t", [16]byte{})
+	with := topicSnapshot(without, "t", [16]byte{1})
+	require.NotEmpty(t, with.id)
+	require.Equal(t, without.incarnation, with.incarnation)
+	require.Same(t, with, topicSnapshot(with, "t", [16]byte{}))
+	require.NotEqual(t, with.incarnation, topicSnapshot(with, "t", [16]byte{2}).incarnation)
+}
