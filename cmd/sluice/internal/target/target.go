@@ -1,0 +1,90 @@
+// Package target turns the URL given to a command into a cluster to work on.
+// Each system has a file, and an entry in schemes.
+package target
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/sluice/sluice/drivers"
+)
+
+// schemes holds, for each kind of URL, the function that takes what follows "://".
+var schemes = map[string]func(address string) (*Target, error){
+	"embedded": remoteEmbedded,
+	"kafka":    remoteKafka,
+}
+
+// A Target is a cluster. Only Name and Driver are always set: the rest is what it can do besides taking records.
+type Target struct {
+	Name   string
+	Driver drivers.Driver
+
+	// EnsureTable creates a table, unless there is one of that name.
+	EnsureTable func(ctx context.Context, table string, buckets int) error
+	// Mark notes where a table ends, so that what is written from now on can be read back.
+	Mark func(ctx context.Context, table string) (*Mark, error)
+	// Counters returns the server's own totals.
+	Counters func() Counters
+	// Capacity is how many bytes of keys and values the cluster can be given, or 0 for any number.
+	Capacity int64
+
+	stop func()
+}
+
+// A Mark is a point in the life of a table.
+type Mark struct {
+	Buckets int
+	// ReadSince visits at least the records stored since the mark, each bucket's in their stored order.
+	ReadSince func(ctx context.Context, visit Visitor) error
+}
+
+// A Visitor is shown one stored record, whose bytes it must not keep.
+type Visitor func(bucket int, key, value []byte)
+
+// Counters are totals of what a cluster was sent.
+type Counters struct {
+	Requests, PayloadBytes, Lookups int64
+}
+
+// Close ends a cluster that runs in this process.
+func (t *Target) Close() {
+	if t.stop != nil {
+		t.stop()
+	}
+}
+
+// Parse returns the target that a URL names. It contacts nobody.
+func Parse(url string) (*Target, error) {
+	if strings.ContainsAny(url, "@?") {
+		return nil, errors.New("the URL takes no credentials and no parameters") // unquoted, as it may hold a secret
+	}
+	scheme, address, _ := strings.Cut(url, "://")
+	parse, known := schemes[scheme]
+	if !known {
+		return nil, fmt.Errorf("%q does not start with %s://", url, strings.Join(slices.Sorted(maps.Keys(schemes)), ":// or "))
+	}
+	target, err := parse(address)
+	if err != nil {
+		return nil, err
+	}
+	target.Name = url
+	return target, nil
+}
+
+func parseSeeds(list string) ([]string, error) {
+	seeds := strings.Split(strings.TrimSuffix(list, "/"), ",")
+	for _, seed := range seeds {
+		host, digits, _ := net.SplitHostPort(seed)
+		if port, err := strconv.ParseUint(digits, 10, 16); err != nil || port == 0 || host == "" || strings.ContainsAny(host, " /") {
+			return nil, fmt.Errorf("%q is not host:port with a port from 1 to 65535", seed)
+		}
+	}
+	return seeds, nil
+}
