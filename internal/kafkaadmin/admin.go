@@ -156,5 +156,6 @@ func mayPass(err error) bool {
 	if refusal, ok := errors.AsType[*kerr.Error](err); ok {
 		return refusal.Retriable
 	}
-	return !errors.Is(err, errors.ErrUnsupported) && !errors.Is(err, kafkawire.ErrUnsupported) && !errors.Is(err, kafkawire.ErrMalformed)
+	lasting := []error{ErrExists, errors.ErrUnsupported, kafkawire.ErrUnsupported, kafkawire.ErrMalformed}
+	return !slices.ContainsFunc(lasting, func(cause error) bool { return errors.Is(err, cause) })
 }
