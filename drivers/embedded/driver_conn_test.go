@@ -1,0 +1,121 @@
+package embedded
+
+import (
+	"bytes"
+	"io"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/sluice/sluice/drivers/embedded/internal/wire"
+	"github.com/sluice/sluice/internal/driver"
+	m "github.com/sluice/sluice/messages"
+)
+
+// A recording is a socket that plays back bytes and drops what it is sent.
+type recording struct{ io.Reader }
+
+func (recording) Write(p []byte) (int, error) { return len(p), nil }
+func (recording) Close() error                { return nil }
+
+func playing(frames []byte) *conn {
+	return &conn{link: newLink(recording{bytes.NewReader(frames)}), inFlight: map[int32][]int{1: {1}}}
+}
+
+func answerToAGet() []byte {
+	w := wire.NewWriter()
+	w.ResponseHead(wire.ResponseHead{ID: 1})
+	w.Reply(wire.Reply{Itemized: true})
+	w.RecordReply(wire.RecordReply{Found: true, Value: []byte("v"), Fields: everyKind()})
+	return w.Frame()
+}
+
+func framed(body []byte) []byte {
+	return append([]byte{0, byte(len(body) >> 16), byte(len(body) >> 8), byte(len(body)), 11: 0}, body...)
+}
+
+func TestNonsenseFromAServerIsAnError(t *testing.T) {
+	body := answerToAGet()[12:]
+	require.NoError(t, playing(framed(body)).Read(&driver.Response{}))
+	for cut := range body {
+		require.ErrorIs(t, playing(framed(body[:cut])).Read(&driver.Response{}), wire.ErrMalformed)
+	}
+	require.ErrorContains(t, playing([]byte("HTTP/1.1 200 OK")).Read(&driver.Response{}), "the limit is")
+}
+
+func TestNonsenseFromAClientClosesItsConnection(t *testing.T) {
+	inBubble(t, TableConfig{}, func(r *rig) {
+		socket, err := r.cluster.dialPipe(r.Context(), r.node.Addr())
+		require.NoError(r, err)
+		_, err = socket.Write(framed([]byte{byte(wire.Write), 1, 0xce, 0xff, 0xff, 0xff, 0xff}))
+		require.NoError(r, err)
+		_, err = socket.Read(make([]byte, 1))
+		require.ErrorIs(r, err, io.EOF)
+		require.Equal(r, driver.Stored(0), r.do(put("a")))
+	})
+}
+
+func TestRoutingAndEncodingAllocateNothingPerRecord(t *testing.T) {
+	c, table := playing(nil), &snapshot{}
+	records := slices.Repeat([]*m.Record{put("k", m.String("s", "text"), m.Int64("n", 1))}, 1000)
+	req := &driver.Request{ID: 1, Batches: []driver.Batch{{Handle: bucketID(1), Records: records}}}
+	var err error
+	allocations := testing.AllocsPerRun(10, func() {
+		for _, r := range records {
+			_, _ = table.Route(r)
+		}
+		err = c.Encode(req)
+	})
+	require.NoError(t, err)
+	require.LessOrEqual(t, allocations, 1.0)
+}
+
+func FuzzAnswersAreReadOrRefused(f *testing.F) {
+	f.Add(answerToAGet()[12:])
+	w := wire.NewWriter()
+	w.Members(wire.Members{Nodes: []driver.Node{{ID: "0", Addr: "node.invalid:1"}}})
+	w.Status(wire.OK)
+	w.Schema(wire.Schema{Ranged: true, BatchBytes: 1})
+	w.Count(1)
+	w.Place(wire.Place{End: []byte("m")})
+	f.Add(w.Body())
+	f.Fuzz(func(t *testing.T, body []byte) {
+		var resp driver.Response
+		if playing(framed(body)).Read(&resp) == nil {
+			require.Len(t, resp.Verdicts, 1)
+			require.LessOrEqual(t, resp.Throttle.Wait, wire.MaxWait)
+		}
+		var located driver.Located
+		_, err := playing(framed(body)).roundTrip(question{
+			write: func(*wire.Writer) {},
+			read:  func(r *wire.Reader, nodes []driver.Node) { located = readLocated(r, driver.Query{}, nodes) },
+		})
+		if err == nil && located.Err == nil {
+			require.NotEmpty(t, located.Locations)
+		}
+	})
+}
+
+// BenchmarkWrite is the cost of one 100-byte record to the driver and the server together.
+func BenchmarkWrite(b *testing.B) {
+	c, err := Start(ClusterConfig{AutoCreate: &TableConfig{}})
+	require.NoError(b, err)
+	defer c.Close()
+	remote, err := c.Driver().Open(b.Context(), driver.Settings{Mutes: fixedMutes{}})
+	require.NoError(b, err)
+	defer remote.Close()
+	at := remote.Locate(b.Context(), []driver.Query{{Table: "t", Writing: true}})[0].Locations[0]
+	conn, err := remote.Dial(b.Context(), at.Node)
+	require.NoError(b, err)
+	defer conn.Close()
+	records := slices.Repeat([]*m.Record{{Key: make([]byte, 8), Value: make([]byte, 100)}}, 1000)
+	req := &driver.Request{ID: 1, Batches: []driver.Batch{{Handle: at.Handle, Records: records}}}
+	b.ResetTimer()
+	for sent := 0; sent < b.N; sent += len(records) {
+		require.NoError(b, conn.Encode(req))
+		_, err := conn.Write()
+		require.NoError(b, err)
+		require.NoError(b, conn.Read(&driver.Response{}))
+	}
+}
