@@ -1,0 +1,72 @@
+package throttle
+
+import (
+	"time"
+
+	"github.com/sluice/sluice/internal/mono"
+)
+
+// wideOpen is the allowance at which a Gate stops counting.
+const wideOpen = 256
+
+// A Gate guards a scope that many buckets share. After a rejection it stays
+// shut for the hold, then lets a few probes through, and one batch more for
+// each success, so traffic doubles with every round trip. The zero value is open.
+type Gate struct {
+	Controller
+	allowance int // 0 when there is no limit
+	out       int
+	probing   bool
+	// era counts rejections, to tell a probe from a batch that left before them.
+	era Pass
+}
+
+// A Pass stands for one batch that went through a Gate.
+type Pass uint32
+
+// Reject shuts the gate, and returns by how much that put off the next send.
+func (g *Gate) Reject(cfg *Config, now mono.Time, o Observation) time.Duration {
+	o.Rejected = true
+	g.allowance, g.out, g.probing = cfg.Probes, 0, true
+	g.era++
+	return g.Observe(cfg, now, o)
+}
+
+// Open reports whether another batch may go now.
+func (g *Gate) Open(now mono.Time) bool {
+	return now >= g.until && (g.allowance == 0 || g.out < g.allowance)
+}
+
+// Enter counts a batch that is about to be sent.
+func (g *Gate) Enter() Pass {
+	g.out++
+	return g.era
+}
+
+// Leave counts a batch that was answered, or that was not sent after all.
+func (g *Gate) Leave(now mono.Time, pass Pass, succeeded bool) {
+	if pass != g.era {
+		return
+	}
+	g.out--
+	if !succeeded || g.allowance == 0 {
+		return
+	}
+	g.probing = false
+	g.Succeed(now)
+	if g.allowance++; g.allowance >= wideOpen {
+		g.allowance = 0
+	}
+}
+
+// Forget writes off the batches that are out. Their passes no longer count.
+func (g *Gate) Forget() {
+	g.out = 0
+	g.era++
+}
+
+// Probing reports whether no probe has succeeded since the last rejection.
+func (g *Gate) Probing() bool { return g.probing }
+
+// Limiting reports whether the gate is still ramping up after a rejection.
+func (g *Gate) Limiting() bool { return g.allowance != 0 }
