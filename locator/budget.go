@@ -1,0 +1,25 @@
+package locator
+
+import (
+	"time"
+
+	"github.com/sluice/sluice/internal/mono"
+)
+
+// A Budget is the time that records have for everything: waiting for room,
+// lookups and requests. The records of one call share one.
+type Budget struct {
+	Start mono.Time
+	// Timeout applies to records without a deadline of their own.
+	Timeout time.Duration
+	// End bounds them all, or is mono.Never.
+	End mono.Time
+}
+
+// Deadline returns the deadline of a record, given its own or the zero time.
+func (b Budget) Deadline(clock mono.Clock, own time.Time) mono.Time {
+	if own.IsZero() {
+		return min(b.Start.Add(b.Timeout), b.End)
+	}
+	return min(clock.From(own), b.End)
+}
