@@ -1,0 +1,98 @@
+package batching
+
+import (
+	"sync"
+	"sync/atomic"
+)
+
+// Epochs divide accepted records into generations, so that Flush can wait
+// for the earlier ones while later ones keep coming. It is safe for concurrent use.
+type Epochs struct {
+	current atomic.Pointer[Epoch] // nil once closed
+	mu      sync.Mutex
+	newest  *Epoch
+}
+
+// An Epoch counts the unresolved records of one generation.
+type Epoch struct {
+	// pending counts the records, and also the two things that keep an epoch from being done.
+	pending  atomic.Int64
+	number   int64
+	next     *Epoch
+	finished atomic.Bool
+	done     chan struct{}
+}
+
+// What else an epoch waits for, in bits above any count of records.
+const (
+	whileCurrent     = 1 << 60
+	afterPredecessor = 1 << 61
+)
+
+// NewEpochs returns epochs whose first is numbered 1.
+func NewEpochs() *Epochs {
+	es := &Epochs{newest: &Epoch{number: 1, done: make(chan struct{})}}
+	es.newest.pending.Store(whileCurrent)
+	es.current.Store(es.newest)
+	return es
+}
+
+// Join counts a record in the current epoch and returns that, or nil after Close.
+func (es *Epochs) Join() *Epoch {
+	for {
+		e := es.current.Load()
+		if e == nil {
+			return nil
+		}
+		e.pending.Add(1)
+		if es.current.Load() == e {
+			return e
+		}
+		e.Leave(1) // it ended meanwhile, and may already count as done
+	}
+}
+
+// Occupied reports whether the current epoch has records.
+func (es *Epochs) Occupied() bool {
+	e := es.current.Load()
+	return e != nil && e.pending.Load()%whileCurrent > 0
+}
+
+// Turn ends the current epoch and returns it.
+func (es *Epochs) Turn() *Epoch {
+	es.mu.Lock()
+	defer es.mu.Unlock()
+	ended := es.newest
+	if es.current.Load() != nil {
+		es.newest = &Epoch{number: ended.number + 1, done: make(chan struct{})}
+		es.newest.pending.Store(whileCurrent + afterPredecessor)
+		ended.next = es.newest
+		es.current.Store(es.newest)
+		ended.Leave(whileCurrent)
+	}
+	return ended
+}
+
+// Close ends the current epoch, starts no other, and returns it.
+func (es *Epochs) Close() *Epoch {
+	es.mu.Lock()
+	defer es.mu.Unlock()
+	if es.current.Swap(nil) != nil {
+		es.newest.Leave(whileCurrent)
+	}
+	return es.newest
+}
+
+// Leave counts n records as resolved.
+func (e *Epoch) Leave(n int) {
+	for e != nil && e.pending.Add(int64(-n)) == 0 && !e.finished.Swap(true) {
+		close(e.done)
+		e, n = e.next, afterPredecessor
+	}
+}
+
+// Number returns the epoch's position.
+func (e *Epoch) Number() int64 { return e.number }
+
+// Done is closed when the epoch has ended and its records, and all earlier ones, are resolved.
+func (e *Epoch) Done() <-chan struct{} { return e.done }
