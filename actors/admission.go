@@ -1,0 +1,225 @@
+package actors
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/sluice/sluice/batching"
+	"github.com/sluice/sluice/internal/mono"
+	"github.com/sluice/sluice/locator"
+	"github.com/sluice/sluice/messages"
+)
+
+// Send accepts one record, whose result goes to done. Unless shed is set, it waits for room.
+func (e *Engine) Send(ctx context.Context, r *messages.Record, done func(messages.Result), shed bool) error {
+	now := e.clock.Now()
+	a := admission{engine: e, ctx: ctx, shed: shed, now: now, interrupt: mono.Never}
+	a.entry.Record = r
+	if done != nil {
+		a.entry.Caller = callback(done)
+	}
+	if err := ctx.Err(); err != nil {
+		return a.abandoned(err)
+	}
+	if refusal := a.run(e.budget(now)); refusal != nil {
+		return refusal
+	}
+	return nil
+}
+
+func (e *Engine) budget(now mono.Time) locator.Budget {
+	return locator.Budget{Start: now, Timeout: e.settings.DeliveryTimeout, End: mono.Never}
+}
+
+// An admission takes one record from its caller to a bucket's inbox, or to
+// its table's lobby. It runs on the caller's goroutine.
+type admission struct {
+	engine *Engine
+	ctx    context.Context
+	call   *call // nil for Send
+	shed   bool
+	entry  batching.Entry
+	now    mono.Time
+	// interrupt ends a wait early, when the caller has other deadlines to attend to.
+	interrupt mono.Time
+
+	// paid says that credit has been charged for the entry after a wait.
+	paid   bool
+	credit batching.Credit
+	// table and bucket are where there was no room. bucket is nil for the lobby.
+	table  *table
+	bucket *bucket
+}
+
+// interrupted is not a refusal: the admission can be run again.
+var interrupted = &messages.Error{Cause: errors.New("interrupted")}
+
+// run returns nil if the record was accepted.
+func (a *admission) run(budget locator.Budget) *messages.Error {
+	e, r := a.engine, a.entry.Record
+	charge, err := e.price(r)
+	if err != nil {
+		return a.invalid(err)
+	}
+	a.entry.Charge, a.entry.Deadline = charge, budget.Deadline(e.clock, r.Deadline)
+	if a.entry.Deadline <= a.now {
+		return a.abandoned(context.DeadlineExceeded)
+	}
+	if a.call != nil && a.call.outbox != nil {
+		if refusal := a.awaitShare(); refusal != nil {
+			return refusal
+		}
+	}
+	for {
+		full, refusal := a.try()
+		if full != nil {
+			refusal = a.awaitRoom(full, budget)
+		}
+		if refusal != nil && a.paid {
+			e.ledger.Release(a.credit)
+		}
+		if full == nil || refusal != nil {
+			return refusal
+		}
+	}
+}
+
+// try places the entry, or returns the account that has no room for it.
+func (a *admission) try() (full *batching.Account, refusal *messages.Error) {
+	if a.entry.Epoch = a.engine.epochs.Join(); a.entry.Epoch == nil {
+		return nil, a.closed()
+	}
+	full, refusal = a.place()
+	if full != nil || refusal != nil {
+		a.entry.Epoch.Leave(1)
+	}
+	return full, refusal
+}
+
+func (a *admission) place() (full *batching.Account, refusal *messages.Error) {
+	var paid *batching.Credit
+	if a.paid {
+		paid = &a.credit
+	}
+	for {
+		t := a.engine.table(a.entry.Record.Table)
+		routes := t.routes.Load()
+		var header batching.Header
+		dest, err := routes.find(a.engine, &a.entry, &header, a.now)
+		if err != nil && !routes.mayBeOutdated(err, a.now) {
+			return nil, a.invalid(err)
+		}
+		a.table, a.bucket = t, dest.bucket(a.entry.Record.Op == messages.Get)
+		if b := a.bucket; b != nil {
+			switch admission := b.inbox.Put(&header, &a.entry, paid, a.now); admission {
+			case batching.Accepted, batching.News:
+				a.placed(b, admission == batching.News)
+				return nil, nil
+			case batching.NoRoom:
+				dest.lackedRoom()
+				return &b.inbox.Account, nil
+			case batching.Closed:
+				a.bucket = nil
+			}
+		}
+		switch t.lobby.enter(routes, &header, &a.entry, paid, err, a.now) {
+		case batching.Accepted, batching.News:
+			a.call.visit(t)
+			return nil, nil
+		case batching.NoRoom:
+			return &t.lobby.account, nil
+		case batching.Closed: // the routes have changed, or the client has closed
+			if a.engine.aborted.Load() {
+				return nil, a.closed()
+			}
+		}
+	}
+}
+
+func (a *admission) placed(b *bucket, news bool) {
+	a.call.visit(b)
+	switch {
+	case !news:
+	case a.call == nil:
+		b.send(look)
+	default:
+		a.call.untold = append(a.call.untold, b)
+	}
+}
+
+// awaitRoom returns nil when it is worth trying again.
+func (a *admission) awaitRoom(account *batching.Account, budget locator.Budget) *messages.Error {
+	a.engine.makeRoom()
+	if a.shed {
+		return a.full(nil, budget)
+	}
+	waiter := account.Wait(int64(a.entry.Charge))
+	if a.routesMoved() {
+		waiter.Cancel()
+		return nil
+	}
+	served, err := wait(a, waiter.Served)
+	if err != nil {
+		waiter.Cancel()
+		return a.gaveUp(err, budget)
+	}
+	if served {
+		a.paid, a.credit = true, account.Withdraw(int64(a.entry.Charge))
+		if a.engine.ledger.Waiters() > 0 {
+			a.entry.Flags |= batching.Urgent // others are waiting for this memory
+		}
+	}
+	return nil
+}
+
+// routesMoved reports whether the account's waiters were dismissed just before this one joined them.
+func (a *admission) routesMoved() bool {
+	if a.bucket != nil {
+		return a.bucket.dest.retired.Load()
+	}
+	return !a.table.lobby.wishPending()
+}
+
+// awaitShare waits until a stream is within its share of the memory.
+func (a *admission) awaitShare() *messages.Error {
+	budget := a.engine.budget(a.now)
+	for o := a.call.outbox; o.overShare(a.shed); {
+		a.engine.makeRoom()
+		if a.shed {
+			return a.full(nil, budget)
+		}
+		if _, err := wait(a, o.room); err != nil {
+			return a.gaveUp(err, budget)
+		}
+	}
+	return nil
+}
+
+// wait receives from c, unless something ends the admission first.
+func wait[T bool | struct{}](a *admission, c <-chan T) (value T, err error) {
+	e := a.engine
+	var cut <-chan struct{}
+	if a.call != nil {
+		a.call.commit()
+		a.call.waited, cut = true, a.call.wasCut
+	}
+	timer := time.NewTimer(min(a.entry.Deadline, a.interrupt).Sub(e.clock.Now()))
+	defer timer.Stop()
+	select {
+	case value = <-c:
+	case <-cut:
+		err = messages.ErrAborted
+	case <-a.ctx.Done():
+		err = a.ctx.Err()
+	case <-e.closing:
+		err = messages.ErrClosed
+	case <-timer.C:
+		err = context.DeadlineExceeded
+		if a.interrupt < a.entry.Deadline {
+			err = interrupted
+		}
+	}
+	a.now = e.clock.Now()
+	return value, err
+}

@@ -1,0 +1,214 @@
+package actors
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/sluice/sluice/batching"
+	"github.com/sluice/sluice/internal/driver"
+	"github.com/sluice/sluice/messages"
+)
+
+// A callback is the caller of a record from Send.
+type callback func(messages.Result)
+
+// Wants is always true, since Send's context does not withdraw a record.
+func (callback) Wants(int64) bool { return true }
+
+// A parcel is a resolved batch on its way to its callers.
+type parcel struct {
+	batch *batching.Batch
+	// first is the result of the first entry, less what is particular to it.
+	first   messages.Result
+	answers []driver.Answer
+	// answerBytes is what is charged for the answers that callbacks will get.
+	answerBytes int64
+	overdraft   batching.Credit
+}
+
+// result sets r to the result of entry i.
+func (p *parcel) result(i int, r *messages.Result) {
+	*r = p.first
+	r.Record = p.batch.Entries[i].Record
+	if r.Offset >= 0 {
+		r.Offset += int64(i)
+	}
+	if p.answers != nil {
+		a := &p.answers[i]
+		r.Found, r.Value, r.Fields = a.Found, a.Value, a.Fields
+	}
+}
+
+// answerSize returns the memory that the answer to entry i takes.
+func (p *parcel) answerSize(i int) int64 {
+	if p.answers == nil {
+		return 0
+	}
+	size, _ := addFields(int64(len(p.answers[i].Value)), p.answers[i].Fields, maxCharge, maxNesting)
+	return size
+}
+
+// A courier delivers the results of one bucket or lobby. Those of Do and of
+// streams are handed over at once. Callbacks run in order on a goroutine that
+// lives while there are any, so a slow one holds up only its own bucket.
+type courier struct {
+	engine  *Engine
+	account *batching.Account
+	bucket  messages.Bucket
+
+	mu      sync.Mutex
+	parcels []parcel
+	running bool
+	// started counts callbacks, which lets Close tell a stuck one from many slow ones.
+	started atomic.Int64
+	// answerBytes is the size of the answers in parcels.
+	answerBytes atomic.Int64
+}
+
+// deliver takes over a resolved batch. It never waits for a caller.
+func (c *courier) deliver(batch *batching.Batch, fate batching.Fate, err *messages.Error) {
+	p := parcel{batch: batch, answers: fate.Answers}
+	p.first = messages.Result{Outcome: fate.Outcome, Bucket: c.bucket, Offset: fate.Offset}
+	if err != nil {
+		p.first.Err, p.first.Offset = err, -1
+	}
+	c.count(batch, fate.Outcome, err)
+
+	// A ghost's charge is released behind its result's callback, or a stuck one would let memory grow.
+	queued := batch.Flags.Has(batching.Ghost)
+	for from, to := 0, 0; from < len(batch.Entries); from = to {
+		to = from + sameCaller(batch.Entries[from:])
+		run := batch.Entries[from:to]
+		if caller := callOf(&run[0]); caller != nil {
+			caller.receive(&p, from, to, c.account.Withdraw(charges(run)))
+			leaveEpochs(run)
+			continue
+		}
+		queued = queued || slices.ContainsFunc(run, func(e batching.Entry) bool { return e.Caller != nil })
+		for i := from; i < to && p.answers != nil; i++ {
+			p.answerBytes += p.answerSize(i)
+		}
+	}
+	if p.answerBytes > 0 {
+		p.overdraft = c.engine.ledger.Overdraw(p.answerBytes)
+		c.answerBytes.Add(p.answerBytes)
+		c.engine.stalls.answerBytes.Add(p.answerBytes)
+	}
+	if queued {
+		c.enqueue(p)
+	} else {
+		c.settle(&p)
+	}
+}
+
+func (c *courier) count(batch *batching.Batch, outcome messages.Outcome, err *messages.Error) {
+	e, n := c.engine, int64(batch.Living())
+	e.counters.outcomes[outcome].Add(n)
+	if err == nil {
+		e.counters.appliedBytes.Add(int64(batch.Bytes))
+	} else if errors.Is(err.Cause, messages.ErrClosed) {
+		e.closer.cutShort.Add(n)
+	}
+}
+
+func (c *courier) enqueue(p parcel) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.parcels = append(c.parcels, p)
+	if !c.running {
+		c.running = true
+		c.engine.couriers.add(c)
+		go c.run(parcel{}, 0)
+	}
+}
+
+// run goes on from entry i of a parcel until there are no more.
+func (c *courier) run(p parcel, i int) {
+	finished := false
+	defer func() {
+		if !finished { // a callback panicked or called runtime.Goexit
+			c.engine.reportPanic(fmt.Errorf("a callback did not return: %v", recover()))
+			go c.run(p, i+1)
+		}
+	}()
+	for ; p.batch != nil || c.next(&p); p, i = (parcel{}), 0 {
+		var r messages.Result
+		for ; i < len(p.batch.Entries); i++ {
+			if done, ok := p.batch.Entries[i].Caller.(callback); ok {
+				p.result(i, &r)
+				c.started.Add(1)
+				done(r)
+			}
+		}
+		c.settle(&p)
+	}
+	finished = true
+}
+
+func (c *courier) next(p *parcel) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.running = len(c.parcels) > 0; !c.running {
+		c.engine.couriers.remove(c)
+		return false
+	}
+	*p = c.parcels[0]
+	if c.parcels[0] = (parcel{}); len(c.parcels) == 1 {
+		c.parcels = c.parcels[:0]
+	} else {
+		c.parcels = c.parcels[1:]
+	}
+	return true
+}
+
+// settle frees the entries that belong to no call, and then the batch.
+func (c *courier) settle(p *parcel) {
+	for entries := p.batch.Entries; len(entries) > 0; {
+		run := entries[:sameCaller(entries)]
+		if entries = entries[len(run):]; callOf(&run[0]) == nil {
+			credit := c.account.Withdraw(charges(run))
+			credit.Add(p.overdraft.Take(p.answerBytes))
+			c.engine.ledger.Release(credit)
+			leaveEpochs(run)
+		}
+	}
+	p.batch.Recycle()
+	if p.answerBytes > 0 {
+		c.answerBytes.Add(-p.answerBytes)
+		c.engine.stalls.answerBytes.Add(-p.answerBytes)
+		c.engine.stalls.resume()
+	}
+}
+
+// sameCaller counts the leading entries that belong to one call, or to none.
+func sameCaller(entries []batching.Entry) int {
+	first := callOf(&entries[0])
+	for i := range entries {
+		if callOf(&entries[i]) != first {
+			return i
+		}
+	}
+	return len(entries)
+}
+
+func charges(entries []batching.Entry) (sum int64) {
+	for i := range entries {
+		if e := &entries[i]; !e.Flags.Has(batching.Departed) {
+			sum += int64(e.Charge)
+		}
+	}
+	return sum
+}
+
+func leaveEpochs(entries []batching.Entry) {
+	for from, to := 0, 0; from < len(entries); from = to {
+		epoch := entries[from].Epoch // nil for ghosts
+		for to < len(entries) && entries[to].Epoch == epoch {
+			to++
+		}
+		epoch.Leave(to - from)
+	}
+}

@@ -1,0 +1,174 @@
+// Package actors is the engine: it adds time and concurrency to the state
+// machines of throttle, batching and locator.
+//
+//	sender ─► inbox ─► bucket ──wakeup──► dispatcher ─► connection ─► node
+//	   │                 ▲ ▲ ◄───drain───     │              │
+//	   ▼                 │ └──────────────verdict────────────┘
+//	 lobby ─► locator ───┘
+//
+// A bucket actor owns one bucket's queue and holds. The dispatcher actor owns
+// the timer, the links to the nodes and their holds. The locator actor owns
+// what is known of tables. Encoding, I/O, lookups and users' callbacks run in
+// plain goroutines, so no actor ever waits.
+//
+// The package serves package sluice; programs that use the client have no need of it.
+package actors
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/sluice/sluice/batching"
+	"github.com/sluice/sluice/internal/backoff"
+	"github.com/sluice/sluice/internal/driver"
+	"github.com/sluice/sluice/internal/mono"
+	"github.com/sluice/sluice/internal/settings"
+	"github.com/sluice/sluice/messages"
+	"github.com/sluice/sluice/throttle"
+)
+
+// An Engine is one client's actors and the state that they share.
+type Engine struct {
+	settings settings.Settings
+	policies throttle.Config
+	log      *slog.Logger
+	clock    mono.Clock
+	cluster  driver.Cluster
+	limits   driver.Limits
+
+	ledger *batching.Ledger
+	epochs *batching.Epochs
+	tables sync.Map // name to *table
+
+	system     *system
+	dispatcher *dispatcher
+	locator    *locatorActor
+	buckets    set[*bucket]
+	couriers   set[*courier]
+	mutes      mutes
+	identities identities
+	stalls     stalls
+	counters   counters
+
+	// closing is closed when admission stops, and aborted is set when the drain is over.
+	closing chan struct{}
+	aborted atomic.Bool
+	closer  closer
+	// ctx ends all I/O, and io counts the goroutines that do it.
+	ctx    context.Context
+	cancel context.CancelCauseFunc
+	io     taskGroup
+}
+
+// Open connects to a cluster and starts the actors. ctx bounds opening only.
+func Open(ctx context.Context, d driver.Driver, s settings.Settings) (*Engine, error) {
+	e := &Engine{
+		settings: s,
+		policies: throttle.Config{Disk: s.DiskBackoff, Probes: s.Probes},
+		log:      s.Logger,
+		clock:    mono.NewClock(),
+		ledger:   batching.NewLedger(s.MemoryLimit),
+		epochs:   batching.NewEpochs(),
+		closing:  make(chan struct{}),
+		closer:   closer{stopped: make(chan struct{})},
+	}
+	if e.log == nil {
+		e.log = slog.New(slog.DiscardHandler)
+	}
+	e.mutes.engine, e.identities.engine = e, e
+	e.system = newSystem(e)
+	e.dispatcher = newDispatcher(e)
+	e.locator = newLocator(e)
+	if err := e.connect(ctx, d); err != nil {
+		e.system.stop()
+		return nil, err
+	}
+	e.ctx, e.cancel = context.WithCancelCause(context.Background())
+	return e, nil
+}
+
+// openAttempts rides out a server that is just starting, yet reports a wrong address within a second.
+const openAttempts = 4
+
+func (e *Engine) connect(ctx context.Context, d driver.Driver) error {
+	if _, bounded := ctx.Deadline(); !bounded {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, e.lookupTimeout())
+		defer cancel()
+	}
+	given := driver.Settings{RequestTimeout: e.settings.RequestTimeout, Logger: e.log, Mutes: &e.mutes}
+	attempt := func() (err error) {
+		defer e.survive(&err)
+		if e.cluster, err = d.Open(ctx, given); err == nil {
+			e.limits = e.cluster.Limits()
+		}
+		return err
+	}
+	for n := 1; ; n++ {
+		err := attempt()
+		if err == nil || driver.IsPermanent(err) || n == openAttempts {
+			return err
+		}
+		select {
+		case <-time.After(backoff.Ordinary.Delay(n-1, rand.Float64())):
+		case <-ctx.Done():
+			if errors.Is(err, ctx.Err()) {
+				return err
+			}
+			return fmt.Errorf("%w: %w", ctx.Err(), err)
+		}
+	}
+}
+
+// lookupTimeout bounds opening and lookups. It has a floor, because a lookup that
+// is cut short teaches nothing and adds to the load of a slow metadata service.
+func (e *Engine) lookupTimeout() time.Duration { return max(e.settings.RequestTimeout, 10*time.Second) }
+
+// Flush waits until every record accepted so far has its result.
+func (e *Engine) Flush(ctx context.Context) error {
+	if e.isClosing() {
+		return messages.ErrClosed
+	}
+	return await(ctx, e.hurry(e.epochs.Turn()))
+}
+
+// hurry makes the records of an epoch that has ended, and of earlier ones, skip the linger.
+func (e *Engine) hurry(ended *batching.Epoch) *batching.Epoch {
+	e.dispatcher.send(hurry(ended.Number()))
+	return ended
+}
+
+// makeRoom stops records from lingering while somebody needs their memory.
+func (e *Engine) makeRoom() {
+	if e.epochs.Occupied() {
+		e.hurry(e.epochs.Turn())
+	}
+}
+
+func await(ctx context.Context, epoch *batching.Epoch) error {
+	select {
+	case <-epoch.Done():
+	case <-ctx.Done():
+	}
+	if isClosed(epoch.Done()) {
+		return nil
+	}
+	return ctx.Err()
+}
+
+func (e *Engine) isClosing() bool { return isClosed(e.closing) }
+
+func isClosed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}

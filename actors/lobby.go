@@ -1,0 +1,181 @@
+package actors
+
+import (
+	"bytes"
+	"sync"
+
+	"github.com/sluice/sluice/batching"
+	"github.com/sluice/sluice/internal/driver"
+	"github.com/sluice/sluice/internal/mono"
+	"github.com/sluice/sluice/messages"
+)
+
+// A lobby holds the records of one table whose bucket is not known.
+//
+// Its lock is what keeps order across a lookup. Routes are published under
+// it, after the waiting records have been moved to their buckets, and a sender
+// who missed checks under it that the routes are still the same. So no record
+// can reach a bucket ahead of an earlier one from the same goroutine.
+type lobby struct {
+	table   *table
+	account batching.Account
+	courier courier
+
+	mu   sync.Mutex
+	line batching.Line
+	// misses has the spaces that records wait for, and whether any of those is a write.
+	misses map[string]bool
+	// wish stands in for records that found no room, so that their lookup happens too.
+	wish *wish
+	// unsifted says that buckets have handed records back.
+	unsifted bool
+	fence    fence
+	closed   bool
+}
+
+type wish struct {
+	space   string
+	key     []byte
+	writing bool
+}
+
+// A fence sends all of a table's records to the lobby while one waits for a newer schema, so that none overtakes it.
+type fence uint8
+
+const (
+	fenceDown fence = iota
+	fenceUp
+	fenceAsked
+)
+
+// lobbyBatch keeps the scan for an expired record short.
+var lobbyBatch = batching.Size{Bytes: maxCharge, Records: 1024}
+
+// enter adds an entry that missed in the routes seen, for the given reason if any.
+// It returns Closed if those routes are out of date.
+func (l *lobby) enter(seen *routes, h *batching.Header, e *batching.Entry, paid *batching.Credit, why error, now mono.Time) batching.Admission {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.closed || l.table.engine.aborted.Load() || l.table.routes.Load() != seen {
+		return batching.Closed
+	}
+	defer l.table.ring()
+	if paid != nil {
+		l.account.Deposit(*paid)
+	} else if !l.account.Charge(int64(e.Charge)) {
+		l.wish = &wish{h.Space, bytes.Clone(e.Record.Key), !isGet(e)}
+		return batching.NoRoom
+	}
+	if driver.IsMisfit(why) {
+		fenced := *seen
+		fenced.fenced, l.fence = true, fenceUp
+		l.table.routes.Store(&fenced)
+	}
+	l.keep(h, e, now)
+	return batching.Accepted
+}
+
+func (l *lobby) keep(h *batching.Header, e *batching.Entry, opened mono.Time) {
+	if l.misses == nil {
+		l.misses = map[string]bool{}
+	}
+	l.misses[h.Space] = l.misses[h.Space] || !isGet(e)
+	l.line.Append(h, e, lobbyBatch, opened)
+}
+
+func (l *lobby) wishPending() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.wish != nil
+}
+
+// takeBack puts a retired bucket's records first, since they are older than
+// any here for the same keys. It returns false if the client has closed.
+func (l *lobby) takeBack(line batching.Line, from *batching.Account) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.closed {
+		return false
+	}
+	for b := range line.All() {
+		for i := range b.Entries {
+			l.account.Deposit(from.Withdraw(int64(b.Entries[i].Charge)))
+			callOf(&b.Entries[i]).visit(l.table)
+		}
+	}
+	line.Join(l.line.Take())
+	l.line, l.unsifted = line, true
+	return true
+}
+
+// publish moves the waiting records that the new routes can place, and only then lets senders see those.
+func (l *lobby) publish(next *routes, now mono.Time) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	next.fenced = l.fence != fenceDown
+	waiting := l.line.Take()
+	l.misses, l.wish, l.unsifted = nil, nil, false
+	for b := waiting.Pop(); b != nil; b = waiting.Pop() {
+		for i := range b.Entries {
+			l.sift(next, b, &b.Entries[i], now)
+		}
+		b.Recycle()
+	}
+	l.table.routes.Store(next)
+	l.account.Dismiss()
+}
+
+// sift routes one entry of a batch again.
+func (l *lobby) sift(next *routes, from *batching.Batch, e *batching.Entry, now mono.Time) {
+	h := batching.Header{History: from.History}
+	dest, err := next.find(l.table.engine, e, &h, now)
+	if b := dest.bucket(isGet(e)); b != nil {
+		credit := l.account.Withdraw(int64(e.Charge))
+		if admission := b.inbox.Put(&h, e, &credit, from.Opened); admission != batching.Closed {
+			if admission == batching.News {
+				b.send(look)
+			}
+			callOf(e).visit(b)
+			return
+		}
+		l.account.Deposit(credit) // the client is closing, and this lobby is next
+	}
+	s := next.space(h.Space)
+	absent := isGet(e) && h.Table != nil && s != nil && now < s.absentUntil
+	if err == nil && !absent {
+		l.keep(&h, e, from.Opened)
+		return
+	}
+	alone := batching.NewBatch(&h, from.Opened)
+	alone.Add(e)
+	if err != nil {
+		l.fail(alone, alone.Failed(err, false), now)
+	} else {
+		l.courier.deliver(alone, batching.Fate{Outcome: messages.Applied, Offset: -1}, nil)
+	}
+}
+
+// withdraw ends the entries that w chooses. The lock is held.
+func (l *lobby) withdraw(w batching.Withdrawal, now mono.Time) {
+	l.line.Withdraw(w, func(b *batching.Batch, fate batching.Fate) { l.fail(b, fate, now) })
+	if l.line.Summary().Records == 0 {
+		l.misses = nil
+	}
+}
+
+func (l *lobby) fail(b *batching.Batch, fate batching.Fate, now mono.Time) {
+	err := failure(l.table.name, b, fate)
+	if expired(fate) {
+		l.table.failUnlocated(b, err, &l.courier, now)
+	} else {
+		l.courier.deliver(b, fate, err)
+	}
+}
+
+// close fails the waiting records, and takes no more.
+func (l *lobby) close() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.closed = true
+	l.withdraw(batching.Everything(messages.ErrClosed), l.table.engine.clock.Now())
+}

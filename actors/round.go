@@ -1,0 +1,160 @@
+package actors
+
+import (
+	"slices"
+
+	"github.com/sluice/sluice/batching"
+	"github.com/sluice/sluice/internal/mono"
+	"github.com/sluice/sluice/messages"
+)
+
+// A round is one draining of a link's ready buckets. A link has one at a time,
+// which keeps a bucket's batches in order.
+type round struct {
+	flights []flight
+	pending int
+}
+
+// A pick is a bucket chosen for a round.
+type pick struct {
+	slot   *slot
+	bytes  int
+	passes passes
+}
+
+// advance takes the link's next step towards sending, or returns when it can.
+// Holds of every kind show here only as gates, so a new policy changes nothing here.
+func (d *dispatcher) advance(l *link, now mono.Time) mono.Time {
+	if l.round != nil || l.ready.length == 0 {
+		return mono.Never
+	}
+	if until := l.heldUntil(); until > now {
+		return until
+	}
+	if l.conn == nil {
+		l.dial(now)
+	}
+	room := min(l.window.Room(len(l.requests), l.bytes), d.engine.limits.RequestBytes, d.permits.Burst())
+	probing := l.probe != nil
+	if !l.up || l.ready.due == 0 || room <= 0 || probing && len(l.requests) > 0 || !probing && !l.gate.Open(now) {
+		return mono.Never
+	}
+	if d.permits.Limited() {
+		if l.permitAt == 0 {
+			l.permitAt = d.permits.Reserve(now, 1, 1)
+		}
+		if l.permitAt > now {
+			return l.permitAt
+		}
+		l.permitAt = 0
+	}
+	if probing {
+		l.send(&request{probe: l.probe, probePass: l.gate.Enter()}, now)
+	} else {
+		d.drain(l, room, now)
+	}
+	return mono.Never
+}
+
+// drain asks the buckets that have waited longest for as many batches as fit.
+// Those still lingering come along, since the request goes anyway.
+func (d *dispatcher) drain(l *link, room int, now mono.Time) {
+	picks := l.picks[:0]
+	for s := l.ready.first; s != nil && l.gate.Open(now); s = l.ready.first {
+		gates := l.gatesOf(s)
+		if i := slices.IndexFunc(gates[:], func(g *gate) bool { return g != nil && !g.Open(now) }); i >= 0 {
+			gates[i].park(s)
+			continue
+		}
+		bytes := s.wakeup.nextBytes()
+		if bytes > room && len(picks) > 0 {
+			break
+		}
+		bytes = min(bytes, room)
+		room -= bytes
+		l.ready.remove(s)
+		picks = append(picks, pick{s, bytes, enter(gates)})
+	}
+	if len(picks) == 0 {
+		return
+	}
+	l.round = &round{flights: make([]flight, len(picks)), pending: len(picks)}
+	for i, p := range picks {
+		f := &l.round.flights[i]
+		f.bucket, f.link, f.round, f.passes = p.slot.wakeup.bucket, l, l.round, p.passes
+		f.allowance = p.bytes + room/len(picks) // for what arrives meanwhile
+		p.slot.draining = true
+		f.bucket.send((*drain)(f))
+	}
+	clear(picks)
+	l.picks = picks
+}
+
+// accept takes a bucket's answer to a drain. The last of a round sends it.
+func (d *dispatcher) accept(f *flight, now mono.Time) {
+	l := f.link
+	if l.round != f.round {
+		return // from before a panic
+	}
+	f.bucket.slot.draining = false
+	d.hear(&f.next, now)
+	if l.round.pending--; l.round.pending > 0 {
+		return
+	}
+	flights := l.round.flights
+	l.round = nil
+	d.touch(l)
+
+	var requests []*request
+	for i := range flights {
+		f := &flights[i]
+		if f.batch == nil || !l.up || f.passes.held(now) {
+			if f.passes.leave(now, nil); f.batch != nil {
+				f.sendBack()
+			}
+			continue
+		}
+		lane := slices.IndexFunc(requests, func(r *request) bool { return r.flights[0].lane == f.lane })
+		if lane < 0 {
+			lane, requests = len(requests), append(requests, &request{flights: make([]*flight, 0, len(flights)-i)})
+		}
+		r := requests[lane]
+		r.flights, r.bytes = append(r.flights, f), r.bytes+f.bytes
+	}
+	for i, r := range requests {
+		d.permits.Reserve(now, min(i, 1), r.bytes) // the round's permit covers its first request
+		l.send(r, now)
+	}
+}
+
+// unpark returns the buckets of gates that have opened to the link's list, and drops gates that have done their job.
+func (d *dispatcher) unpark(l *link, now mono.Time) {
+	for key, g := range l.gates {
+		for g.parked.first != nil && g.Open(now) {
+			s := g.parked.first
+			s.unpark()
+			g.parked.remove(s)
+			d.place(s, now)
+		}
+		if !g.Limiting() && g.Open(now) {
+			delete(l.gates, key)
+		}
+	}
+}
+
+// park sets a bucket aside until the gate opens.
+func (g *gate) park(s *slot) {
+	s.list.remove(s)
+	g.parked.push(s)
+	// In a cohort the bucket knows that it is held. Here it may never have been refused itself.
+	if s.parked = g.scope == messages.ScopeTable; s.parked {
+		s.wakeup.bucket.inbox.Mark(batching.Parked, true)
+	}
+}
+
+func (s *slot) unpark() {
+	if s.parked {
+		s.parked = false
+		s.wakeup.bucket.inbox.Mark(batching.Parked, false)
+	}
+}

@@ -1,0 +1,225 @@
+package actors
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/sluice/sluice/batching"
+	"github.com/sluice/sluice/messages"
+)
+
+// recordsPerClock is how many of a stream's records share one reading of the clock.
+const recordsPerClock = 64
+
+// A Stream is the engine's side of a pair of channels. One goroutine calls
+// Await, Submit, Commit and End. Another calls Arrived, Take and Collected.
+type Stream struct {
+	call
+	outbox outbox
+	// clockFor is how many more records may use the budget's start as the time.
+	clockFor int
+}
+
+// NewStream returns a stream, whose results are in the order of its records if ordered is set.
+func (e *Engine) NewStream(ordered, shed bool) *Stream {
+	s := &Stream{
+		call:   call{engine: e, shed: shed},
+		outbox: outbox{engine: e, ordered: ordered, room: newBell(), arrived: newBell()},
+	}
+	s.call.outbox = &s.outbox
+	s.cut.Store(uncut)
+	if ordered {
+		s.flags, s.wasCut = batching.Ordered, make(chan struct{})
+	}
+	return s
+}
+
+// Await waits until the stream may take more input. It returns false once ctx has ended.
+func (s *Stream) Await(ctx context.Context) bool {
+	for s.outbox.overShare(s.shed) && ctx.Err() == nil {
+		s.Commit()
+		s.engine.makeRoom()
+		select {
+		case <-s.outbox.room:
+		case <-ctx.Done():
+		}
+	}
+	return ctx.Err() == nil
+}
+
+// Submit gives each record a result, sooner or later. ctx governs waiting for room.
+func (s *Stream) Submit(ctx context.Context, records []*messages.Record) {
+	if s.clockFor -= len(records); s.clockFor < 0 || s.waited {
+		s.budget, s.clockFor = s.engine.budget(s.engine.clock.Now()), recordsPerClock
+	}
+	if s.submit(ctx, records, s.budget.Start); len(records) >= recordsPerClock || s.clockFor == 0 {
+		s.Commit()
+	}
+}
+
+// Commit lets the records submitted so far be sent. Call it before waiting for more input.
+func (s *Stream) Commit() {
+	s.commit()
+	s.clockFor = 0
+}
+
+// End says that no more records will be submitted.
+func (s *Stream) End() {
+	s.Commit()
+	o := &s.outbox
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.ended, o.total = true, s.tickets
+	o.arrived.ring()
+}
+
+// Arrived receives when Take may have something new.
+func (s *Stream) Arrived() <-chan struct{} { return s.outbox.arrived }
+
+// Take returns the results that are ready, and whether they are the last.
+// It takes over spare, which may be nil, for the next ones.
+func (s *Stream) Take(spare []messages.Result) (results []messages.Result, last bool) {
+	o := &s.outbox
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	results, o.ready = o.ready, spare[:0]
+	return results, o.ended && o.next.Load() == o.total
+}
+
+// Collected says that the caller has read n more of the results taken, which frees their memory.
+func (s *Stream) Collected(n int) { s.outbox.collected(n) }
+
+// An outbox holds a stream's results until they are read, and keeps the stream within its share of memory.
+type outbox struct {
+	engine  *Engine
+	ordered bool
+	// outstanding is the cost of all that was admitted and not read, and unread is that of the results.
+	outstanding, unread atomic.Int64
+	room, arrived       bell
+	// next counts the results made ready. In an ordered stream it is the ticket that comes next.
+	next atomic.Int64
+
+	mu    sync.Mutex
+	ready []messages.Result
+	// costs are those of the results that are ready or taken, but not collected, from firstCost on.
+	costs     []int64
+	firstCost int
+	// early has the results of an ordered stream that wait for the next one, by distance from it.
+	early  []earlyResult
+	credit batching.Credit
+	ended  bool
+	total  int64
+}
+
+type earlyResult struct {
+	messages.Result
+	cost int64 // 0 while there is no result
+}
+
+// overShare reports whether the stream should take no more input. One that
+// sheds counts only unread results, so that held buckets cannot stall it.
+func (o *outbox) overShare(shed bool) bool {
+	if shed {
+		return o.unread.Load() > o.engine.callerShare()
+	}
+	return o.outstanding.Load() > o.engine.callerShare()
+}
+
+// stalls reports whether a get should wait. The one that an ordered stream is waiting for never does.
+func (o *outbox) stalls(ticket int64) bool {
+	return o.unread.Load() > o.engine.callerShare() && (!o.ordered || ticket != o.next.Load() || o.hasReady())
+}
+
+func (o *outbox) hasReady() bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.firstCost < len(o.costs)
+}
+
+func (o *outbox) receive(p *parcel, from, to int, credit batching.Credit) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.ready = slices.Grow(o.ready, to-from)
+	var charges, answers int64
+	before := len(o.ready)
+	for i := from; i < to; i++ {
+		e, answer := &p.batch.Entries[i], p.answerSize(i)
+		charges, answers = charges+int64(e.Charge), answers+answer
+		p.result(i, o.place(e.Ticket, int64(e.Charge)+answer))
+	}
+	o.credit.Add(credit)
+	if answers > 0 {
+		o.credit.Add(o.engine.ledger.Overdraw(answers))
+		o.outstanding.Add(answers)
+	}
+	o.announce(before, charges+answers)
+}
+
+func (o *outbox) refuse(ticket int64, r *messages.Result) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	cost, before := int64(overhead), len(o.ready)
+	if r.Record != nil {
+		cost += int64(len(r.Record.Key) + len(r.Record.Value))
+	}
+	*o.place(ticket, cost) = *r
+	o.outstanding.Add(cost)
+	o.announce(before, cost)
+}
+
+// place returns where to write a result.
+func (o *outbox) place(ticket, cost int64) *messages.Result {
+	if !o.ordered {
+		o.ready, o.costs = append(o.ready, messages.Result{}), append(o.costs, cost)
+		return &o.ready[len(o.ready)-1]
+	}
+	distance := int(ticket - o.next.Load())
+	if short := distance + 1 - len(o.early); short > 0 {
+		o.early = append(o.early, make([]earlyResult, short)...)
+	}
+	o.early[distance].cost = cost
+	return &o.early[distance].Result
+}
+
+// announce makes known the results that were placed since ready had the given length.
+func (o *outbox) announce(before int, cost int64) {
+	for len(o.early) > 0 && o.early[0].cost > 0 {
+		o.ready, o.costs = append(o.ready, o.early[0].Result), append(o.costs, o.early[0].cost)
+		o.early[0], o.early = earlyResult{}, o.early[1:]
+	}
+	o.unread.Add(cost)
+	if n := len(o.ready) - before; n > 0 {
+		o.next.Add(int64(n))
+		o.arrived.ring()
+	}
+}
+
+func (o *outbox) collected(n int) {
+	if n == 0 {
+		return
+	}
+	o.mu.Lock()
+	var cost int64
+	for _, c := range o.costs[o.firstCost:][:n] {
+		cost += c
+	}
+	if o.firstCost += n; o.firstCost*2 >= len(o.costs) {
+		o.costs, o.firstCost = slices.Delete(o.costs, 0, o.firstCost), 0
+	}
+	credit, caughtUp := o.credit.Take(cost), len(o.costs) == 0
+	o.mu.Unlock()
+
+	o.engine.ledger.Release(credit)
+	share := o.engine.callerShare()
+	o.outstanding.Add(-cost)
+	unread := o.unread.Add(-cost)
+	// Waking the input for every few results read would only make small batches.
+	if caughtUp || unread <= share/2 {
+		o.room.ring()
+	}
+	if unread+cost > share && (caughtUp || unread <= share) {
+		o.engine.stalls.resume()
+	}
+}

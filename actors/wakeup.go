@@ -1,0 +1,136 @@
+package actors
+
+import (
+	"github.com/sluice/sluice/batching"
+	"github.com/sluice/sluice/internal/mono"
+	"github.com/sluice/sluice/messages"
+)
+
+// A wakeup is a bucket's statement to the dispatcher of when it needs attention.
+type wakeup struct {
+	bucket *bucket
+	// alarm is the next time that the bucket must be woken whatever else happens.
+	alarm mono.Time
+	// gone says that the bucket has finished for good.
+	gone bool
+
+	// link is where the next batch goes, or nil if there is none. The rest goes with it.
+	link *link
+	// eligible is when the batch may go, and due is when it should.
+	eligible, due mono.Time
+	// epoch is that of the oldest record, which Flush can make due.
+	epoch  int64
+	cohort messages.Reason
+	// queued is the bytes that have left the inbox, and limit is the size of a batch.
+	queued, limit int
+	// retry says that the batch is exactly the queued bytes.
+	retry bool
+}
+
+func (*wakeup) isMessage() {}
+
+// supersedes reports whether the dispatcher, knowing only old, would act too late or in the wrong place.
+// Acting too early is harmless: the bucket declines the drain and restates its wakeup.
+func (w *wakeup) supersedes(old *wakeup) bool {
+	if w.link != old.link || w.alarm < old.alarm || w.gone != old.gone {
+		return true
+	}
+	return w.link != nil && (w.eligible < old.eligible || w.due < old.due || w.epoch < old.epoch ||
+		w.cohort != old.cohort || w.queued > old.queued || w.retry != old.retry)
+}
+
+// nextBytes estimates the size of the next batch. The dispatcher calls it.
+func (w *wakeup) nextBytes() int {
+	if w.retry {
+		return min(w.queued, w.limit)
+	}
+	inbox := w.bucket.inbox.Summary()
+	return max(min(w.queued+inbox.Bytes, w.limit), inbox.Bytes/max(inbox.Records, 1), 1)
+}
+
+func (b *bucket) idle() wakeup { return wakeup{bucket: b, alarm: mono.Never, gone: b.finished} }
+
+// wakeup works out the bucket's statement.
+func (b *bucket) wakeup(inbox batching.Summary) wakeup {
+	w := b.idle()
+	if b.finished {
+		return w
+	}
+	w.alarm = b.queue.Backlog().Plus(inbox).Deadline()
+	if until := b.holds.Until(); until > b.now {
+		w.alarm = min(w.alarm, until)
+	}
+	if b.dest.retired.Load() {
+		if len(b.flights) == 0 {
+			w.alarm = min(w.alarm, b.notBefore)
+		}
+		return w
+	}
+
+	waiting, retry := b.queue.Waiting().Plus(inbox), b.queue.Retry()
+	if waiting.Records == 0 && retry == nil || b.place.node == nil || !b.identified() || !b.queue.Open() {
+		return w
+	}
+	link := b.place.node.link(b.gets)
+	if !b.gets && len(b.flights) > 0 && b.lastLink != link {
+		return w // the old node must answer first, or the new one could store batches out of order
+	}
+	w.link, w.cohort, w.epoch, w.limit = link, b.cohort, waiting.Epoch, b.queue.Limit()
+	w.eligible = max(b.holds.Until(), b.notBefore)
+	w.due, w.queued = w.eligible, waiting.Bytes-inbox.Bytes
+	switch {
+	case retry != nil:
+		w.retry, w.queued = true, retry.Bytes
+		if len(retry.Entries) == 1 {
+			w.limit = retry.Bytes
+		}
+	case !waiting.Flags.Has(batching.Urgent) && !b.queue.Full(waiting):
+		w.due = max(w.due, waiting.Opened.Add(b.engine.settings.Linger))
+	}
+	return w
+}
+
+// identified gets the queue a producer identity if it needs one, and reports whether it can go on.
+func (b *bucket) identified() bool {
+	spent, needs := b.queue.NeedsIdentity()
+	if !needs {
+		return true
+	}
+	id, ok := b.engine.identities.get(b, spent)
+	if ok {
+		b.queue.Identify(id)
+	}
+	return ok
+}
+
+// report tells others how the bucket stands after a message. Every drain gets an answer.
+func (b *bucket) report(m message) {
+	inbox, backlog := b.inbox.Summary(), b.queue.Backlog()
+	b.backlog.Lock()
+	b.backlog.Summary = backlog
+	b.backlog.Unlock()
+
+	occupied := inbox.Records+backlog.Records > 0
+	// An empty bucket counts as well once its hold is over, or no record could get in to find out.
+	if held := b.holds.Until() > b.now || b.failedAt != nil && occupied; held != b.held.Load() {
+		b.held.Store(held)
+		b.inbox.Mark(batching.Held, held)
+	}
+	if wanting := occupied && b.place.node == nil; wanting != b.wanting {
+		if b.wanting = wanting; wanting {
+			b.dest.wanted.Add(1)
+			b.table.trouble()
+		} else {
+			b.dest.wanted.Add(-1)
+		}
+	}
+
+	w := b.wakeup(inbox)
+	if f, drained := m.(*drain); drained {
+		b.told, f.next = w, w
+		b.engine.dispatcher.send((*offer)(f))
+	} else if n, _ := m.(nudge); n == alarm || n == restate || w.supersedes(&b.told) {
+		b.told = w
+		b.engine.dispatcher.send(new(w))
+	}
+}
