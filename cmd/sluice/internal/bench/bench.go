@@ -1,0 +1,150 @@
+// Package bench puts a cluster under load, measures it, and checks what it stored.
+package bench
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+	"time"
+
+	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/cmd/sluice/internal/audit"
+	"github.com/sluice/sluice/cmd/sluice/internal/target"
+)
+
+// A Bench is one run, with valid settings and a client that is open on its target.
+type Bench struct {
+	Settings
+	Target *target.Target
+	Client *sluice.Client
+	// Progress gets a line each second.
+	Progress io.Writer
+}
+
+// Run returns a report whenever the load began, and an error if the run failed.
+// When ctx ends it offers no more, but still waits for results and reads back.
+func (b Bench) Run(ctx context.Context) (*Report, error) {
+	b.ReadBack = b.ReadBack && b.Target.Mark != nil
+	mark, err := b.prepareTable(ctx)
+	if err != nil {
+		return nil, err
+	}
+	report := &Report{Format: formatVersion, Target: b.Target.Name, Settings: b.Settings}
+	workload := audit.NewWorkload(b.Seed, b.Size)
+
+	before, _ := b.counters()
+	ledgers, stopped := b.applyLoad(ctx, workload, report)
+	report.Traffic = b.trafficSince(before)
+
+	var unread error
+	if b.ReadBack {
+		report.TableBuckets = &mark.Buckets
+		report.Verification, unread = verify(context.WithoutCancel(ctx), mark, audit.New(workload, ledgers))
+	}
+	if stopped != nil && report.Applied == 0 {
+		return report, errors.Join(stopped, unread) // the verdict would add nothing
+	}
+	return report, errors.Join(report.verdict(), stopped, unread)
+}
+
+func (b Bench) prepareTable(ctx context.Context) (*target.Mark, error) {
+	if b.Target.EnsureTable != nil {
+		if err := b.Target.EnsureTable(ctx, b.Table, b.Buckets); err != nil {
+			return nil, err
+		}
+	}
+	if !b.ReadBack {
+		return nil, nil
+	}
+	return b.Target.Mark(ctx, b.Table)
+}
+
+// applyLoad runs the producers to their last result. The error is what stopped them, if anything did.
+func (b Bench) applyLoad(ctx context.Context, workload *audit.Workload, report *Report) ([]*audit.Ledger, error) {
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	limit, whyLimited := b.recordLimit(b.Target)
+	load := &load{Settings: b.Settings, client: b.Client, workload: workload, meter: newMeter(b.Rate > 0), limit: limit, stop: stop}
+	if b.Rate > 0 {
+		load.limit = min(limit, b.scheduled())
+	}
+
+	var producers sync.WaitGroup
+	var ledgers []*audit.Ledger
+	load.start = time.Now()
+	for number := range b.Producers {
+		producer := &producer{load: load, number: number}
+		ledgers = append(ledgers, &producer.ledger)
+		producers.Go(func() { producer.run(ctx) })
+	}
+	report.Timeline = b.watch(load, producers.Wait)
+
+	load.meter.fill(report)
+	report.ElapsedSeconds = report.Timeline[len(report.Timeline)-1].AtSeconds
+	if b.Rate > 0 {
+		report.Unsent = new(b.scheduled() - report.Offered)
+	}
+	span := report.ElapsedSeconds
+	switch {
+	case ctx.Err() != nil:
+		report.EndedEarly = new(context.Cause(ctx).Error())
+	case load.limited.Load() && (b.Rate == 0 || limit < b.scheduled()):
+		report.EndedEarly = new(whyLimited + "; --read-back=false lifts the limit")
+	default:
+		// At a low rate the last result comes well before the end of the schedule.
+		span = max(span, b.Duration.Seconds())
+	}
+	if report.Applied > 0 {
+		report.RecordsPerSecond = float64(report.Applied) / span
+	}
+	return ledgers, context.Cause(ctx)
+}
+
+// watch takes a sample each second until wait returns, and one more then.
+func (b Bench) watch(load *load, wait func()) (timeline []Sample) {
+	done := make(chan struct{})
+	go func() {
+		wait()
+		close(done)
+	}()
+	ticker := time.NewTicker(time.Second)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+			sample := load.meter.sample(time.Since(load.start))
+			timeline = append(timeline, sample)
+			fmt.Fprintln(b.Progress, sample.progress())
+		case <-done:
+			return append(timeline, load.meter.sample(time.Since(load.start)))
+		}
+	}
+}
+
+func (b Bench) counters() (_ target.Counters, countedBy string) {
+	if b.Target.Counters != nil {
+		return b.Target.Counters(), "server"
+	}
+	stats := b.Client.Stats()
+	return target.Counters{Requests: stats.Requests, PayloadBytes: stats.SentBytes, Lookups: stats.Lookups.Total()}, "client"
+}
+
+func (b Bench) trafficSince(before target.Counters) Traffic {
+	now, countedBy := b.counters()
+	return Traffic{
+		Requests:     now.Requests - before.Requests,
+		PayloadBytes: now.PayloadBytes - before.PayloadBytes,
+		Lookups:      now.Lookups - before.Lookups,
+		CountedBy:    countedBy,
+	}
+}
+
+// verify measures nothing unless the whole table is read: the unread rest would count as lost.
+func verify(ctx context.Context, mark *target.Mark, check *audit.Audit) (Verification, error) {
+	if err := mark.ReadSince(ctx, check.See); err != nil {
+		return Verification{}, fmt.Errorf("read back: %w", err)
+	}
+	return verificationOf(check.Findings()), nil
+}

@@ -1,0 +1,130 @@
+package bench
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/sluice/sluice/cmd/sluice/internal/audit"
+)
+
+// formatVersion rises when a member of the JSON report goes or changes its meaning.
+const formatVersion = 1
+
+// A Report is the outcome of a run. A figure that was not measured is nil.
+type Report struct {
+	Format   int      `json:"format"`
+	Target   string   `json:"target"`
+	Settings Settings `json:"settings"`
+	// TableBuckets differs from the setting if the table was there before.
+	TableBuckets *int `json:"table_buckets"`
+
+	// ElapsedSeconds runs from the start of the load to its last result, and includes no read-back.
+	ElapsedSeconds float64 `json:"elapsed_seconds"`
+	// EndedEarly says why the load did not last for its duration.
+	EndedEarly *string `json:"ended_early"`
+	Counts
+	// Unsent counts the records of an open-loop schedule that were never offered.
+	Unsent           *int64  `json:"unsent"`
+	RecordsPerSecond float64 `json:"records_per_second"`
+	FirstError       *string `json:"first_error"`
+
+	// Latency counts from the scheduled time if there is one, and otherwise from the offer.
+	Latency          *Latency `json:"latency_ms"`
+	LatencyFromOffer *Latency `json:"latency_from_offer_ms"`
+
+	Traffic
+	Verification
+	Timeline []Sample `json:"timeline"`
+}
+
+// Counts are the records handed to the client, and their results by outcome.
+type Counts struct {
+	Offered    int64 `json:"offered"`
+	Applied    int64 `json:"applied"`
+	NotApplied int64 `json:"not_applied"`
+	Unknown    int64 `json:"unknown"`
+}
+
+func (c Counts) minus(earlier Counts) Counts {
+	return Counts{c.Offered - earlier.Offered, c.Applied - earlier.Applied, c.NotApplied - earlier.NotApplied, c.Unknown - earlier.Unknown}
+}
+
+func (c Counts) results() int64 { return c.Applied + c.NotApplied + c.Unknown }
+
+// Latency is the time to a result, in milliseconds.
+type Latency struct {
+	P50  float64 `json:"p50"`
+	P90  float64 `json:"p90"`
+	P99  float64 `json:"p99"`
+	P999 float64 `json:"p99_9"`
+	Max  float64 `json:"max"`
+}
+
+// A Sample is what happened since the one before.
+type Sample struct {
+	AtSeconds float64 `json:"at_seconds"`
+	Counts
+	Latency *Latency `json:"latency_ms"`
+}
+
+// Traffic is what the cluster was sent.
+type Traffic struct {
+	Requests     int64 `json:"requests"`
+	PayloadBytes int64 `json:"payload_bytes"`
+	Lookups      int64 `json:"lookups"`
+	// CountedBy is "server" or "client".
+	CountedBy string `json:"counted_by"`
+}
+
+// Verification is what reading the table back found. See [audit.Findings].
+type Verification struct {
+	Lost             *int64 `json:"lost"`
+	Duplicated       *int64 `json:"duplicated"`
+	Reordered        *int64 `json:"reordered"`
+	NotAppliedStored *int64 `json:"not_applied_stored"`
+	Corrupted        *int64 `json:"corrupted"`
+	UnknownStored    *int64 `json:"unknown_stored"`
+}
+
+func verificationOf(f audit.Findings) Verification {
+	return Verification{&f.Lost, &f.Duplicated, &f.Reordered, &f.NotAppliedStored, &f.Corrupted, &f.UnknownStored}
+}
+
+type fault struct {
+	name  string
+	count int64
+}
+
+// faults is empty if the table was not read back.
+func (v Verification) faults() []fault {
+	if v.Lost == nil {
+		return nil
+	}
+	return []fault{
+		{"lost", *v.Lost}, {"duplicated", *v.Duplicated}, {"reordered", *v.Reordered},
+		{"stored though not applied", *v.NotAppliedStored}, {"corrupted", *v.Corrupted},
+	}
+}
+
+func (f fault) String() string { return fmt.Sprintf("%s %s", count(f.count), f.name) }
+
+// verdict returns an error if the run broke a promise of the client, or wrote nothing.
+func (r *Report) verdict() error {
+	var found []string
+	for _, fault := range r.faults() {
+		if fault.count > 0 {
+			found = append(found, fault.String())
+		}
+	}
+	switch {
+	case r.results() != r.Offered:
+		return fmt.Errorf("%d records were offered, but %d results came", r.Offered, r.results())
+	case len(found) > 0:
+		return fmt.Errorf("reading back found %s", strings.Join(found, ", "))
+	case r.Applied == 0:
+		return errors.New("no record was applied")
+	default:
+		return nil
+	}
+}

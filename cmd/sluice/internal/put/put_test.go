@@ -1,0 +1,104 @@
+package put
+
+import (
+	"context"
+	"errors"
+	"io"
+	"strings"
+	"testing"
+	"testing/iotest"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
+
+	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/drivers/embedded"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+// inBubble runs test in fake time, on a cluster with the table "t".
+func inBubble(t *testing.T, test func(*testing.T, *sluice.Client, *embedded.Cluster)) {
+	synctest.Test(t, func(t *testing.T) {
+		cluster, err := embedded.Start(embedded.ClusterConfig{InMemory: true})
+		require.NoError(t, err)
+		defer cluster.Close()
+		_, err = cluster.CreateTable("t", embedded.TableConfig{})
+		require.NoError(t, err)
+		client, err := sluice.Open(t.Context(), cluster.Driver())
+		require.NoError(t, err)
+		defer func() { assert.NoError(t, client.Close(t.Context())) }()
+		test(t, client, cluster)
+	})
+}
+
+// openEnded returns an input that blocks after its text, as a terminal or a quiet pipe does.
+func openEnded(t *testing.T, text string) io.Reader {
+	rest, writer := io.Pipe()
+	t.Cleanup(func() { writer.Close() })
+	return io.MultiReader(strings.NewReader(text), rest)
+}
+
+func TestBadAndRefusedLinesAreReportedAndTheOthersGoOn(t *testing.T) {
+	inBubble(t, func(t *testing.T, client *sluice.Client, cluster *embedded.Cluster) {
+		cluster.Table("t").Reject(func(r *sluice.Record) bool { return string(r.Key) == "refused" })
+		var complaints strings.Builder
+		input := strings.NewReader("{\"id\":1}\n\n{\n{\"id\":\"refused\"}\n{\"id\":5}\n{}")
+
+		summary, err := Run(t.Context(), client, Job{Input: input, Table: "t", KeyMember: "id", Complaints: &complaints})
+		assert.EqualError(t, err, "3 of 5 lines failed")
+		assert.Equal(t, Summary{Applied: 2, NotApplied: 1, Bad: 2}, summary)
+		assert.Contains(t, complaints.String(), "line 3: not one JSON value")
+		assert.Regexp(t, "line 4: .*not applied", complaints.String())
+		assert.Contains(t, complaints.String(), "line 6: the key is missing")
+		var keys []string
+		for entry := range cluster.Table("t").Entries() {
+			keys = append(keys, string(entry.Key))
+		}
+		assert.Equal(t, []string{"1", "5"}, keys)
+	})
+}
+
+func TestALineWithoutAnAnswerIsUnknownAndFailsTheJob(t *testing.T) {
+	inBubble(t, func(t *testing.T, client *sluice.Client, cluster *embedded.Cluster) {
+		cluster.Node(0).LoseAnswers(1000)
+		var complaints strings.Builder
+		summary, err := Run(t.Context(), client, Job{Input: strings.NewReader("123\n"), Table: "t", Complaints: &complaints})
+		assert.EqualError(t, err, "1 of 1 lines failed")
+		assert.Equal(t, Summary{Unknown: 1}, summary)
+		assert.Regexp(t, "line 1: .*unknown", complaints.String())
+	})
+}
+
+func TestAMissingTableStopsTheJobWithoutWaitingForMoreInput(t *testing.T) {
+	inBubble(t, func(t *testing.T, client *sluice.Client, _ *embedded.Cluster) {
+		start := time.Now()
+		summary, err := Run(t.Context(), client, Job{Input: openEnded(t, "123\n"), Table: "absent", Complaints: io.Discard})
+		assert.EqualError(t, err, `stopped after line 1: no such table: "absent"`)
+		assert.Equal(t, Summary{NotApplied: 1}, summary)
+		assert.Less(t, time.Since(start), 5*time.Second)
+	})
+}
+
+func TestAnInterruptedJobFinishesTheLinesItTook(t *testing.T) {
+	inBubble(t, func(t *testing.T, client *sluice.Client, cluster *embedded.Cluster) {
+		cluster.Node(0).DelayAnswers(2 * time.Second)
+		ctx, cancel := context.WithCancel(t.Context())
+		time.AfterFunc(time.Second, cancel)
+		summary, err := Run(ctx, client, Job{Input: openEnded(t, "1\n2\n"), Table: "t", Complaints: io.Discard})
+		assert.EqualError(t, err, "stopped after line 2: context canceled")
+		assert.Equal(t, Summary{Applied: 2}, summary)
+	})
+}
+
+func TestAReadErrorFailsTheJobAndSaysHowFarItGot(t *testing.T) {
+	inBubble(t, func(t *testing.T, client *sluice.Client, _ *embedded.Cluster) {
+		input := io.MultiReader(strings.NewReader("1\n2\n3"), iotest.ErrReader(errors.New("disk failed")))
+		summary, err := Run(t.Context(), client, Job{Input: input, Table: "t", Complaints: io.Discard})
+		assert.EqualError(t, err, "stopped after line 2: disk failed")
+		assert.Equal(t, Summary{Applied: 2}, summary)
+	})
+}

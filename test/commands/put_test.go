@@ -1,0 +1,91 @@
+package commands_test
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/sluice/sluice/test/kafkatest"
+)
+
+func writeFile(t *testing.T, content string) (path string) {
+	t.Helper()
+	path = filepath.Join(t.TempDir(), "input.jsonl")
+	require.NoError(t, os.WriteFile(path, []byte(content), 0o600))
+	return path
+}
+
+func lineOf(size int) string { return `{"id":"long","text":"` + strings.Repeat("x", size) + `"}` }
+
+func TestPutStoresTheLinesOfAWindowsFileByteForByte(t *testing.T) {
+	table, url := startEmbedded(t)
+	lines := []string{`{"id": "é\u00e9", "html": "<&>"}`, lineOf(2 << 20), `  {"id":1.0}  `}
+	file := writeFile(t, "\uFEFF"+strings.Join(lines, "\r\n\r\n"))
+
+	got := sluice(t, "", "put", "--target", url, "--table", "t", "--key", "id", file)
+	assert.Equal(t, outcome{stdout: "3 applied, 0 not applied, 0 unknown, 0 bad\n"}, got)
+	var keys, values []string
+	for entry := range table.Entries() {
+		keys, values = append(keys, string(entry.Key)), append(values, string(entry.Value))
+	}
+	assert.Equal(t, []string{"éé", "long", "1.0"}, keys)
+	assert.True(t, assert.ObjectsAreEqual(lines, values), "the values differ from the lines")
+}
+
+func TestPutGoesOnPastBadLinesAndSaysSoInItsStatus(t *testing.T) {
+	fake := kafkatest.Start(t, kfake.SeedTopics(1, "t"))
+	input := strings.Join([]string{`"first"`, `{"cut":`, lineOf(17 << 20), `["last"]`}, "\n")
+
+	got := sluice(t, input, "put", "--target", kafkaURL(fake.ListenAddrs()), "--table", "t")
+	assert.Equal(t, outcome{
+		status: 1,
+		stdout: "2 applied, 0 not applied, 0 unknown, 2 bad\n",
+		stderr: "line 2: not one JSON value: unexpected end of JSON input\n" +
+			"line 3: longer than the limit of 16 MiB\n" +
+			"sluice put: 2 of 4 lines failed\n",
+	}, got)
+
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	consumer := kafkaClient(t, fake, kgo.ConsumeTopics("t"))
+	var values []string
+	for len(values) < 2 {
+		fetches := consumer.PollFetches(ctx)
+		require.NoError(t, fetches.Err())
+		for record := range fetches.RecordsAll() {
+			assert.Nil(t, record.Key)
+			values = append(values, string(record.Value))
+		}
+	}
+	assert.Equal(t, []string{`"first"`, `["last"]`}, values)
+}
+
+func TestPutListsManyLinesOfOneCauseInBrief(t *testing.T) {
+	got := sluice(t, strings.Repeat("{}\n", 50_000), "put", "--table", "t", "--key", "id", "-")
+	assert.Equal(t, 1, got.status)
+	assert.Equal(t, 12, strings.Count(got.stderr, "\n"))
+	assert.Contains(t, got.stderr, "the key is missing: 49990 more, at line 11-50000\n")
+}
+
+func TestPutWithoutATargetSaysThatNothingIsKept(t *testing.T) {
+	got := sluice(t, "{}\n", "put", "--table", "t")
+	assert.Equal(t, outcome{stdout: "1 applied, 0 not applied, 0 unknown, 0 bad (no --target, so nothing is kept)\n"}, got)
+}
+
+func TestPutStopsAtAMissingTable(t *testing.T) {
+	_, embeddedURL := startEmbedded(t)
+	for _, url := range []string{embeddedURL, kafkaURL(kafkatest.Start(t).ListenAddrs())} {
+		got := sluice(t, strings.Repeat("{}\n", 100_000), "put", "--target", url, "--table", "absent")
+		assert.Equal(t, 1, got.status)
+		assert.Regexp(t, `stopped after line \d+: no such table: "absent"`, got.stderr)
+		assert.Less(t, strings.Count(got.stderr, "\n"), 30)
+	}
+}
