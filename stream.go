@@ -20,11 +20,11 @@ import (
 // unread, or a record waits for room, it stops reading in.
 func (c *Client) Stream(ctx context.Context, in <-chan *Record, opts ...CallOption) <-chan Result {
 	s, out := c.newStream(opts), make(chan Result, resultBuffer)
-	var one [1]*Record
-	go feed(ctx, s, in, func(r *Record) {
-		one[0] = r
-		s.Submit(ctx, one[:])
-		one[0] = nil
+	var chunk []*Record
+	go feed(ctx, s, in, func(first *Record) {
+		chunk = gather(append(chunk[:0], first), in)
+		s.Submit(ctx, chunk)
+		clear(chunk)
 	})
 	go deliverSingly(s, out)
 	return out
@@ -49,22 +49,33 @@ func (c *Client) newStream(opts []CallOption) *actors.Stream {
 func feed[T *Record | []*Record](ctx context.Context, s *actors.Stream, in <-chan T, submit func(T)) {
 	defer s.End()
 	for s.Await(ctx) {
-		var next T
-		var open bool
-		select { // much cheaper than the one below
-		case next, open = <-in:
-		default:
-			s.Commit()
-			select {
-			case next, open = <-in:
-			case <-ctx.Done():
+		select {
+		case next, open := <-in:
+			if !open {
+				return
 			}
+			submit(next)
+		case <-ctx.Done():
 		}
-		if !open {
-			return
-		}
-		submit(next)
 	}
+}
+
+// maxChunk is how many records a stream takes from its channel at a time.
+const maxChunk = 512
+
+// gather adds records that are already in the channel's buffer, so that they
+// share a reading of the clock and the channel's senders are woken less often.
+func gather(chunk []*Record, in <-chan *Record) []*Record {
+	for range min(len(in), maxChunk-len(chunk)) {
+		select { // another stream may be reading the same channel
+		case r, open := <-in:
+			if open {
+				chunk = append(chunk, r)
+			}
+		default:
+		}
+	}
+	return chunk
 }
 
 func deliverSlices(s *actors.Stream, out chan<- []Result) {

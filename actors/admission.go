@@ -72,7 +72,7 @@ func (a *admission) run(budget locator.Budget) *messages.Error {
 		}
 	}
 	for {
-		full, refusal := a.try()
+		full, refusal := a.place()
 		if full != nil {
 			refusal = a.awaitRoom(full, budget)
 		}
@@ -85,24 +85,13 @@ func (a *admission) run(budget locator.Budget) *messages.Error {
 	}
 }
 
-// try places the entry, or returns the account that has no room for it.
-func (a *admission) try() (full *batching.Account, refusal *messages.Error) {
-	if a.entry.Epoch = a.engine.epochs.Join(); a.entry.Epoch == nil {
-		return nil, a.closed()
-	}
-	full, refusal = a.place()
-	if full != nil || refusal != nil {
-		a.entry.Epoch.Leave(1)
-	}
-	return full, refusal
-}
-
+// place leaves the entry in an inbox or a lobby, or returns the account that has no room for it.
 func (a *admission) place() (full *batching.Account, refusal *messages.Error) {
 	var paid *batching.Credit
 	if a.paid {
 		paid = &a.credit
 	}
-	for {
+	for !a.engine.isClosing() {
 		t := a.engine.table(a.entry.Record.Table)
 		routes := t.routes.Load()
 		var header batching.Header
@@ -130,11 +119,9 @@ func (a *admission) place() (full *batching.Account, refusal *messages.Error) {
 		case batching.NoRoom:
 			return &t.lobby.account, nil
 		case batching.Closed: // the routes have changed, or the client has closed
-			if a.engine.aborted.Load() {
-				return nil, a.closed()
-			}
 		}
 	}
+	return nil, a.closed()
 }
 
 func (a *admission) placed(b *bucket, news bool) {
@@ -165,7 +152,7 @@ func (a *admission) awaitRoom(account *batching.Account, budget locator.Budget) 
 		return a.gaveUp(err, budget)
 	}
 	if served {
-		a.paid, a.credit = true, account.Withdraw(int64(a.entry.Charge))
+		a.paid, a.credit = true, waiter.Claim()
 		if a.engine.ledger.Waiters() > 0 {
 			a.entry.Flags |= batching.Urgent // others are waiting for this memory
 		}
@@ -204,7 +191,9 @@ func wait[T bool | struct{}](a *admission, c <-chan T) (value T, err error) {
 		a.call.commit()
 		a.call.waited, cut = true, a.call.wasCut
 	}
-	timer := time.NewTimer(min(a.entry.Deadline, a.interrupt).Sub(e.clock.Now()))
+	timer := e.timers.Get().(*time.Timer)
+	defer e.timers.Put(timer)
+	timer.Reset(min(a.entry.Deadline, a.interrupt).Sub(e.clock.Now()))
 	defer timer.Stop()
 	select {
 	case value = <-c:

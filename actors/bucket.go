@@ -37,13 +37,13 @@ func (nudge) isMessage() {}
 // A bucket is the actor for the writes, or the gets, of one destination. It
 // owns their queue, sequence window, holds and deadlines.
 type bucket struct {
+	inbox batching.Inbox // first, to start on a cache line
 	address
 	engine *Engine
 	table  *table
 	dest   *destination
 	gets   bool
 
-	inbox   batching.Inbox
 	courier courier
 	// held, view and backlog let other goroutines see how the bucket is doing.
 	held    atomic.Bool
@@ -80,8 +80,7 @@ func newBucket(d *destination, gets bool) *bucket {
 	b := &bucket{engine: e, table: d.table, dest: d, gets: gets, place: d.place.Load()}
 	b.told = b.idle()
 	b.queue = batching.NewQueue(batching.Rules{Traits: d.traits, Gets: gets, MaxRetries: e.settings.MaxRetries}, b.resolve)
-	b.inbox.Limit = batching.Size{Bytes: d.traits.BatchBytes, Records: d.traits.BatchRecords}
-	b.inbox.Open(e.ledger, gets)
+	b.inbox.Open(e.ledger, e.epochs, batching.Size{Bytes: d.traits.BatchBytes, Records: d.traits.BatchRecords}, gets)
 	b.placeAccount()
 	b.courier = courier{engine: e, account: &b.inbox.Account, bucket: d.name}
 	d.running.Add(1)

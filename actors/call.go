@@ -70,8 +70,7 @@ func (e *Engine) Do(ctx context.Context, records []*messages.Record, shed bool) 
 	if deadline, ok := ctx.Deadline(); ok {
 		c.budget.End = e.clock.From(deadline)
 	}
-	c.submit(ctx, records, c.budget.Start)
-	c.commit()
+	c.submit(ctx, records)
 	select {
 	case <-c.finished:
 	case <-ctx.Done():
@@ -84,8 +83,9 @@ func (e *Engine) Do(ctx context.Context, records []*messages.Record, shed bool) 
 }
 
 // submit admits the records in order. One that is refused has its result at once.
-func (c *call) submit(ctx context.Context, records []*messages.Record, now mono.Time) {
-	first := c.tickets
+func (c *call) submit(ctx context.Context, records []*messages.Record) {
+	defer c.commit()
+	first, now := c.tickets, c.budget.Start
 	c.tickets += int64(len(records))
 	c.waited = false
 	rest := unreached{interrupt: mono.Never}

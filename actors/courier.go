@@ -209,6 +209,6 @@ func leaveEpochs(entries []batching.Entry) {
 		for to < len(entries) && entries[to].Epoch == epoch {
 			to++
 		}
-		epoch.Leave(to - from)
+		epoch.Leave(int64(to - from))
 	}
 }

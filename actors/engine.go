@@ -45,6 +45,10 @@ type Engine struct {
 	ledger *batching.Ledger
 	epochs *batching.Epochs
 	tables sync.Map // name to *table
+	// recent is the table last looked up. Most clients have one, and this spares them the map.
+	recent atomic.Pointer[table]
+	// maxCharge is the most that one record may be charged.
+	maxCharge int64
 
 	system     *system
 	dispatcher *dispatcher
@@ -55,6 +59,8 @@ type Engine struct {
 	identities identities
 	stalls     stalls
 	counters   counters
+	// timers are for senders that wait for room.
+	timers sync.Pool
 
 	// closing is closed when admission stops, and aborted is set when the drain is over.
 	closing chan struct{}
@@ -81,6 +87,8 @@ func Open(ctx context.Context, d driver.Driver, s settings.Settings) (*Engine, e
 	if e.log == nil {
 		e.log = slog.New(slog.DiscardHandler)
 	}
+	e.maxCharge = min(e.ledger.Largest(), maxCharge)
+	e.timers.New = func() any { return time.NewTimer(time.Hour) }
 	e.mutes.engine, e.identities.engine = e, e
 	e.system = newSystem(e)
 	e.dispatcher = newDispatcher(e)
@@ -162,7 +170,7 @@ func await(ctx context.Context, epoch *batching.Epoch) error {
 	return ctx.Err()
 }
 
-func (e *Engine) isClosing() bool { return isClosed(e.closing) }
+func (e *Engine) isClosing() bool { return e.epochs.Closed() }
 
 func isClosed(c <-chan struct{}) bool {
 	select {

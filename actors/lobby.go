@@ -59,10 +59,15 @@ func (l *lobby) enter(seen *routes, h *batching.Header, e *batching.Entry, paid 
 	if l.closed || l.table.engine.aborted.Load() || l.table.routes.Load() != seen {
 		return batching.Closed
 	}
+	joined := *e
+	if joined.Epoch = l.table.engine.epochs.Join(1); joined.Epoch == nil {
+		return batching.Closed
+	}
 	defer l.table.ring()
 	if paid != nil {
 		l.account.Deposit(*paid)
-	} else if !l.account.Charge(int64(e.Charge)) {
+	} else if l.account.Charge(int64(e.Charge), 0) == 0 {
+		joined.Epoch.Leave(1)
 		l.wish = &wish{h.Space, bytes.Clone(e.Record.Key), !isGet(e)}
 		return batching.NoRoom
 	}
@@ -71,7 +76,7 @@ func (l *lobby) enter(seen *routes, h *batching.Header, e *batching.Entry, paid 
 		fenced.fenced, l.fence = true, fenceUp
 		l.table.routes.Store(&fenced)
 	}
-	l.keep(h, e, now)
+	l.keep(h, &joined, now)
 	return batching.Accepted
 }
 

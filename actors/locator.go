@@ -123,6 +123,7 @@ func (l *locatorActor) attend(t *table, now mono.Time) {
 	if len(t.spaces) == 0 && len(t.retiring) == 0 && t.lobby.line.Summary().Records == 0 {
 		t.lobby.closed = true
 		l.engine.tables.CompareAndDelete(t.name, t)
+		l.engine.recent.CompareAndSwap(t, nil)
 	}
 }
 

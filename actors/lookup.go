@@ -225,6 +225,7 @@ func (l *locatorActor) learn(s *space, key []byte, answer *driver.Located, now m
 	t, traits := s.table, answer.Table.Traits()
 	fruitful := t.snapshot == nil || answer.Absent && now >= s.absentUntil
 	t.snapshot, t.ranged = answer.Table, traits.Ranged
+	l.engine.recent.Store(t)
 	s.stale, s.denials, s.refusal, s.absentUntil = false, 0, refusal{}, 0
 
 	fresh := make(locator.Map[*destination], len(answer.Locations))

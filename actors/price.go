@@ -32,7 +32,7 @@ func (e *Engine) price(r *messages.Record) (int32, error) {
 	if r.Table == "" {
 		return 0, errNoTable
 	}
-	limit := min(e.ledger.Largest(), maxCharge)
+	limit := e.maxCharge
 	charge := overhead + int64(len(r.Key)+len(r.Value))
 	if len(r.Fields) > 0 {
 		var err error

@@ -10,16 +10,11 @@ import (
 	"github.com/sluice/sluice/messages"
 )
 
-// recordsPerClock is how many of a stream's records share one reading of the clock.
-const recordsPerClock = 64
-
 // A Stream is the engine's side of a pair of channels. One goroutine calls
-// Await, Submit, Commit and End. Another calls Arrived, Take and Collected.
+// Await, Submit and End. Another calls Arrived, Take and Collected.
 type Stream struct {
 	call
 	outbox outbox
-	// clockFor is how many more records may use the budget's start as the time.
-	clockFor int
 }
 
 // NewStream returns a stream, whose results are in the order of its records if ordered is set.
@@ -39,7 +34,6 @@ func (e *Engine) NewStream(ordered, shed bool) *Stream {
 // Await waits until the stream may take more input. It returns false once ctx has ended.
 func (s *Stream) Await(ctx context.Context) bool {
 	for s.outbox.overShare(s.shed) && ctx.Err() == nil {
-		s.Commit()
 		s.engine.makeRoom()
 		select {
 		case <-s.outbox.room:
@@ -51,23 +45,12 @@ func (s *Stream) Await(ctx context.Context) bool {
 
 // Submit gives each record a result, sooner or later. ctx governs waiting for room.
 func (s *Stream) Submit(ctx context.Context, records []*messages.Record) {
-	if s.clockFor -= len(records); s.clockFor < 0 || s.waited {
-		s.budget, s.clockFor = s.engine.budget(s.engine.clock.Now()), recordsPerClock
-	}
-	if s.submit(ctx, records, s.budget.Start); len(records) >= recordsPerClock || s.clockFor == 0 {
-		s.Commit()
-	}
-}
-
-// Commit lets the records submitted so far be sent. Call it before waiting for more input.
-func (s *Stream) Commit() {
-	s.commit()
-	s.clockFor = 0
+	s.budget = s.engine.budget(s.engine.clock.Now())
+	s.submit(ctx, records)
 }
 
 // End says that no more records will be submitted.
 func (s *Stream) End() {
-	s.Commit()
 	o := &s.outbox
 	o.mu.Lock()
 	defer o.mu.Unlock()

@@ -61,6 +61,9 @@ type space struct {
 
 // table returns the table of that name, which need not exist in the cluster.
 func (e *Engine) table(name string) *table {
+	if t := e.recent.Load(); t != nil && t.name == name {
+		return t
+	}
 	if t, found := e.tables.Load(name); found {
 		return t.(*table)
 	}

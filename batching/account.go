@@ -80,11 +80,19 @@ func (a *Account) Load() int64 {
 	return a.held.pools[shared] + a.held.borrowed()
 }
 
-// Charge takes n bytes if there is room and nobody is waiting for it.
-func (a *Account) Charge(n int64) bool {
+// Charge takes n bytes if there is room, and the extra too if there is plenty. It returns how many it took.
+func (a *Account) Charge(n, extra int64) int64 {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	return a.charge(n)
+	crowded, healthy, first := a.ledger.crowded.Load(), a.healthy(), len(a.waiters) == 0
+	switch {
+	case healthy && !crowded && extra > 0 && a.takeShared(n+extra, healthy):
+		return n + extra
+	case (healthy || first) && !crowded && a.takeShared(n, healthy), healthy && first && a.borrow(n):
+		return n
+	default:
+		return 0
+	}
 }
 
 // Deposit takes over credit that was withdrawn from another account.
@@ -112,21 +120,16 @@ func (a *Account) Earn(n int64) {
 
 func (a *Account) healthy() bool { return a.ailments == 0 && a.node != nil && !a.node.Sick.Load() }
 
-func (a *Account) charge(n int64) bool {
-	return len(a.waiters) == 0 && a.take(n, a.ledger.crowded.Load())
-}
-
-func (a *Account) take(n int64, crowded bool) bool {
-	pool, healthy := &a.ledger.pools[shared], a.healthy()
-	ceiling := a.ledger.sickCeiling
+func (a *Account) takeShared(n int64, healthy bool) bool {
+	pool, ceiling := &a.ledger.pools[shared], a.ledger.sickCeiling
 	if healthy {
 		ceiling = pool.size
 	}
-	if !crowded && pool.take(n, ceiling) {
-		a.held.pools[shared] += n
-		return true
+	if !pool.take(n, ceiling) {
+		return false
 	}
-	return healthy && a.borrow(n)
+	a.held.pools[shared] += n
+	return true
 }
 
 // borrow takes from the reserve. The caps are fractions of what is still free,
@@ -172,12 +175,13 @@ func (a *Account) setWaiters(waiters []*Waiter) {
 func (a *Account) serveFirst(crowded bool) (served, healthy bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	w := a.waiters[0]
-	if !a.take(w.bytes, crowded) {
-		return false, a.healthy()
+	w, healthy := a.waiters[0], a.healthy()
+	if served = !crowded && a.takeShared(w.bytes, healthy) || healthy && a.borrow(w.bytes); !served {
+		return false, healthy
 	}
+	a.ledger.waking++
 	a.waiters[0], a.waiters = nil, a.waiters[1:]
 	a.ledger.waiters.Add(-1)
 	w.Served <- true
-	return true, a.healthy()
+	return true, healthy
 }

@@ -37,18 +37,18 @@ func NewEpochs() *Epochs {
 	return es
 }
 
-// Join counts a record in the current epoch and returns that, or nil after Close.
-func (es *Epochs) Join() *Epoch {
+// Join counts n records in the current epoch and returns that, or nil after Close.
+func (es *Epochs) Join(n int64) *Epoch {
 	for {
 		e := es.current.Load()
 		if e == nil {
 			return nil
 		}
-		e.pending.Add(1)
+		e.pending.Add(n)
 		if es.current.Load() == e {
 			return e
 		}
-		e.Leave(1) // it ended meanwhile, and may already count as done
+		e.Leave(n) // it ended meanwhile, and may already count as done
 	}
 }
 
@@ -83,9 +83,12 @@ func (es *Epochs) Close() *Epoch {
 	return es.newest
 }
 
-// Leave counts n records as resolved.
-func (e *Epoch) Leave(n int) {
-	for e != nil && e.pending.Add(int64(-n)) == 0 && !e.finished.Swap(true) {
+// Closed reports whether Close has been called.
+func (es *Epochs) Closed() bool { return es.current.Load() == nil }
+
+// Leave counts n records as resolved. The epoch may be nil.
+func (e *Epoch) Leave(n int64) {
+	for e != nil && e.pending.Add(-n) == 0 && !e.finished.Swap(true) {
 		close(e.done)
 		e, n = e.next, afterPredecessor
 	}

@@ -22,7 +22,16 @@ type Ledger struct {
 	mu sync.Mutex
 	// turns is the accounts with waiters. One that is served goes to the back.
 	turns []*Account
+	// waking counts the waiters that have been served but have not run yet.
+	waking int
+
+	spareWaiters sync.Pool
 }
+
+// maxWaking is how many waiters are woken at a time. Each wakes the next, and
+// meanwhile running senders may use what is left over. Waking them all would
+// give each one record's room, and so cost a switch of goroutines per record.
+const maxWaking = 2
 
 const (
 	shared = iota
@@ -34,7 +43,6 @@ const (
 type pool struct {
 	size int64
 	used atomic.Int64
-	_    [48]byte // keeps other fields off this cache line, which every sender writes
 }
 
 // take charges n if that stays within the ceiling, or if the pool is empty.
@@ -115,15 +123,15 @@ func (l *Ledger) Release(c Credit) {
 
 // Serve gives room to the waiters that can have it. Call it when an account or a node recovers.
 func (l *Ledger) Serve() {
-	if l.waiters.Load() == 0 {
+	if l.waiters.Load() == 0 && !l.crowded.Load() {
 		return
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	// Accounts take turns, one waiter each, until none can be served. Those
 	// that cannot keep their place, and a healthy one bars the shared pool to the rest.
-	crowded, unserved := false, 0
-	for i := 0; i < len(l.turns); i++ {
+	crowded, unserved, i := false, 0, 0
+	for ; i < len(l.turns) && l.waking < maxWaking; i++ {
 		a := l.turns[i]
 		served, healthy := a.serveFirst(crowded)
 		switch {
@@ -135,21 +143,28 @@ func (l *Ledger) Serve() {
 			l.turns = append(l.turns, a)
 		}
 	}
-	l.turns = slices.Delete(l.turns, unserved, len(l.turns))
-	l.crowded.Store(crowded)
+	l.turns = slices.Delete(l.turns, unserved, i)
+	if i > 0 || len(l.turns) == 0 {
+		l.crowded.Store(crowded)
+	}
 }
 
 // A Waiter is a place in the queue for room.
 type Waiter struct {
 	account *Account
 	bytes   int64
-	// Served gets true when the account has been charged, or false if the waiter is dismissed.
+	// Served gets true when there is credit to Claim, or false if the waiter is dismissed.
 	Served chan bool
 }
 
 // Wait joins the queue for n bytes.
 func (a *Account) Wait(n int64) *Waiter {
-	w, l := &Waiter{account: a, bytes: n, Served: make(chan bool, 1)}, a.ledger
+	l := a.ledger
+	w, reused := l.spareWaiters.Get().(*Waiter)
+	if !reused {
+		w = &Waiter{Served: make(chan bool, 1)}
+	}
+	w.account, w.bytes = a, n
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.waiters.Add(1)
@@ -167,11 +182,22 @@ func (a *Account) Wait(n int64) *Waiter {
 	return w
 }
 
+// Claim returns the credit of a waiter that was served, and passes the turn on. It is the last use of w.
+func (w *Waiter) Claim() Credit {
+	l := w.account.ledger
+	l.mu.Lock()
+	l.waking--
+	l.mu.Unlock()
+	l.Serve()
+	defer l.spareWaiters.Put(w)
+	return w.account.Withdraw(w.bytes)
+}
+
 // Cancel leaves the queue, and gives back any room that came too late.
 func (w *Waiter) Cancel() {
 	w.account.dismiss(func(other *Waiter) bool { return other == w })
 	if <-w.Served {
-		w.account.ledger.Release(w.account.Withdraw(w.bytes))
+		w.account.ledger.Release(w.Claim())
 	}
 }
 
@@ -192,9 +218,7 @@ func (a *Account) dismiss(chosen func(*Waiter) bool) {
 	if before > 0 && len(a.waiters) == 0 {
 		l.turns = slices.DeleteFunc(l.turns, func(other *Account) bool { return other == a })
 	}
-	if l.waiters.Add(int64(len(a.waiters)-before)) == 0 {
-		l.crowded.Store(false)
-	}
+	l.waiters.Add(int64(len(a.waiters) - before))
 	l.mu.Unlock()
 	if before > 0 {
 		l.Serve()
