@@ -1,0 +1,97 @@
+package main
+
+import (
+	"context"
+	"sync"
+
+	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/drivers/kafka"
+)
+
+// sliceLength is how many records go into one slice of StreamBatches.
+const sliceLength = 64
+
+type sluiceProducer struct {
+	trial
+	client  *sluice.Client
+	results *tally
+	// records are pooled, as they are for the cheaper franz-go.
+	records sync.Pool
+	singles chan *sluice.Record
+	slices  chan []*sluice.Record
+}
+
+func openSluice(t trial, results *tally) (producer, error) {
+	opts := []sluice.Option{sluice.WithLinger(t.Linger)}
+	if t.Buffer > 0 {
+		// Senders share three quarters of the limit, and a stream gets one quarter.
+		bytes := int64(t.Buffer * (320 + keyBytes + t.ValueBytes))
+		if bytes *= 4; t.API == "Send" {
+			bytes /= 3
+		}
+		opts = append(opts, sluice.WithMemoryLimit(max(bytes, 1<<20)))
+	}
+	ctx := context.Background()
+	client, err := sluice.Open(ctx, kafka.New(kafka.Config{Seeds: []string{t.Seed}}), opts...)
+	if err != nil {
+		return nil, err
+	}
+	p := &sluiceProducer{trial: t, client: client, results: results}
+	switch t.API {
+	case "Stream":
+		p.singles = make(chan *sluice.Record, 4096)
+		go func() {
+			for r := range client.Stream(ctx, p.singles) {
+				p.finish(r)
+			}
+		}()
+	case "StreamBatches":
+		p.slices = make(chan []*sluice.Record, 4096/sliceLength)
+		go func() {
+			for rs := range client.StreamBatches(ctx, p.slices) {
+				for i := range rs {
+					p.finish(rs[i])
+				}
+			}
+		}()
+	}
+	return p, nil
+}
+
+func (p *sluiceProducer) record(key, value []byte) *sluice.Record {
+	r, pooled := p.records.Get().(*sluice.Record)
+	if !pooled {
+		r = &sluice.Record{Table: p.Topic}
+	}
+	r.Key, r.Value = key, value
+	return r
+}
+
+func (p *sluiceProducer) finish(r sluice.Result) {
+	p.records.Put(r.Record)
+	p.results.note(r.Err)
+}
+
+func (p *sluiceProducer) sender() (send func(key, value []byte), done func()) {
+	switch p.API {
+	case "Stream":
+		return func(key, value []byte) { p.singles <- p.record(key, value) }, func() {}
+	case "StreamBatches":
+		slice := make([]*sluice.Record, 0, sliceLength)
+		return func(key, value []byte) {
+			if slice = append(slice, p.record(key, value)); len(slice) == sliceLength {
+				p.slices <- slice
+				slice = make([]*sluice.Record, 0, sliceLength)
+			}
+		}, func() { p.slices <- slice }
+	default:
+		ctx, finish := context.Background(), p.finish
+		return func(key, value []byte) {
+			if err := p.client.Send(ctx, p.record(key, value), finish); err != nil {
+				p.results.note(err)
+			}
+		}, func() {}
+	}
+}
+
+func (p *sluiceProducer) close() { _ = p.client.Close(context.Background()) }

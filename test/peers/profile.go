@@ -1,0 +1,28 @@
+package main
+
+import (
+	"bytes"
+	"errors"
+	"os"
+	"runtime"
+	"runtime/pprof"
+)
+
+// startProfiles begins a CPU and a mutex profile, if there is a name for them.
+func startProfiles(name string) (stop func() error, err error) {
+	if name == "" {
+		return func() error { return nil }, nil
+	}
+	var cpu, mutex, allocs bytes.Buffer
+	runtime.SetMutexProfileFraction(1)
+	return func() error {
+		pprof.StopCPUProfile()
+		return errors.Join(
+			pprof.Lookup("mutex").WriteTo(&mutex, 0),
+			pprof.Lookup("allocs").WriteTo(&allocs, 0),
+			os.WriteFile(name+".cpu", cpu.Bytes(), 0o644),
+			os.WriteFile(name+".mutex", mutex.Bytes(), 0o644),
+			os.WriteFile(name+".allocs", allocs.Bytes(), 0o644),
+		)
+	}, pprof.StartCPUProfile(&cpu)
+}

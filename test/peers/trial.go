@@ -1,0 +1,187 @@
+package main
+
+import (
+	"encoding/binary"
+	"errors"
+	"math/rand/v2"
+	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+)
+
+// A load is one row of the comparison.
+type load struct {
+	Name string
+	// API is the entry point of Sluice: Send, Stream or StreamBatches. The peers each have one.
+	API        string
+	ValueBytes int
+	Partitions int
+	Goroutines int
+	Linger     time.Duration
+	Codec      string
+	// Rate, in records per second, is 0 for as many as the client takes.
+	Rate int
+	// OneByOne waits for each result, and measures latency.
+	OneByOne bool
+}
+
+// A trial is one client under one load, in a process of its own.
+type trial struct {
+	load
+	Client string
+	Seed   string
+	Topic  string
+	// Buffer is how many records the client may hold, or 0 for its default.
+	Buffer   int
+	Duration time.Duration
+	// Profile, if set, is the start of the names of the profiles to write.
+	Profile string
+}
+
+// A measurement is the result of a trial.
+type measurement struct {
+	// Records were measured, and Total includes the warm-up.
+	Records, Total int64
+	Wall, CPU      time.Duration
+	Allocations    uint64
+	P50, P99       time.Duration
+}
+
+// A producer is a client, set up for a trial. It calls its tally for every result.
+type producer interface {
+	// sender returns what one goroutine calls for each record, and what it calls last.
+	sender() (send func(key, value []byte), done func())
+	close()
+}
+
+// A tally counts results.
+type tally struct {
+	results atomic.Int64
+	failure atomic.Pointer[error]
+	// each, if not nil, receives for every result.
+	each chan struct{}
+}
+
+func (t *tally) note(err error) {
+	if err != nil {
+		t.failure.CompareAndSwap(nil, new(err))
+	}
+	t.results.Add(1)
+	if t.each != nil {
+		t.each <- struct{}{}
+	}
+}
+
+const keyBytes = 16
+
+func (t trial) run() (m measurement, err error) {
+	var results tally
+	if t.OneByOne {
+		results.each = make(chan struct{}, 1)
+	}
+	p, err := clients[t.Client](t, &results)
+	if err != nil {
+		return m, err
+	}
+	defer p.close()
+	offer := offerer{trial: t, producer: p, results: &results, keys: makeKeys(), text: makeText()}
+	if _, err := offer.run(t.Duration / 2); err != nil {
+		return m, err
+	}
+	stopProfiles, err := startProfiles(t.Profile)
+	if err != nil {
+		return m, err
+	}
+	warm, start, cpu, allocations := results.results.Load(), time.Now(), cpuTime(), allocated()
+	latencies, err := offer.run(t.Duration)
+	m = measurement{Wall: time.Since(start), CPU: cpuTime() - cpu, Allocations: allocated() - allocations, Total: results.results.Load()}
+	m.Records = m.Total - warm
+	if slices.Sort(latencies); len(latencies) > 0 {
+		m.P50, m.P99 = latencies[len(latencies)/2], latencies[len(latencies)*99/100]
+	}
+	return m, errors.Join(err, stopProfiles())
+}
+
+type offerer struct {
+	trial
+	producer   producer
+	results    *tally
+	keys, text []byte
+}
+
+// run offers records for so long, and waits for all their results.
+func (o *offerer) run(duration time.Duration) (latencies []time.Duration, _ error) {
+	var (
+		senders sync.WaitGroup
+		stop    atomic.Bool
+		sent    atomic.Int64
+	)
+	sent.Store(o.results.results.Load())
+	time.AfterFunc(duration, func() { stop.Store(true) })
+	for range o.Goroutines {
+		senders.Go(func() {
+			send, done := o.producer.sender()
+			defer done()
+			start, n := time.Now(), 0
+			for at := rand.IntN(len(o.keys) / keyBytes); !stop.Load(); at, n = at+1, n+1 {
+				key, value := o.keys[at*keyBytes%len(o.keys):][:keyBytes], o.text[at*1021%(len(o.text)-o.ValueBytes):][:o.ValueBytes]
+				if o.OneByOne {
+					start = time.Now()
+				} else if o.Rate > 0 && n%8 == 0 {
+					time.Sleep(time.Duration(n*o.Goroutines)*time.Second/time.Duration(o.Rate) - time.Since(start))
+				}
+				if send(key, value); o.OneByOne {
+					<-o.results.each
+					latencies = append(latencies, time.Since(start))
+				}
+			}
+			sent.Add(int64(n))
+		})
+	}
+	senders.Wait()
+	for deadline := time.Now().Add(time.Minute); o.results.results.Load() < sent.Load(); time.Sleep(time.Millisecond) {
+		if time.Now().After(deadline) {
+			return nil, errors.New("results are missing after a minute")
+		}
+	}
+	if err := o.results.failure.Load(); err != nil {
+		return nil, *err
+	}
+	return latencies, nil
+}
+
+func makeKeys() (keys []byte) {
+	random := rand.New(rand.NewPCG(1, 1))
+	for range 1 << 16 * keyBytes / 8 {
+		keys = binary.LittleEndian.AppendUint64(keys, random.Uint64())
+	}
+	return keys
+}
+
+// makeText returns words from a small vocabulary, which compress about as well as log lines.
+func makeText() (text []byte) {
+	random := rand.New(rand.NewPCG(2, 2))
+	for len(text) < 1<<20 {
+		word := rand.New(rand.NewPCG(random.Uint64N(256), 3))
+		for range 3 + word.IntN(10) {
+			text = append(text, 'a'+byte(word.IntN(26)))
+		}
+		text = append(text, ' ')
+	}
+	return text
+}
+
+func cpuTime() time.Duration {
+	var usage syscall.Rusage
+	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage) // it fails only for a bad argument
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+}
+
+func allocated() uint64 {
+	var stats runtime.MemStats
+	runtime.ReadMemStats(&stats)
+	return stats.Mallocs
+}
