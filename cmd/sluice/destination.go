@@ -62,7 +62,7 @@ func (d *destination) resolve(command *cobra.Command, keep bool) (*target.Target
 	if !command.Flags().Changed("target") {
 		return target.Start(keep)
 	}
-	cluster, err := target.Parse(d.url)
+	cluster, err := target.Parse(d.url, target.Access{})
 	if err != nil {
 		return nil, fmt.Errorf("--target: %w", err)
 	}

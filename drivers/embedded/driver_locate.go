@@ -72,7 +72,7 @@ func readLocated(r *wire.Reader, q driver.Query, nodes []driver.Node) driver.Loc
 			l.Node = nodes[p.Node]
 		}
 		if schema.Ranged {
-			l.Start, l.End, l.Generation = p.Start, p.End, p.ID
+			l.Start, l.End = p.Start, p.End
 			r.Require(len(p.End) == 0 || bytes.Compare(p.Start, p.End) < 0, "a range is empty")
 			r.Require(i == 0 || len(p.Start) > 0 && bytes.Equal(locations[i-1].End, p.Start), "ranges do not meet")
 		} else {

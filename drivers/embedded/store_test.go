@@ -99,7 +99,7 @@ func TestWritesSurviveSplitsAndMergesInOrder(t *testing.T) {
 		before := r.locate("z").Locations[0]
 		require.NoError(r, r.table.Split([]byte("m")))
 		require.Equal(r, driver.NotHere, r.do(put("y")).Evidence)
-		require.Greater(r, r.locate("z").Locations[1].Generation, before.Generation)
+		require.NotEqual(r, before.ID, r.locate("z").Locations[1].ID)
 		r.aim("y")
 		require.Equal(r, driver.NotHere, r.do(put("b")).Evidence)
 		r.do(put("y"))

@@ -44,8 +44,6 @@ type Location struct {
 	Bucket messages.Bucket
 	// Start and End bound the keys of a ranged bucket: Start <= key < End. An empty End is open.
 	Start, End []byte
-	// Generation orders overlapping ranges: a split or merge makes buckets of a higher one.
-	Generation int64
 	// Node is zero while the bucket has no leader.
 	Node Node
 	// Version grows when the bucket changes node. It is 0 if the server does not say.

@@ -6,13 +6,15 @@ import (
 	"github.com/sluice/sluice/drivers/embedded"
 )
 
+func init() { schemes["embedded"] = remoteEmbedded }
+
 const (
 	inProcessNodes    = 3
 	inProcessCapacity = 512 << 20
 )
 
 // remoteEmbedded can only be written to: tables, counters and stored records are not on the wire.
-func remoteEmbedded(address string) (*Target, error) {
+func remoteEmbedded(address string, _ Access) (*Target, error) {
 	seeds, err := parseSeeds(address)
 	if err != nil {
 		return nil, err

@@ -8,7 +8,9 @@ import (
 	"github.com/sluice/sluice/internal/kafkaadmin"
 )
 
-func remoteKafka(address string) (*Target, error) {
+func init() { schemes["kafka"] = remoteKafka }
+
+func remoteKafka(address string, _ Access) (*Target, error) {
 	seeds, err := parseSeeds(address)
 	if err != nil {
 		return nil, err

@@ -1,5 +1,5 @@
 // Package target turns the URL given to a command into a cluster to work on.
-// Each system has a file, and an entry in schemes.
+// Each system has a file, which adds itself to schemes.
 package target
 
 import (
@@ -16,10 +16,7 @@ import (
 )
 
 // schemes holds, for each kind of URL, the function that takes what follows "://".
-var schemes = map[string]func(address string) (*Target, error){
-	"embedded": remoteEmbedded,
-	"kafka":    remoteKafka,
-}
+var schemes = map[string]func(address string, access Access) (*Target, error){}
 
 // A Target is a cluster. Only Name and Driver are always set: the rest is what it can do besides taking records.
 type Target struct {
@@ -61,7 +58,7 @@ func (t *Target) Close() {
 }
 
 // Parse returns the target that a URL names. It contacts nobody.
-func Parse(url string) (*Target, error) {
+func Parse(url string, access Access) (*Target, error) {
 	if strings.ContainsAny(url, "@?") {
 		return nil, errors.New("the URL takes no credentials and no parameters") // unquoted, as it may hold a secret
 	}
@@ -70,7 +67,7 @@ func Parse(url string) (*Target, error) {
 	if !known {
 		return nil, fmt.Errorf("%q does not start with %s://", url, strings.Join(slices.Sorted(maps.Keys(schemes)), ":// or "))
 	}
-	target, err := parse(address)
+	target, err := parse(address, access)
 	if err != nil {
 		return nil, err
 	}

@@ -9,7 +9,7 @@ import (
 
 func TestParseAcceptsListsOfHostAndPort(t *testing.T) {
 	for _, url := range []string{"kafka://localhost:9092", "kafka://127.0.0.1:1,[::1]:65535/", "embedded://localhost:7000"} {
-		target, err := Parse(url)
+		target, err := Parse(url, Access{})
 		require.NoError(t, err)
 		assert.Equal(t, url, target.Name)
 		assert.NotNil(t, target.Driver)
@@ -29,14 +29,14 @@ func TestParseNamesWhatIsWrongWithAURL(t *testing.T) {
 		"embedded://localhost:1,,":     `"" is not host:port`,
 		"kafka://[::1]:1, localhost:2": `" localhost:2" is not host:port`,
 	} {
-		_, err := Parse(url)
+		_, err := Parse(url, Access{})
 		assert.ErrorContains(t, err, want, url)
 	}
 }
 
 func TestParseRepeatsNoSecret(t *testing.T) {
 	for _, url := range []string{"kafka://me:secret@localhost:9092", "other://localhost:1?password=secret"} {
-		_, err := Parse(url)
+		_, err := Parse(url, Access{})
 		require.ErrorContains(t, err, "no credentials")
 		assert.NotContains(t, err.Error(), "secret")
 	}
