@@ -17,18 +17,18 @@ import (
 type Record struct {
 	// Table is a Kafka topic, an HBase table or a Fluss table.
 	Table string
-	// Op is what to do. The zero value is Put.
-	Op Op
 	// Key picks the bucket. A nil Key is keyless; an empty one is hashed.
 	Key []byte
 	// Value is the Kafka value, the HBase cell d:v or the Fluss column "value".
 	Value []byte
+	// Op is what to do. The zero value is Put.
+	Op Op
 	// Fields are Kafka headers, HBase cells or Fluss columns.
 	Fields []Field
-	// Bucket, made by BucketNumber, overrides the bucket that Key would pick.
-	Bucket Bucket
 	// Timestamp is stored with the record. Zero leaves it to the driver.
 	Timestamp time.Time
+	// Bucket, made by BucketNumber, overrides the bucket that Key would pick.
+	Bucket Bucket
 	// Deadline is when the client gives up. Zero means the delivery timeout.
 	Deadline time.Time
 	// Tag is the caller's own. The client never looks at it.
