@@ -99,7 +99,7 @@ const resultBuffer = 256
 func deliverSingly(s *actors.Stream, out chan<- Result) {
 	const firstLook, lastLook = 200 * time.Microsecond, time.Second
 	var (
-		results []Result
+		results = []Result{}
 		charged int
 		look    = time.NewTimer(lastLook)
 	)

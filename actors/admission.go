@@ -13,16 +13,16 @@ import (
 
 // Send accepts one record, whose result goes to done. Unless shed is set, it waits for room.
 func (e *Engine) Send(ctx context.Context, r *messages.Record, done func(messages.Result), shed bool) error {
-	now := e.clock.Now()
-	a := admission{engine: e, ctx: ctx, shed: shed, now: now, interrupt: mono.Never}
-	a.entry.Record = r
+	var a admission // filled in place: a literal would be built aside and copied
+	a.engine, a.ctx, a.shed, a.interrupt, a.entry.Record = e, ctx, shed, mono.Never, r
 	if done != nil {
 		a.entry.Caller = callback(done)
 	}
 	if err := ctx.Err(); err != nil {
 		return a.abandoned(err)
 	}
-	if refusal := a.run(e.budget(now)); refusal != nil {
+	a.now = e.clock.Now()
+	if refusal := a.run(e.budget(a.now)); refusal != nil {
 		return refusal
 	}
 	return nil
@@ -67,7 +67,7 @@ func (a *admission) run(budget locator.Budget) *messages.Error {
 		return a.abandoned(context.DeadlineExceeded)
 	}
 	if a.call != nil && a.call.outbox != nil {
-		if refusal := a.awaitShare(); refusal != nil {
+		if refusal := a.awaitShare(budget); refusal != nil {
 			return refusal
 		}
 	}
@@ -169,8 +169,7 @@ func (a *admission) routesMoved() bool {
 }
 
 // awaitShare waits until a stream is within its share of the memory.
-func (a *admission) awaitShare() *messages.Error {
-	budget := a.engine.budget(a.now)
+func (a *admission) awaitShare(budget locator.Budget) *messages.Error {
 	for o := a.call.outbox; o.overShare(a.shed); {
 		a.engine.makeRoom()
 		if a.shed {

@@ -96,9 +96,11 @@ func newBucket(d *destination, gets bool) *bucket {
 func (b *bucket) receive(m message, now mono.Time) {
 	b.now = now
 	b.follow()
+	if b.told.alarm <= now {
+		b.expire()
+	}
 	switch m := m.(type) {
 	case *drain:
-		b.expire()
 		b.draw((*flight)(m))
 	case *verdict:
 		b.land((*flight)(m))
@@ -137,7 +139,6 @@ func (b *bucket) sweepOut() { b.send(sweep) }
 
 // review ends every message: it does what has become due, and tells the dispatcher what it must know.
 func (b *bucket) review(m message) {
-	b.expire()
 	switch {
 	case b.finished:
 	case b.engine.aborted.Load():
@@ -244,7 +245,7 @@ func (b *bucket) finish() {
 // draw fills a flight with the next batch. Holds are checked again here,
 // since one may have come after the dispatcher last heard from the bucket.
 func (b *bucket) draw(f *flight) {
-	if w := b.wakeup(b.inbox.Summary()); w.link != f.link || w.eligible > b.now {
+	if b.nextLink() != f.link || b.eligibleAt() > b.now {
 		return
 	}
 	if f.link != b.lastLink {
@@ -253,6 +254,9 @@ func (b *bucket) draw(f *flight) {
 	}
 	if b.queue.Waiting().Bytes < b.queue.Limit()/2 {
 		b.queue.Join(b.inbox.CollectFirst())
+	}
+	if b.queue.Waiting().Deadline() <= b.now {
+		b.expire()
 	}
 	draw := batching.Draw{Now: b.now, Stamp: time.Now().UnixMilli(), Bytes: f.allowance}
 	if b.gets {

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/sluice/sluice/batching"
+	"github.com/sluice/sluice/internal/driver"
 	"github.com/sluice/sluice/internal/mono"
 	"github.com/sluice/sluice/locator"
 	"github.com/sluice/sluice/messages"
@@ -85,24 +86,25 @@ func (e *Engine) Do(ctx context.Context, records []*messages.Record, shed bool) 
 // submit admits the records in order. One that is refused has its result at once.
 func (c *call) submit(ctx context.Context, records []*messages.Record) {
 	defer c.commit()
-	first, now := c.tickets, c.budget.Start
+	first := c.tickets
 	c.tickets += int64(len(records))
 	c.waited = false
 	rest := unreached{interrupt: mono.Never}
 	if c.outbox != nil && !c.flags.Has(batching.Ordered) && len(records) > 1 {
 		rest.interrupt = 0 // not worked out until a record has to wait
 	}
+	a := admission{engine: c.engine, ctx: ctx, call: c, shed: c.shed, now: c.budget.Start}
 	for i := 0; i < len(records); i++ {
 		if rest.refused != nil && rest.refused[i] {
 			continue
 		}
-		a := c.admission(ctx, records[i], first+int64(i), now)
+		driver.WarmKeys(records, i)
+		a.begin(records[i], first+int64(i))
 		a.interrupt = rest.interrupt
-		refusal := c.admit(&a)
-		switch now = a.now; refusal {
+		switch refusal := c.admit(&a); refusal {
 		case nil:
 		case interrupted:
-			rest.expire(c, &a, records, i)
+			rest.expire(c, a, records, i)
 			i--
 		default:
 			c.refuse(&a.entry, refusal)
@@ -110,11 +112,11 @@ func (c *call) submit(ctx context.Context, records []*messages.Record) {
 	}
 }
 
-func (c *call) admission(ctx context.Context, r *messages.Record, ticket int64, now mono.Time) admission {
-	return admission{
-		engine: c.engine, ctx: ctx, call: c, shed: c.shed, now: now,
-		entry: batching.Entry{Record: r, Caller: c, Ticket: ticket, Flags: c.flags},
-	}
+// begin readies a call's admission for another record.
+func (a *admission) begin(r *messages.Record, ticket int64) {
+	e := &a.entry
+	e.Record, e.Caller, e.Ticket, e.Flags, e.Size = r, a.call, ticket, a.call.flags, 0
+	a.paid, a.table, a.bucket = false, nil, nil
 }
 
 func (c *call) admit(a *admission) *messages.Error {
@@ -129,7 +131,7 @@ func (c *call) admit(a *admission) *messages.Error {
 	}
 	refusal := a.run(c.budget)
 	if refusal == nil && c.outbox != nil {
-		c.outbox.outstanding.Add(int64(a.entry.Charge))
+		c.outbox.admitted += int64(a.entry.Charge)
 	}
 	return refusal
 }
@@ -141,13 +143,14 @@ type unreached struct {
 }
 
 // expire refuses the overdue records after the one at i, and finds the next deadline among the others.
-func (u *unreached) expire(c *call, waiting *admission, records []*messages.Record, i int) {
+func (u *unreached) expire(c *call, a admission, records []*messages.Record, i int) {
+	first := a.entry.Ticket - int64(i)
 	u.interrupt = mono.Never
 	for j := i + 1; j < len(records); j++ {
 		if records[j] == nil || u.refused != nil && u.refused[j] {
 			continue
 		}
-		if deadline := c.budget.Deadline(c.engine.clock, records[j].Deadline); deadline > waiting.now {
+		if deadline := c.budget.Deadline(c.engine.clock, records[j].Deadline); deadline > a.now {
 			u.interrupt = min(u.interrupt, deadline)
 			continue
 		}
@@ -155,7 +158,7 @@ func (u *unreached) expire(c *call, waiting *admission, records []*messages.Reco
 			u.refused = make([]bool, len(records))
 		}
 		u.refused[j] = true
-		a := c.admission(waiting.ctx, records[j], waiting.entry.Ticket+int64(j-i), waiting.now)
+		a.begin(records[j], first+int64(j))
 		c.refuse(&a.entry, a.abandoned(context.DeadlineExceeded))
 	}
 }

@@ -62,12 +62,14 @@ func (s *Stream) End() {
 func (s *Stream) Arrived() <-chan struct{} { return s.outbox.arrived }
 
 // Take returns the results that are ready, and whether they are the last.
-// It takes over spare, which may be nil, for the next ones.
+// It takes over spare for the next ones. Without one, those go in the room that is left behind these.
 func (s *Stream) Take(spare []messages.Result) (results []messages.Result, last bool) {
 	o := &s.outbox
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	results, o.ready = o.ready, spare[:0]
+	if results, o.ready = o.ready, spare[:0]; spare == nil {
+		results, o.ready = slices.Clip(results), results[len(results):]
+	}
 	return results, o.ended && o.next.Load() == o.total
 }
 
@@ -78,9 +80,12 @@ func (s *Stream) Collected(n int) { s.outbox.collected(n) }
 type outbox struct {
 	engine  *Engine
 	ordered bool
-	// outstanding is the cost of all that was admitted and not read, and unread is that of the results.
-	outstanding, unread atomic.Int64
-	room, arrived       bell
+	// admitted is the submitter's own sum of charges. Less settled, it is the cost of all that has not been read.
+	admitted int64
+	settled  atomic.Int64
+	// unread is the cost of the results.
+	unread        atomic.Int64
+	room, arrived bell
 	// next counts the results made ready. In an ordered stream it is the ticket that comes next.
 	next atomic.Int64
 
@@ -107,7 +112,7 @@ func (o *outbox) overShare(shed bool) bool {
 	if shed {
 		return o.unread.Load() > o.engine.callerShare()
 	}
-	return o.outstanding.Load() > o.engine.callerShare()
+	return o.admitted-o.settled.Load() > o.engine.callerShare()
 }
 
 // stalls reports whether a get should wait. The one that an ordered stream is waiting for never does.
@@ -124,7 +129,9 @@ func (o *outbox) hasReady() bool {
 func (o *outbox) receive(p *parcel, from, to int, credit batching.Credit) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.ready = slices.Grow(o.ready, to-from)
+	if n := to - from; cap(o.ready)-len(o.ready) < n {
+		o.ready = slices.Grow(o.ready, max(8*n, len(o.ready)))
+	}
 	var charges, answers int64
 	before := len(o.ready)
 	for i := from; i < to; i++ {
@@ -135,7 +142,7 @@ func (o *outbox) receive(p *parcel, from, to int, credit batching.Credit) {
 	o.credit.Add(credit)
 	if answers > 0 {
 		o.credit.Add(o.engine.ledger.Overdraw(answers))
-		o.outstanding.Add(answers)
+		o.settled.Add(-answers)
 	}
 	o.announce(before, charges+answers)
 }
@@ -148,14 +155,14 @@ func (o *outbox) refuse(ticket int64, r *messages.Result) {
 		cost += int64(len(r.Record.Key) + len(r.Record.Value))
 	}
 	*o.place(ticket, cost) = *r
-	o.outstanding.Add(cost)
+	o.admitted += cost
 	o.announce(before, cost)
 }
 
 // place returns where to write a result.
 func (o *outbox) place(ticket, cost int64) *messages.Result {
 	if !o.ordered {
-		o.ready, o.costs = append(o.ready, messages.Result{}), append(o.costs, cost)
+		o.ready, o.costs = slices.Grow(o.ready, 1)[:len(o.ready)+1], append(o.costs, cost)
 		return &o.ready[len(o.ready)-1]
 	}
 	distance := int(ticket - o.next.Load())
@@ -196,7 +203,7 @@ func (o *outbox) collected(n int) {
 
 	o.engine.ledger.Release(credit)
 	share := o.engine.callerShare()
-	o.outstanding.Add(-cost)
+	o.settled.Add(cost)
 	unread := o.unread.Add(-cost)
 	// Waking the input for every few results read would only make small batches.
 	if caughtUp || unread <= share/2 {

@@ -51,32 +51,26 @@ func (w *wakeup) nextBytes() int {
 func (b *bucket) idle() wakeup { return wakeup{bucket: b, alarm: mono.Never, gone: b.finished} }
 
 // wakeup works out the bucket's statement.
-func (b *bucket) wakeup(inbox batching.Summary) wakeup {
+func (b *bucket) wakeup(inbox, backlog batching.Summary) wakeup {
 	w := b.idle()
 	if b.finished {
 		return w
 	}
-	w.alarm = b.queue.Backlog().Plus(inbox).Deadline()
+	w.alarm = min(inbox.Deadline(), backlog.Deadline())
 	if until := b.holds.Until(); until > b.now {
 		w.alarm = min(w.alarm, until)
 	}
-	if b.dest.retired.Load() {
-		if len(b.flights) == 0 {
-			w.alarm = min(w.alarm, b.notBefore)
-		}
-		return w
+	if b.dest.retired.Load() && len(b.flights) == 0 {
+		w.alarm = min(w.alarm, b.notBefore)
 	}
-
 	waiting, retry := b.queue.Waiting().Plus(inbox), b.queue.Retry()
-	if waiting.Records == 0 && retry == nil || b.place.node == nil || !b.identified() || !b.queue.Open() {
+	if waiting.Records == 0 && retry == nil {
 		return w
 	}
-	link := b.place.node.link(b.gets)
-	if !b.gets && len(b.flights) > 0 && b.lastLink != link {
-		return w // the old node must answer first, or the new one could store batches out of order
+	if w.link = b.nextLink(); w.link == nil {
+		return w
 	}
-	w.link, w.cohort, w.epoch, w.limit = link, b.cohort, waiting.Epoch, b.queue.Limit()
-	w.eligible = max(b.holds.Until(), b.notBefore)
+	w.eligible, w.cohort, w.epoch, w.limit = b.eligibleAt(), b.cohort, waiting.Epoch, b.queue.Limit()
 	w.due, w.queued = w.eligible, waiting.Bytes-inbox.Bytes
 	switch {
 	case retry != nil:
@@ -89,6 +83,20 @@ func (b *bucket) wakeup(inbox batching.Summary) wakeup {
 	}
 	return w
 }
+
+// nextLink returns where a batch could go, holds aside, or nil if none could.
+func (b *bucket) nextLink() *link {
+	if b.place.node == nil || b.dest.retired.Load() || b.finished || !b.identified() || !b.queue.Open() {
+		return nil
+	}
+	link := b.place.node.link(b.gets)
+	if !b.gets && len(b.flights) > 0 && b.lastLink != link {
+		return nil // the old node must answer first, or the new one could store batches out of order
+	}
+	return link
+}
+
+func (b *bucket) eligibleAt() mono.Time { return max(b.holds.Until(), b.notBefore) }
 
 // identified gets the queue a producer identity if it needs one, and reports whether it can go on.
 func (b *bucket) identified() bool {
@@ -125,7 +133,7 @@ func (b *bucket) report(m message) {
 		}
 	}
 
-	w := b.wakeup(inbox)
+	w := b.wakeup(inbox, backlog)
 	if f, drained := m.(*drain); drained {
 		b.told, f.next = w, w
 		b.engine.dispatcher.send((*offer)(f))
