@@ -51,6 +51,7 @@ var (
 	rounds      = flag.Int("rounds", 9, "trials of each client under each load")
 	duration    = flag.Duration("duration", 500*time.Millisecond, "length of a trial, after a warm-up of half as long")
 	defaults    = flag.Bool("defaults", false, "leave each client's buffer and the garbage collector at their defaults")
+	buffer      = flag.Int("buffer", 16384, "records that each client may hold, and at least 16 per partition")
 	profile     = flag.String("profile", "", "write Sluice's profiles to files that start with this")
 )
 
@@ -128,7 +129,7 @@ func measure(l load, client string, broker *sinkProcess) (m measurement, err err
 	env := os.Environ()
 	if !*defaults {
 		// A buffer that fits the CPU's cache suits every client, if it leaves each partition a few records.
-		t.Buffer, env = max(8192, 16*l.Partitions), append(env, "GOGC=400")
+		t.Buffer, env = max(*buffer, 16*l.Partitions), append(env, "GOGC=400")
 	}
 	if client == "sluice" {
 		t.Profile = *profile

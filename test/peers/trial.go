@@ -1,7 +1,6 @@
 package main
 
 import (
-	"encoding/binary"
 	"errors"
 	"math/rand/v2"
 	"runtime"
@@ -87,7 +86,7 @@ func (t trial) run() (m measurement, err error) {
 		return m, err
 	}
 	defer p.close()
-	offer := offerer{trial: t, producer: p, results: &results, keys: makeKeys(), text: makeText()}
+	offer := offerer{trial: t, producer: p, results: &results, keys: makeKeys(t.load), values: makeValues(t.load)}
 	if _, err := offer.run(t.Duration / 2); err != nil {
 		return m, err
 	}
@@ -107,9 +106,10 @@ func (t trial) run() (m measurement, err error) {
 
 type offerer struct {
 	trial
-	producer   producer
-	results    *tally
-	keys, text []byte
+	producer producer
+	results  *tally
+	// keys and values each have a power of two of entries.
+	keys, values [][]byte
 }
 
 // run offers records for so long, and waits for all their results.
@@ -126,8 +126,8 @@ func (o *offerer) run(duration time.Duration) (latencies []time.Duration, _ erro
 			send, done := o.producer.sender()
 			defer done()
 			start, n := time.Now(), 0
-			for at := rand.IntN(len(o.keys) / keyBytes); !stop.Load(); at, n = at+1, n+1 {
-				key, value := o.keys[at*keyBytes%len(o.keys):][:keyBytes], o.text[at*1021%(len(o.text)-o.ValueBytes):][:o.ValueBytes]
+			for at := rand.IntN(len(o.keys)); !stop.Load(); at, n = at+1, n+1 {
+				key, value := o.keys[at&(len(o.keys)-1)], o.values[at&(len(o.values)-1)]
 				if o.OneByOne {
 					start = time.Now()
 				} else if o.Rate > 0 && n%8 == 0 {
@@ -153,25 +153,28 @@ func (o *offerer) run(duration time.Duration) (latencies []time.Duration, _ erro
 	return latencies, nil
 }
 
-func makeKeys() (keys []byte) {
-	random := rand.New(rand.NewPCG(1, 1))
-	for range 1 << 16 * keyBytes / 8 {
-		keys = binary.LittleEndian.AppendUint64(keys, random.Uint64())
-	}
-	return keys
+// makeKeys returns enough keys to reach nearly every partition. Keys and values
+// are otherwise few, so that the clients are measured and not the memory bus.
+func makeKeys(l load) [][]byte {
+	keys := make([]byte, max(1024, 4*l.Partitions)*keyBytes)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(keys) // it never fails
+	return slices.Collect(slices.Chunk(keys, keyBytes))
 }
 
-// makeText returns words from a small vocabulary, which compress about as well as log lines.
-func makeText() (text []byte) {
-	random := rand.New(rand.NewPCG(2, 2))
-	for len(text) < 1<<20 {
-		word := rand.New(rand.NewPCG(random.Uint64N(256), 3))
+// makeValues returns words from a small vocabulary, which compress about as well as log lines.
+func makeValues(l load) [][]byte {
+	count := 64
+	if l.Codec != "" {
+		count = 1024 // no batch should repeat one
+	}
+	var text []byte
+	for random := rand.New(rand.NewPCG(1, 1)); len(text) < count*l.ValueBytes; text = append(text, ' ') {
+		word := rand.New(rand.NewPCG(random.Uint64N(256), 2))
 		for range 3 + word.IntN(10) {
 			text = append(text, 'a'+byte(word.IntN(26)))
 		}
-		text = append(text, ' ')
 	}
-	return text
+	return slices.Collect(slices.Chunk(text[:count*l.ValueBytes], l.ValueBytes))
 }
 
 func cpuTime() time.Duration {
