@@ -6,6 +6,7 @@ import (
 	"math/bits"
 
 	"github.com/sluice/sluice/internal/driver"
+	"github.com/sluice/sluice/internal/kafkawire"
 	"github.com/sluice/sluice/messages"
 )
 
@@ -38,8 +39,11 @@ const (
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
-// appendBatch appends b as a record batch. The same b always gives the same bytes.
-func appendBatch(buf []byte, b *driver.Batch) []byte {
+// noIdentity is how a batch says that its producer is not idempotent.
+var noIdentity = driver.Identity{ID: -1, Epoch: -1}
+
+// appendBatch appends b as a record batch, compressed by z unless that is nil.
+func appendBatch(buf []byte, b *driver.Batch, z *compressor) ([]byte, error) {
 	start := len(buf)
 	var header [batchHeaderBytes]byte
 	buf = append(buf, header[:]...)
@@ -47,24 +51,42 @@ func appendBatch(buf []byte, b *driver.Batch) []byte {
 	baseTime := timestampOf(b.Records[0], b.Stamp)
 	maxTime := baseTime
 	for i, r := range b.Records {
+		driver.Warm(b.Records, i)
 		timestamp := timestampOf(r, b.Stamp)
 		maxTime = max(maxTime, timestamp)
 		buf = appendRecord(buf, r, timestamp-baseTime, int64(i))
+	}
+
+	codec := kafkawire.Uncompressed
+	if z != nil {
+		records := buf[start+batchHeaderBytes:]
+		packed, err := z.compress(records)
+		if err != nil {
+			return nil, err
+		}
+		if len(packed) < len(records) { // otherwise a full batch could outgrow the broker's limit
+			buf, codec = append(buf[:start+batchHeaderBytes], packed...), z.codec
+		}
+	}
+	identity, sequence := b.Identity, b.Sequence
+	if !identity.Valid {
+		identity, sequence = noIdentity, -1
 	}
 
 	batch, be := buf[start:], binary.BigEndian
 	be.PutUint32(batch[atLength:], uint32(len(batch)-atLeaderEpoch))
 	be.PutUint32(batch[atLeaderEpoch:], ^uint32(0))
 	batch[atMagic] = batchMagic
+	be.PutUint16(batch[atAttributes:], uint16(codec))
 	be.PutUint32(batch[atLastDelta:], uint32(len(b.Records)-1))
 	be.PutUint64(batch[atBaseTime:], uint64(baseTime))
 	be.PutUint64(batch[atMaxTime:], uint64(maxTime))
-	be.PutUint64(batch[atProducerID:], uint64(b.Identity.ID))
-	be.PutUint16(batch[atProducerEpoch:], uint16(b.Identity.Epoch))
-	be.PutUint32(batch[atSequence:], uint32(b.Sequence))
+	be.PutUint64(batch[atProducerID:], uint64(identity.ID))
+	be.PutUint16(batch[atProducerEpoch:], uint16(identity.Epoch))
+	be.PutUint32(batch[atSequence:], uint32(sequence))
 	be.PutUint32(batch[atCount:], uint32(len(b.Records)))
 	be.PutUint32(batch[atCRC:], crc32.Checksum(batch[atAttributes:], castagnoli))
-	return buf
+	return buf, nil
 }
 
 func appendRecord(buf []byte, r *messages.Record, timeDelta, offsetDelta int64) []byte {

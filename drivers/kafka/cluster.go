@@ -2,6 +2,7 @@ package kafka
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 
@@ -20,6 +21,7 @@ const (
 )
 
 type cluster struct {
+	config   *Config
 	settings driver.Settings
 	control  *control
 }
@@ -50,7 +52,7 @@ func (c *cluster) Identity(ctx context.Context, _ driver.Table, previous driver.
 		return err
 	})
 	if err == nil {
-		err = controlError(resp.ErrorCode)
+		err = controlError(resp.ErrorCode, nil)
 	}
 	if err != nil {
 		return driver.Identity{}, fmt.Errorf("get a producer id: %w", err)
@@ -59,7 +61,7 @@ func (c *cluster) Identity(ctx context.Context, _ driver.Table, previous driver.
 }
 
 func (c *cluster) Dial(ctx context.Context, node driver.Node) (driver.Conn, error) {
-	wire, err := kafkawire.Dial(ctx, node.Addr)
+	wire, err := c.config.dialer().Dial(ctx, node.Addr)
 	if err != nil {
 		return nil, err
 	}
@@ -69,7 +71,7 @@ func (c *cluster) Dial(ctx context.Context, node driver.Node) (driver.Conn, erro
 		wire.Close()
 		return nil, err
 	}
-	return &conn{wire: wire, encoder: newEncoder(version, c.settings.RequestTimeout)}, nil
+	return &conn{wire: wire, encoder: newEncoder(c.config, version, c.settings.RequestTimeout)}, nil
 }
 
 func (c *cluster) Close() error {
@@ -77,10 +79,10 @@ func (c *cluster) Close() error {
 	return nil
 }
 
-// controlError converts the error code of a lookup or of a request for a producer id.
-func controlError(code int16) error {
-	err := kerr.ErrorForCode(code)
-	if err == nil || kerr.IsRetriable(err) || kerr.TypedErrorForCode(code) == kerr.UnknownServerError {
+// controlError converts the error code in an answer on the control connection.
+func controlError(code int16, message *string) error {
+	err := kafkawire.Refusal(code, message)
+	if err == nil || kerr.IsRetriable(err) || errors.Is(err, kerr.UnknownServerError) {
 		return err
 	}
 	return driver.Permanent(err)

@@ -135,9 +135,9 @@ func TestAMoveRaisesTheVersionAndOnlyARecreationChangesTheID(t *testing.T) {
 func TestALeaderlessPartitionHasNoNodeAndAMisnumberedOneIsAnError(t *testing.T) {
 	resp := &kmsg.MetadataResponse{Topics: []kmsg.MetadataResponseTopic{{Topic: new("t")}}}
 	resp.Topics[0].Partitions = []kmsg.MetadataResponseTopicPartition{{Leader: noLeader, ErrorCode: kerr.LeaderNotAvailable.Code}}
-	require.Zero(t, locateTopic(driver.Query{Table: "t"}, resp).Locations[0].Node)
+	require.Zero(t, locateTopic(&Config{}, driver.Query{Table: "t"}, resp).Locations[0].Node)
 	resp.Topics[0].Partitions[0].Partition = math.MaxInt32
-	require.ErrorContains(t, locateTopic(driver.Query{Table: "t"}, resp).Err, "out of place")
+	require.ErrorContains(t, locateTopic(&Config{}, driver.Query{Table: "t"}, resp).Err, "out of place")
 }
 
 func TestLookupsFeedAndObeyMutes(t *testing.T) {

@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"sync"
@@ -11,7 +12,6 @@ import (
 
 // A conn carries Produce requests to one broker, which answers them in order.
 type conn struct {
-	driver.Timeless
 	wire *kafkawire.Conn
 
 	// These belong to the goroutine that writes.
@@ -27,8 +27,7 @@ func (c *conn) Encode(req *driver.Request) error {
 	if c.encoded == nil {
 		c.encoded = new(manifest)
 	}
-	c.encoder.encode(req, c.encoded)
-	return nil
+	return c.encoder.encode(req, c.encoded)
 }
 
 func (c *conn) Write() (int, error) {
@@ -73,5 +72,9 @@ func (c *conn) takeOldest() *manifest {
 	c.inFlight = slices.Delete(c.inFlight, 0, 1)
 	return oldest
 }
+
+func (c *conn) Stale() bool { return c.wire.Stale() }
+
+func (c *conn) Renew(ctx context.Context) error { return c.wire.Renew(ctx) }
 
 func (c *conn) Close() error { return c.wire.Close() }

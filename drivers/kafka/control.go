@@ -20,21 +20,23 @@ import (
 // broker answers. Records never share it, so they cannot hold up a lookup.
 type control struct {
 	settings driver.Settings
+	dialer   kafkawire.Dialer
 
-	turn      chan struct{} // a lock on the rest, whose wait a context can end
-	seeds     []driver.Node // their addresses stand in for their ids
-	brokers   []driver.Node // in the order in which to try them
-	clusterID string
-	conn      *kafkawire.Conn
-	peer      driver.Node
+	turn       chan struct{} // a lock on the rest, whose wait a context can end
+	seeds      []driver.Node // their addresses stand in for their ids
+	brokers    []driver.Node // in the order in which to try them
+	controller string        // the id of the broker that creates topics
+	clusterID  string
+	conn       *kafkawire.Conn
+	peer       driver.Node
 }
 
 // A question is one exchange. After an error it is put to the next broker.
 type question func(context.Context, *kafkawire.Conn) error
 
-func newControl(seeds []string, settings driver.Settings) *control {
-	c := &control{settings: settings, turn: make(chan struct{}, 1)}
-	for _, addr := range seeds {
+func newControl(config *Config, settings driver.Settings) *control {
+	c := &control{settings: settings, dialer: config.dialer(), turn: make(chan struct{}, 1)}
+	for _, addr := range config.Seeds {
 		c.seeds = append(c.seeds, driver.Node{ID: addr, Addr: addr})
 	}
 	return c
@@ -42,12 +44,10 @@ func newControl(seeds []string, settings driver.Settings) *control {
 
 // ask puts a question to the connected broker, then once to each known broker, then to each seed.
 func (c *control) ask(ctx context.Context, q question) error {
-	select {
-	case c.turn <- struct{}{}:
-		defer func() { <-c.turn }()
-	case <-ctx.Done():
-		return ctx.Err()
+	if err := c.takeTurn(ctx); err != nil {
+		return err
 	}
+	defer c.endTurn()
 
 	var failures []error
 	var muted *driver.MutedError
@@ -59,6 +59,10 @@ func (c *control) ask(ctx context.Context, q question) error {
 		err := c.try(ctx, node, q, len(candidates)-i)
 		if err == nil {
 			return nil
+		}
+		if errors.Is(err, kafkawire.ErrCredentials) {
+			c.demote(node)
+			return err // the others would say the same, and may count the failures
 		}
 		if m, ok := errors.AsType[*driver.MutedError](err); !ok {
 			failures = append(failures, err)
@@ -79,6 +83,30 @@ func (c *control) ask(ctx context.Context, q question) error {
 	}
 	return err
 }
+
+// askController puts a question to the broker that the latest metadata named as the controller.
+func (c *control) askController(ctx context.Context, q question) error {
+	if err := c.takeTurn(ctx); err != nil {
+		return err
+	}
+	defer c.endTurn()
+	i := slices.IndexFunc(c.brokers, func(broker driver.Node) bool { return broker.ID == c.controller })
+	if i < 0 {
+		return errors.New("the cluster has no controller")
+	}
+	return c.try(ctx, c.brokers[i], q, 1)
+}
+
+func (c *control) takeTurn(ctx context.Context) error {
+	select {
+	case c.turn <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (c *control) endTurn() { <-c.turn }
 
 // candidates has the connected broker twice, since its connection may merely have been idle too long.
 func (c *control) candidates() []driver.Node {
@@ -135,7 +163,7 @@ func (c *control) connect(ctx context.Context, node driver.Node, untried int) er
 	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	conn, err := kafkawire.Dial(ctx, node.Addr)
+	conn, err := c.dialer.Dial(ctx, node.Addr)
 	if err != nil {
 		return err
 	}
@@ -212,7 +240,7 @@ func (c *control) learn(resp *kmsg.MetadataResponse) error {
 		}
 		c.clusterID = *id
 	}
-	c.brokers = c.brokers[:0]
+	c.brokers, c.controller = c.brokers[:0], strconv.Itoa(int(resp.ControllerID))
 	for _, b := range resp.Brokers {
 		c.brokers = append(c.brokers, brokerNode(b.NodeID, b.Host, b.Port))
 	}

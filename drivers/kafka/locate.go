@@ -44,13 +44,16 @@ func (c *cluster) Locate(ctx context.Context, queries []driver.Query) []driver.L
 		case err != nil:
 			answers[i].Err = err
 		default:
-			answers[i] = locateTopic(query, resp)
+			answers[i] = locateTopic(c.config, query, resp)
 		}
+	}
+	if c.config.CreateTopics != nil {
+		c.createMissing(ctx, queries, answers)
 	}
 	return answers
 }
 
-func locateTopic(query driver.Query, resp *kmsg.MetadataResponse) driver.Located {
+func locateTopic(config *Config, query driver.Query, resp *kmsg.MetadataResponse) driver.Located {
 	i := slices.IndexFunc(resp.Topics, func(t kmsg.MetadataResponseTopic) bool { return t.Topic != nil && *t.Topic == query.Table })
 	if i < 0 {
 		return driver.Located{Err: fmt.Errorf("%w: the metadata leaves the topic out", kafkawire.ErrMalformed)}
@@ -61,11 +64,14 @@ func locateTopic(query driver.Query, resp *kmsg.MetadataResponse) driver.Located
 	case kerr.UnknownTopicOrPartition.Code, kerr.InvalidTopicException.Code:
 		return driver.Located{Err: fmt.Errorf("%w: %w", messages.ErrNoSuchTable, kerr.ErrorForCode(found.ErrorCode))}
 	default:
-		return driver.Located{Err: controlError(found.ErrorCode)}
+		return driver.Located{Err: controlError(found.ErrorCode, nil)}
+	}
+	if len(found.Partitions) == 0 {
+		return driver.Located{Err: errBeingCreated}
 	}
 
 	known, _ := query.Known.(*topic)
-	t := topicSnapshot(known, query.Table, found.TopicID)
+	t := newTopic(config, query.Table, found.TopicID, len(found.Partitions)).following(known)
 	locations, err := locatePartitions(t, found.Partitions, resp)
 	if err != nil {
 		return driver.Located{Err: err}

@@ -15,8 +15,6 @@ import (
 	"github.com/sluice/sluice/internal/kafkawire"
 )
 
-const allReplicas = -1
-
 // A produceVersion is a version of the Produce request and its response.
 type produceVersion int16
 
@@ -90,21 +88,34 @@ func (m *manifest) topics(yield func([]entry) bool) {
 // An encoder writes Produce requests, one over the other, into the same buffer.
 type encoder struct {
 	highest       produceVersion
+	clientID      string
+	acks          int16
 	timeoutMillis int32
+	compression   Compression
 	frame         []byte
 }
 
-func newEncoder(highest int16, timeout time.Duration) encoder {
-	return encoder{highest: produceVersion(highest), timeoutMillis: int32(min(max(timeout.Milliseconds(), 1), math.MaxInt32))}
+func newEncoder(config *Config, highest int16, timeout time.Duration) encoder {
+	return encoder{
+		highest: produceVersion(highest), clientID: config.dialer().ClientID, acks: config.Acks.wire(),
+		timeoutMillis: millis(timeout), compression: config.Compression,
+	}
+}
+
+func millis(timeout time.Duration) int32 {
+	return int32(min(max(timeout.Milliseconds(), 1), math.MaxInt32))
 }
 
 // encode leaves req in e.frame, and describes it in m.
-func (e *encoder) encode(req *driver.Request, m *manifest) {
+func (e *encoder) encode(req *driver.Request, m *manifest) (err error) {
+	z := borrowCompressor(e.compression)
+	defer z.giveBack()
+
 	m.list(req, e.highest)
 	v := m.version
-	buf := kafkawire.BeginFrame(e.frame, kmsg.Produce, int16(v), v.flexible(), req.ID)
+	buf := kafkawire.Header{Key: kmsg.Produce, Version: int16(v), Flexible: v.flexible(), ID: req.ID, ClientID: e.clientID}.Begin(e.frame)
 	buf = v.appendNullString(buf) // no transaction
-	buf = kbin.AppendInt16(buf, allReplicas)
+	buf = kbin.AppendInt16(buf, e.acks)
 	buf = kbin.AppendInt32(buf, e.timeoutMillis)
 
 	topics := 0
@@ -117,16 +128,19 @@ func (e *encoder) encode(req *driver.Request, m *manifest) {
 		buf = v.appendCount(buf, len(entries))
 		for i := range entries {
 			buf = kbin.AppendInt32(buf, entries[i].partition)
-			buf = v.appendSizedBatch(buf, &req.Batches[entries[i].batch])
+			if buf, err = v.appendSizedBatch(buf, &req.Batches[entries[i].batch], z); err != nil {
+				return err
+			}
 			buf = v.appendNoTags(buf)
 		}
 		buf = v.appendNoTags(buf)
 	}
 	e.frame = v.appendNoTags(buf)
+	return nil
 }
 
 // appendSizedBatch appends a batch after its size, which is known only afterwards.
-func (v produceVersion) appendSizedBatch(buf []byte, b *driver.Batch) []byte {
+func (v produceVersion) appendSizedBatch(buf []byte, b *driver.Batch, z *compressor) ([]byte, error) {
 	// Three bytes of varint fit 16 KiB to 2 MiB, so only a batch that is cheap to move, or rare, is moved.
 	room := 4
 	if v.flexible() {
@@ -134,13 +148,16 @@ func (v produceVersion) appendSizedBatch(buf []byte, b *driver.Batch) []byte {
 	}
 	start := len(buf)
 	var scratch [binary.MaxVarintLen32]byte
-	buf = appendBatch(append(buf, scratch[:room]...), b)
+	buf, err := appendBatch(append(buf, scratch[:room]...), b, z)
+	if err != nil {
+		return nil, err
+	}
 	size := v.appendCount(scratch[:0], len(buf)-start-room)
 	if len(size) != room {
-		return slices.Replace(buf, start, start+room, size...)
+		return slices.Replace(buf, start, start+room, size...), nil
 	}
 	copy(buf[start:], size)
-	return buf
+	return buf, nil
 }
 
 func (v produceVersion) appendCount(buf []byte, n int) []byte {

@@ -22,8 +22,8 @@ import (
 const stamp = 1_700_000_000_000
 
 var (
-	apples = topicSnapshot(nil, "apples", [16]byte{2})
-	pears  = topicSnapshot(nil, "pears", [16]byte{1})
+	apples = newTopic(&Config{}, "apples", [16]byte{2}, 10)
+	pears  = newTopic(&Config{}, "pears", [16]byte{1}, 10)
 )
 
 func batchOf(t *topic, number int32, records ...*messages.Record) driver.Batch {
@@ -48,8 +48,12 @@ func requestOf(partitions, records int) *driver.Request {
 
 // encoded returns req as kmsg understands our bytes, having checked that kmsg would write the same.
 func encoded(t require.TestingT, highest int16, req *driver.Request) (*kmsg.ProduceRequest, *manifest) {
-	e, m := newEncoder(highest, 30*time.Second), new(manifest)
-	e.encode(req, m)
+	return encodedWith(t, &Config{}, highest, req)
+}
+
+func encodedWith(t require.TestingT, config *Config, highest int16, req *driver.Request) (*kmsg.ProduceRequest, *manifest) {
+	e, m := newEncoder(config, highest, 30*time.Second), new(manifest)
+	require.NoError(t, e.encode(req, m))
 	decoded := &kmsg.ProduceRequest{Version: int16(m.version)}
 	header := kbin.Reader{Src: e.frame[12:]}
 	header.NullableString()
@@ -72,7 +76,9 @@ func TestABatchHasTheDocumentedBytes(t *testing.T) {
 		"0c" + "000402" + "00" + "01" + "00")
 	require.NoError(t, err)
 	want := fmt.Sprintf("0000000000000000"+"00000048"+"ffffffff"+"02"+"%08x%x", crc32.Checksum(checked, castagnoli), checked)
-	require.Equal(t, want, hex.EncodeToString(appendBatch(nil, &batch)))
+	got, err := appendBatch(nil, &batch, nil)
+	require.NoError(t, err)
+	require.Equal(t, want, hex.EncodeToString(got))
 }
 
 func drawRecord(t *rapid.T) *messages.Record {
@@ -96,7 +102,7 @@ func drawRecord(t *rapid.T) *messages.Record {
 	return r
 }
 
-func TestAnyRequestDecodesToItsRecordsAtEveryVersion(t *testing.T) {
+func TestAnyRequestDecodesToItsRecordsAtEveryVersionWithEveryCodec(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		req, sent := &driver.Request{ID: 5}, map[address][]*messages.Record{}
 		version := rapid.Int16Range(7, 13).Draw(t, "version")
@@ -107,7 +113,8 @@ func TestAnyRequestDecodesToItsRecordsAtEveryVersion(t *testing.T) {
 			sent[address{to.name, n}] = records
 		}
 
-		decoded, _ := encoded(t, version, req)
+		compression := Compression(rapid.IntRange(0, int(Zstd)).Draw(t, "compression"))
+		decoded, _ := encodedWith(t, &Config{Compression: compression}, version, req)
 		require.EqualValues(t, -1, decoded.Acks)
 		require.EqualValues(t, 30_000, decoded.TimeoutMillis)
 		require.LessOrEqual(t, len(decoded.Topics), 2, "a topic is listed once")
@@ -155,7 +162,7 @@ func TestABatchTooLargeForItsReservedLengthIsMoved(t *testing.T) {
 }
 
 func TestTopicsAreNamedIfOneHasNoID(t *testing.T) {
-	plums := topicSnapshot(nil, "plums", [16]byte{})
+	plums := newTopic(&Config{}, "plums", [16]byte{}, 1)
 	decoded, _ := encoded(t, 13, &driver.Request{ID: 1, Batches: []driver.Batch{
 		batchOf(apples, 0, &messages.Record{}), batchOf(plums, 0, &messages.Record{}),
 	}})
@@ -172,18 +179,18 @@ func TestVarintSizeAgreesWithTheEncodingAtEveryBoundary(t *testing.T) {
 }
 
 func TestEncodingAllocatesNothing(t *testing.T) {
-	e, m, req := newEncoder(13, time.Second), new(manifest), requestOf(4096, 2)
-	require.Zero(t, testing.AllocsPerRun(3, func() { e.encode(req, m) }))
+	e, m, req := newEncoder(&Config{}, 13, time.Second), new(manifest), requestOf(4096, 2)
+	require.Zero(t, testing.AllocsPerRun(3, func() { require.NoError(t, e.encode(req, m)) }))
 }
 
 func BenchmarkEncode(b *testing.B) {
 	for _, partitions := range []int{16, 4096} {
 		b.Run(fmt.Sprint(partitions, " partitions"), func(b *testing.B) {
 			const records = 8192
-			e, m, req := newEncoder(13, time.Second), new(manifest), requestOf(partitions, records/partitions)
+			e, m, req := newEncoder(&Config{}, 13, time.Second), new(manifest), requestOf(partitions, records/partitions)
 			b.ReportAllocs()
 			for b.Loop() {
-				e.encode(req, m)
+				require.NoError(b, e.encode(req, m))
 			}
 			b.ReportMetric(float64(b.Elapsed())/float64(b.N*records), "ns/record")
 		})

@@ -82,7 +82,7 @@ func TestEachErrorCodeHasItsVerdict(t *testing.T) {
 		{codes: []int16{5, 9, 74, 100, 103}, action: driver.Retry, written: no, evidence: driver.NotHere},
 		{codes: []int16{13}, action: driver.Retry, written: maybe, evidence: driver.Suspect},
 		{codes: []int16{56}, action: driver.Retry, written: maybe, evidence: driver.Suspect, reason: messages.ReasonDisk},
-		{codes: []int16{7}, action: driver.Retry, written: maybe, reason: messages.ReasonBusy},
+		{codes: []int16{7}, action: driver.Retry, written: maybe},
 		{codes: []int16{19}, action: driver.Retry, written: no, reason: messages.ReasonUnavailable},
 		{codes: []int16{20}, action: driver.Retry, written: maybe, reason: messages.ReasonUnavailable},
 	} {

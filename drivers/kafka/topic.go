@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"cmp"
 	"encoding/base64"
 	"fmt"
 	"math"
@@ -24,35 +25,47 @@ const (
 
 // A topic is the driver's Table.
 type topic struct {
-	name string
+	config     *Config
+	name       string
+	partitions int
 	// id is the bytes of the topic id, or empty if the brokers give none.
 	id string
 	// incarnation differs from that of an earlier topic of the same name, if the brokers give ids.
 	incarnation string
 }
 
-// topicSnapshot returns the topic that a broker described. known is the one it was before, or nil.
-func topicSnapshot(known *topic, name string, id [topicIDSize]byte) *topic {
-	t := &topic{name: name}
+func newTopic(config *Config, name string, id [topicIDSize]byte, partitions int) *topic {
+	t := &topic{config: config, name: name, partitions: partitions}
 	if id != [topicIDSize]byte{} {
 		t.id, t.incarnation = string(id[:]), base64.RawURLEncoding.EncodeToString(id[:])
-	}
-	// While a cluster is being upgraded, some brokers give ids and some do not. That is no new topic.
-	switch {
-	case known == nil:
-	case t.id == known.id || t.id == "":
-		return known
-	case known.id == "":
-		t.incarnation = known.incarnation
 	}
 	return t
 }
 
-func (*topic) Traits() driver.Traits {
-	return driver.Traits{Sequence: driver.PerRecord, Window: rememberedBatches, BatchBytes: batchBytes, BatchRecords: batchRecords}
+// following returns the snapshot to use, given the one that was known before, or nil.
+func (t *topic) following(known *topic) *topic {
+	if known == nil {
+		return t
+	}
+	// While a cluster is being upgraded, some brokers give ids and some do not. That is no new topic.
+	if t.id == "" || known.id == "" || t.id == known.id {
+		t.id, t.incarnation = cmp.Or(t.id, known.id), known.incarnation
+	}
+	if *t == *known {
+		return known
+	}
+	return t
 }
 
-func (*topic) Route(r *messages.Record) (driver.Route, error) {
+func (t *topic) Traits() driver.Traits {
+	traits := driver.Traits{BatchBytes: batchBytes, BatchRecords: batchRecords}
+	if t.config.idempotent() {
+		traits.Sequence, traits.Window = driver.PerRecord, rememberedBatches
+	}
+	return traits
+}
+
+func (t *topic) Route(r *messages.Record) (driver.Route, error) {
 	if r.Op != messages.Put && r.Op != messages.Delete {
 		return driver.Route{}, fmt.Errorf("Kafka has no %s, only put and delete", r.Op)
 	}
@@ -71,6 +84,14 @@ func (*topic) Route(r *messages.Record) (driver.Route, error) {
 	}
 	if size > maxRecordBytes {
 		return driver.Route{}, fmt.Errorf("%w: %d bytes, where a Kafka request takes %d", messages.ErrTooLarge, size, maxRecordBytes)
+	}
+	if choose := t.config.Partitioner; choose != nil && r.Bucket == (messages.Bucket{}) {
+		if n, chosen := choose(r, t.partitions); chosen {
+			if n < 0 || n >= t.partitions {
+				return driver.Route{}, fmt.Errorf("Config.Partitioner chose partition %d, outside 0 to %d", n, t.partitions-1)
+			}
+			return driver.Route{Size: size, Hash: uint32(n)}, nil
+		}
 	}
 	if r.Key == nil {
 		return driver.Route{Size: size, Keyless: true}, nil

@@ -46,11 +46,18 @@ func TestWhatKafkaCannotStoreIsRefusedByName(t *testing.T) {
 	}
 }
 
-func TestBrokersThatStartGivingTopicIDsMakeNoNewTopic(t *testing.T) {
-	without := topicSnapshot(nil, "t", [16]byte{})
-	with := topicSnapshot(without, "t", [16]byte{1})
+func TestOnlyAnotherTopicIDMakesANewTopic(t *testing.T) {
+	after := func(known *topic, id byte, partitions int) *topic {
+		return newTopic(apples.config, "t", [16]byte{id}, partitions).following(known)
+	}
+	without := after(nil, 0, 1)
+	with := after(without, 1, 1)
 	require.NotEmpty(t, with.id)
 	require.Equal(t, without.incarnation, with.incarnation)
-	require.Same(t, with, topicSnapshot(with, "t", [16]byte{}))
-	require.NotEqual(t, with.incarnation, topicSnapshot(with, "t", [16]byte{2}).incarnation)
+	require.Same(t, with, after(with, 0, 1))
+	require.Same(t, with, after(with, 1, 1))
+	grown := after(with, 1, 2)
+	require.Equal(t, 2, grown.partitions)
+	require.Equal(t, with.incarnation, grown.incarnation)
+	require.NotEqual(t, with.incarnation, after(with, 2, 1).incarnation)
 }

@@ -7,25 +7,15 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/sluice/sluice/internal/driver"
+	"github.com/sluice/sluice/internal/kafkawire"
 	"github.com/sluice/sluice/messages"
 )
-
-// maxMessageRunes bounds how much of a broker's own words is kept with an error.
-const maxMessageRunes = 512
 
 var errBystander = errors.New("another record of the batch was refused")
 
 // verdictOn is the error table: what a partition's error code means for the batch.
 func verdictOn(code int16, message string) driver.Verdict {
-	known := kerr.TypedErrorForCode(code)
-	var err error = known
-	if known.Code != code {
-		err = fmt.Errorf("error code %d: %w", code, err)
-	}
-	if message != "" && message != known.Description {
-		err = fmt.Errorf("%w (%.*q)", err, maxMessageRunes, message)
-	}
-
+	known, err := kerr.TypedErrorForCode(code), kafkawire.Refusal(code, &message)
 	switch known {
 	case kerr.DuplicateSequenceNumber:
 		return driver.Stored(-1)
@@ -53,8 +43,8 @@ func verdictOn(code int16, message string) driver.Verdict {
 		return with(driver.Refused(driver.Retry, err), driver.NoEvidence, messages.ReasonUnavailable)
 	case kerr.NotEnoughReplicasAfterAppend:
 		return with(driver.Doubtful(driver.Retry, err), driver.NoEvidence, messages.ReasonUnavailable)
-	case kerr.RequestTimedOut: // the replicas are falling behind
-		return with(driver.Doubtful(driver.Retry, err), driver.NoEvidence, messages.ReasonBusy)
+	case kerr.RequestTimedOut: // the replicas are falling behind, so the engine puts less in flight
+		return driver.Doubtful(driver.Retry, err)
 	case kerr.UnknownLeaderEpoch, kerr.ThrottlingQuotaExceeded:
 		return driver.Refused(driver.Retry, err)
 

@@ -25,18 +25,19 @@ const (
 
 // An Admin is a handle on one cluster. Concurrent calls share its connections, taking turns.
 type Admin struct {
-	seeds []string
+	seeds  []string
+	dialer kafkawire.Dialer
 
 	mu    sync.Mutex
 	conns map[string]*kafkawire.Conn // by address
 }
 
 // Dial checks that one of the seeds answers.
-func Dial(ctx context.Context, seeds []string) (*Admin, error) {
+func Dial(ctx context.Context, seeds []string, dialer kafkawire.Dialer) (*Admin, error) {
 	if len(seeds) == 0 {
 		return nil, errors.New("no Kafka seeds")
 	}
-	a := &Admin{seeds: slices.Clone(seeds), conns: map[string]*kafkawire.Conn{}}
+	a := &Admin{seeds: slices.Clone(seeds), dialer: dialer, conns: map[string]*kafkawire.Conn{}}
 	if _, err := a.metadata(ctx); err != nil {
 		return nil, err
 	}
@@ -60,7 +61,7 @@ func call[Response kmsg.Response](ctx context.Context, a *Admin, addr string, re
 	defer cancel()
 	conn := a.conns[addr]
 	if conn == nil {
-		if conn, err = kafkawire.Dial(ctx, addr); err != nil {
+		if conn, err = a.dialer.Dial(ctx, addr); err != nil {
 			return resp, err
 		}
 		a.conns[addr] = conn
@@ -156,6 +157,6 @@ func mayPass(err error) bool {
 	if refusal, ok := errors.AsType[*kerr.Error](err); ok {
 		return refusal.Retriable
 	}
-	lasting := []error{ErrExists, errors.ErrUnsupported, kafkawire.ErrUnsupported, kafkawire.ErrMalformed}
+	lasting := []error{ErrExists, errors.ErrUnsupported, kafkawire.ErrUnsupported, kafkawire.ErrMalformed, kafkawire.ErrCredentials, kafkawire.ErrTLS}
 	return !slices.ContainsFunc(lasting, func(cause error) bool { return errors.Is(err, cause) })
 }

@@ -1,7 +1,6 @@
 package kafkaadmin_test
 
 import (
-	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -14,6 +13,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/sluice/sluice/internal/kafkaadmin"
+	"github.com/sluice/sluice/internal/kafkawire"
 	"github.com/sluice/sluice/test/kafkatest"
 )
 
@@ -23,7 +23,7 @@ const partitions = 4
 
 func withTopic(t *testing.T, opts ...kfake.Opt) (*kafkaadmin.Admin, *kafkatest.Fake) {
 	fake := kafkatest.Start(t, append(opts, kfake.NumBrokers(3))...)
-	admin, err := kafkaadmin.Dial(t.Context(), fake.ListenAddrs())
+	admin, err := kafkaadmin.Dial(t.Context(), fake.ListenAddrs(), kafkawire.Dialer{})
 	require.NoError(t, err)
 	t.Cleanup(admin.Close)
 	require.NoError(t, admin.CreateTopic(t.Context(), "t", partitions))
@@ -77,9 +77,16 @@ func TestReadGivesExactlyTheRangeInOrderWhileLeadersMove(t *testing.T) {
 	require.Equal(t, to, next)
 }
 
-func TestReadRefusesACompressedBatch(t *testing.T) {
+func TestReadDecompressesEachCodec(t *testing.T) {
 	admin, fake := withTopic(t)
-	fill(t, fake, 10, kgo.GzipCompression())
-	err := admin.Read(t.Context(), "t", []int64{0}, []int64{10}, func(int, int64, []byte, []byte) { t.Error("a record was read") })
-	require.ErrorIs(t, err, errors.ErrUnsupported)
+	for _, codec := range []kgo.CompressionCodec{kgo.GzipCompression(), kgo.SnappyCompression(), kgo.Lz4Compression(), kgo.ZstdCompression()} {
+		fill(t, fake, 100, codec)
+	}
+	read := 0
+	require.NoError(t, admin.Read(t.Context(), "t", []int64{0}, []int64{400}, func(p int, offset int64, key, v []byte) {
+		require.Equal(t, keyAt(p, offset%100), string(key))
+		require.Equal(t, value, string(v))
+		read++
+	}))
+	require.Equal(t, 400, read)
 }

@@ -27,7 +27,6 @@ var errNoProgress = errors.New("the brokers have no more records")
 
 // Read calls each for the records of every partition p from offset from[p] up to, but not
 // including, to[p], in order within a partition. key and value are valid during the call only.
-// A compressed batch is an error.
 func (a *Admin) Read(ctx context.Context, topic string, from, to []int64, each func(partition int, offset int64, key, value []byte)) error {
 	if len(from) != len(to) {
 		return fmt.Errorf("read topic %q: %d first offsets for %d last ones", topic, len(from), len(to))
@@ -47,6 +46,7 @@ type reading struct {
 	topic    string
 	next, to []int64
 	each     func(partition int, offset int64, key, value []byte)
+	inflater inflater
 }
 
 func (r *reading) left() (offsets int64) {
@@ -127,13 +127,17 @@ func (r *reading) deliverLog(partition int, log []byte) error {
 
 func (r *reading) deliverBatch(partition int, batch *kmsg.RecordBatch) error {
 	switch {
-	case batch.Magic != 2 || batch.Attributes&codecBits != 0:
-		return fmt.Errorf("%w: the batch is compressed, or of an old format", errors.ErrUnsupported)
+	case batch.Magic != 2:
+		return fmt.Errorf("%w: the batch is of an old format", errors.ErrUnsupported)
 	case batch.Attributes&controlBit != 0:
 		return nil
 	}
+	records, err := r.inflater.inflate(kafkawire.Codec(batch.Attributes&codecBits), batch.Records)
+	if err != nil {
+		return fmt.Errorf("%w: %w", kafkawire.ErrMalformed, err)
+	}
 	var record kmsg.Record
-	for rest := batch.Records; len(rest) > 0; {
+	for rest := records; len(rest) > 0; {
 		length, lengthBytes := kbin.Varint(rest)
 		size := lengthBytes + int(length)
 		if lengthBytes <= 0 || length < 0 || size > len(rest) || record.UnsafeReadFrom(rest[:size]) != nil {

@@ -53,14 +53,10 @@ func (a *Admin) create(ctx context.Context, name string, partitions int32) error
 		return fmt.Errorf("%w: %d topics for one", kafkawire.ErrMalformed, len(resp.Topics))
 	}
 	created := resp.Topics[0]
-	switch err := kerr.ErrorForCode(created.ErrorCode); {
-	case errors.Is(err, kerr.TopicAlreadyExists):
+	if created.ErrorCode == kerr.TopicAlreadyExists.Code {
 		return ErrExists
-	case err != nil && created.ErrorMessage != nil:
-		return fmt.Errorf("%w %s", err, *created.ErrorMessage)
-	default:
-		return err
 	}
+	return kafkawire.Refusal(created.ErrorCode, created.ErrorMessage)
 }
 
 // A createRequest fits its one topic to the version that it is sent at.

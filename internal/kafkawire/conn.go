@@ -1,5 +1,5 @@
 // Package kafkawire is one connection to a Kafka broker: its frames, the
-// versions that both ends speak, and requests that wait for their answer.
+// versions that both ends speak, its login, and requests that wait for their answer.
 package kafkawire
 
 import (
@@ -9,48 +9,52 @@ import (
 	"fmt"
 	"net"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kbin"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// A Conn is a connection whose versions have been negotiated. Either one
-// goroutine uses Call, or one uses Write while another uses ReadFrame.
+// A Conn is a connection that is ready for requests. Either one goroutine uses
+// Call, or one uses Write, Stale and Renew while another uses ReadFrame.
 // After an error it is good only for Close.
 type Conn struct {
 	socket net.Conn
+	stream net.Conn // the socket, or TLS over it
 	reader *bufio.Reader
 	frame  []byte
+	// relay is set during Renew, whose answers ReadFrame passes on to it.
+	relay atomic.Pointer[chan answer]
 
+	clientID string
 	offered  map[kmsg.Key]versionRange
+	session  session
 	lastID   int32
 	throttle time.Duration
 }
 
-// Dial connects to the broker at addr and negotiates versions. ctx bounds dialing only.
-func Dial(ctx context.Context, addr string) (*Conn, error) {
-	socket, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
-	if err != nil {
-		return nil, err
-	}
-	c := &Conn{socket: socket, reader: bufio.NewReader(socket)}
-	if err := c.negotiate(ctx); err != nil {
-		c.Close()
-		return nil, fmt.Errorf("broker %s: %w", addr, err)
-	}
-	return c, nil
-}
-
 // Close may be called from any goroutine, and interrupts the other methods.
+// It skips the farewell of TLS, which could block on a broker that is not reading.
 func (c *Conn) Close() error { return c.socket.Close() }
 
 // Throttle returns the throttle time in the latest answer to Dial or Call.
 func (c *Conn) Throttle() time.Duration { return c.throttle }
 
 // Call sends req at the highest version that both ends speak, and returns the
-// answer, which must be a Response. If ctx ends first, the connection is closed.
-func Call[Response kmsg.Response](ctx context.Context, c *Conn, req kmsg.Request) (Response, error) {
+// answer, which must be a Response. A stale login is renewed first.
+// If ctx ends before the answer, the connection is closed.
+func Call[Response kmsg.Response](ctx context.Context, c *Conn, req kmsg.Request) (none Response, _ error) {
+	if c.Stale() {
+		if err := c.authenticate(ctx); err != nil {
+			return none, err
+		}
+	}
+	return call[Response](ctx, c, req)
+}
+
+func call[Response kmsg.Response](ctx context.Context, c *Conn, req kmsg.Request) (Response, error) {
 	var none Response
 	version, err := c.Version(kmsg.Key(req.Key()))
 	if err != nil {
@@ -86,35 +90,68 @@ func (c *Conn) exchange(ctx context.Context, req kmsg.Request) (body []byte, err
 	}()
 
 	c.lastID++
-	frame := req.AppendTo(BeginFrame(nil, kmsg.Key(req.Key()), req.GetVersion(), req.IsFlexible(), c.lastID))
+	header := Header{Key: kmsg.Key(req.Key()), Version: req.GetVersion(), Flexible: req.IsFlexible(), ID: c.lastID, ClientID: c.clientID}
+	frame := req.AppendTo(header.Begin(nil))
 	if frame == nil {
 		return nil, errors.New("a field is too long to encode")
 	}
 	if _, err := c.Write(frame); err != nil {
 		return nil, err
 	}
-	id, body, err := c.ReadFrame()
+	a, err := c.await(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if id != c.lastID {
-		return nil, fmt.Errorf("%w: it has correlation id %d, not %d", ErrMalformed, id, c.lastID)
+	if a.id != c.lastID {
+		return nil, fmt.Errorf("%w: it has correlation id %d, not %d", ErrMalformed, a.id, c.lastID)
 	}
-	c.frame = nil // kmsg's byte slices point into it
-	return body, nil
+	return a.rest, nil
+}
+
+// await returns the next answer, for the caller to keep.
+func (c *Conn) await(ctx context.Context) (answer, error) {
+	relay := c.relay.Load()
+	if relay == nil {
+		a, err := c.read()
+		c.frame = nil // kmsg's byte slices will point into it
+		return a, err
+	}
+	select {
+	case a := <-*relay:
+		return a, nil
+	case <-ctx.Done():
+		return answer{}, ctx.Err()
+	}
 }
 
 func (c *Conn) decode(resp kmsg.Response, body []byte) error {
 	if err := resp.ReadFrom(body); err != nil {
 		return fmt.Errorf("%s: %w: %w", kmsg.NameForKey(resp.Key()), ErrMalformed, err)
 	}
-	c.throttle = 0
 	if throttled, ok := resp.(kmsg.ThrottleResponse); ok {
+		c.throttle = 0
 		if millis, clientWaits := throttled.Throttle(); clientWaits {
 			c.throttle = ThrottleTime(millis)
 		}
 	}
 	return nil
+}
+
+// Refusal converts an error code, and adds the start of the broker's own words, if it has any.
+func Refusal(code int16, message *string) error {
+	const maxMessageRunes = 512
+	known := kerr.TypedErrorForCode(code)
+	if known == nil {
+		return nil
+	}
+	var err error = known
+	if known.Code != code {
+		err = fmt.Errorf("error code %d: %w", code, err)
+	}
+	if message != nil && *message != "" && *message != known.Description {
+		err = fmt.Errorf("%w (%.*q)", err, maxMessageRunes, *message)
+	}
+	return err
 }
 
 // ThrottleTime converts a throttle_time_ms field. A negative one is none.

@@ -24,7 +24,7 @@ import (
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 func dial(t *testing.T, fake *kafkatest.Fake) *kafkawire.Conn {
-	conn, err := kafkawire.Dial(t.Context(), fake.ListenAddrs()[0])
+	conn, err := kafkawire.Dialer{}.Dial(t.Context(), fake.ListenAddrs()[0])
 	require.NoError(t, err)
 	t.Cleanup(func() { conn.Close() })
 	return conn
@@ -50,7 +50,7 @@ func TestAnOldBrokerIsRefusedByName(t *testing.T) {
 		resp.Version, resp.ErrorCode = 0, kerr.UnsupportedVersion.Code
 	})
 	for _, fake := range []*kafkatest.Fake{offersTooLittle, cannotNegotiate} {
-		_, err := kafkawire.Dial(t.Context(), fake.ListenAddrs()[0])
+		_, err := kafkawire.Dialer{}.Dial(t.Context(), fake.ListenAddrs()[0])
 		require.ErrorIs(t, err, kafkawire.ErrUnsupported)
 		require.ErrorContains(t, err, "older than Kafka 2.1")
 	}

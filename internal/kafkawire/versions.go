@@ -24,6 +24,9 @@ var spoken = map[kmsg.Key]versionRange{
 	kmsg.CreateTopics:   {3, 7},
 	kmsg.ListOffsets:    {4, 7},
 	kmsg.Fetch:          {10, 12}, // later ones name topics by id
+
+	kmsg.SASLHandshake:    {1, 1},
+	kmsg.SASLAuthenticate: {0, 2},
 }
 
 // Every supported broker takes this version of ApiVersions, so one round is enough.

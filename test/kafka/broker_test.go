@@ -15,6 +15,7 @@ import (
 
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/internal/kafkaadmin"
+	"github.com/sluice/sluice/internal/kafkawire"
 	"github.com/sluice/sluice/test/cluster"
 	"github.com/sluice/sluice/test/conformance"
 )
@@ -132,7 +133,7 @@ func TestARealBrokerFailsOnlyTheGuiltyRecords(t *testing.T) {
 
 func TestTheAdminCreatesAndReadsARealTopic(t *testing.T) {
 	broker, existing := realTopic(t, 1, nil)
-	admin, err := kafkaadmin.Dial(t.Context(), broker.Seeds())
+	admin, err := kafkaadmin.Dial(t.Context(), broker.Seeds(), kafkawire.Dialer{})
 	require.NoError(t, err)
 	defer admin.Close()
 	require.ErrorIs(t, admin.CreateTopic(t.Context(), existing, 1), kafkaadmin.ErrExists)

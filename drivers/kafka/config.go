@@ -1,0 +1,109 @@
+package kafka
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"math"
+	"net"
+	"strconv"
+
+	"github.com/twmb/franz-go/pkg/sasl"
+
+	"github.com/sluice/sluice/internal/kafkawire"
+	"github.com/sluice/sluice/messages"
+)
+
+const maxClientID = 255
+
+// Config says how to reach a cluster and how to write to it. Only Seeds is required.
+type Config struct {
+	// Seeds are the host:port addresses of some brokers. They are used at first,
+	// and again whenever none of the brokers that the cluster named answers.
+	Seeds []string
+	// ClientID names the client in the brokers' logs and quotas, in up to 255 bytes. The default is "sluice".
+	ClientID string
+
+	// TLS, if set, secures every connection. Without a ServerName, a broker's certificate
+	// must name the host that was dialled. Certificates or GetClientCertificate make it mutual.
+	TLS *tls.Config
+	// SASL, if set, logs every connection in, and in again before a broker ends its session.
+	// It is asked for credentials each time, concurrently, so they can rotate.
+	// The packages under github.com/twmb/franz-go/pkg/sasl have PLAIN, SCRAM, OAUTHBEARER and Kerberos.
+	SASL sasl.Mechanism
+	// Dial, if set, replaces the standard dialer, to go through a proxy or to set socket
+	// options. TLS runs over what it returns. It must return promptly when ctx ends.
+	Dial func(ctx context.Context, network, addr string) (net.Conn, error)
+
+	// Compression is applied to each batch that it makes smaller. The default is none.
+	Compression Compression
+	// Acks is who must have a record before it is Applied. The default is all in-sync replicas.
+	Acks Acks
+	// DisableIdempotence is for clusters that give this client no producer id. A batch whose answer
+	// was lost may then be stored twice, and each partition has only one batch in flight.
+	DisableIdempotence bool
+
+	// Partitioner, if set, chooses the partition of each record that names no Bucket, from 0 to
+	// partitions-1. If it returns false, the record is placed as usual. It is called concurrently,
+	// at times more than once for a record. It must be quick, and neither change nor keep r.
+	Partitioner func(r *messages.Record, partitions int) (partition int, chosen bool)
+	// CreateTopics, if set, has a write to a missing topic create it. By default the write fails.
+	CreateTopics *TopicConfig
+}
+
+// TopicConfig describes the topics that a client creates.
+// Zero asks for the cluster's default, which takes Kafka 2.4 or later.
+type TopicConfig struct {
+	Partitions, Replicas int
+}
+
+// Acks is who must have a record before the broker acknowledges it.
+type Acks uint8
+
+const (
+	// AllReplicas is acks=all: every in-sync replica.
+	AllReplicas Acks = iota
+	// LeaderOnly is acks=1. An Applied record is lost if its leader fails before a replica has
+	// copied it. Kafka has no idempotence in this mode, so it implies DisableIdempotence.
+	LeaderOnly
+)
+
+func (a Acks) wire() int16 {
+	if a == LeaderOnly {
+		return 1
+	}
+	return -1
+}
+
+func (c *Config) idempotent() bool { return c.Acks == AllReplicas && !c.DisableIdempotence }
+
+func (c *Config) dialer() kafkawire.Dialer {
+	return kafkawire.Dialer{ClientID: cmp.Or(c.ClientID, kafkawire.DefaultClientID), Connect: c.Dial, TLS: c.TLS, SASL: c.SASL}
+}
+
+func (c *Config) check() error {
+	for i, seed := range c.Seeds {
+		// The seed is not quoted, since a URL given by mistake may hold a password.
+		_, port, _ := net.SplitHostPort(seed)
+		if number, err := strconv.ParseUint(port, 10, 16); err != nil || number == 0 {
+			return fmt.Errorf("Config.Seeds[%d] is not host:port with a port from 1 to 65535", i)
+		}
+	}
+	switch create := c.CreateTopics; {
+	case len(c.Seeds) == 0:
+		return errors.New("Config.Seeds is empty; it needs at least one host:port")
+	case len(c.ClientID) > maxClientID:
+		return fmt.Errorf("Config.ClientID has %d bytes, more than %d", len(c.ClientID), maxClientID)
+	case c.Compression > Zstd:
+		return fmt.Errorf("Config.Compression is %d, not Uncompressed, Gzip, Snappy, LZ4 or Zstd", c.Compression)
+	case c.Acks > LeaderOnly:
+		return fmt.Errorf("Config.Acks is %d, not AllReplicas or LeaderOnly", c.Acks)
+	case create != nil && (create.Partitions < 0 || create.Partitions > math.MaxInt32):
+		return fmt.Errorf("Config.CreateTopics.Partitions is %d, outside 0 to %d", create.Partitions, math.MaxInt32)
+	case create != nil && (create.Replicas < 0 || create.Replicas > math.MaxInt16):
+		return fmt.Errorf("Config.CreateTopics.Replicas is %d, outside 0 to %d", create.Replicas, math.MaxInt16)
+	}
+	return nil
+}
