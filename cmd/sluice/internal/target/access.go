@@ -1,6 +1,21 @@
 package target
 
-import "crypto/tls"
+import (
+	"cmp"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/jcmturner/gokrb5/v8/client"
+	"github.com/jcmturner/gokrb5/v8/config"
+	"github.com/jcmturner/gokrb5/v8/credentials"
+	"github.com/jcmturner/gokrb5/v8/keytab"
+
+	"github.com/sluice/sluice/drivers/kafka"
+)
 
 // Access is how to get into a cluster. A target refuses what its system does not offer.
 type Access struct {
@@ -12,6 +27,9 @@ type Access struct {
 	// Secret returns the password or the token. It reads its source each time, so that those can rotate.
 	Secret   func() (string, error)
 	Kerberos Kerberos
+
+	// Kafka has the options that only Kafka takes. Its seeds and credentials are filled in from the rest.
+	Kafka kafka.Config
 }
 
 // Kerberos names the files of a Kerberos login. Without a Keytab it uses the ticket Cache.
@@ -19,4 +37,59 @@ type Kerberos struct {
 	Config, Keytab, Cache string
 	// Service is the servers' service name. Empty means the system's usual one.
 	Service string
+}
+
+// An offer is the ways into one system.
+type offer struct {
+	system     string
+	tls        bool
+	mechanisms []string
+}
+
+func (o offer) check(access Access) error {
+	switch {
+	case access.TLS != nil && !o.tls:
+		return fmt.Errorf("%s has no TLS", o.system)
+	case access.Mechanism == "" || slices.Contains(o.mechanisms, access.Mechanism):
+		return nil
+	case len(o.mechanisms) == 0:
+		return fmt.Errorf("%s has no authentication", o.system)
+	}
+	return fmt.Errorf("%s has no --auth %s, only %s", o.system, access.Mechanism, strings.Join(o.mechanisms, ", "))
+}
+
+// kerberosClient reads the login's files as they are now. It contacts nobody.
+func (a Access) kerberosClient() (*client.Client, error) {
+	realms, err := config.Load(a.Kerberos.Config)
+	if _, harmless := errors.AsType[config.UnsupportedDirective](err); err != nil && !harmless {
+		return nil, fmt.Errorf("Kerberos configuration: %w", err)
+	}
+	withoutFAST := client.DisablePAFXFAST(true) // Active Directory does not take it
+	if a.Kerberos.Keytab == "" {
+		cache := new(credentials.CCache)
+		if err := loadKeys("ticket cache", a.Kerberos.Cache, cache.Unmarshal); err != nil {
+			return nil, err
+		}
+		return client.NewFromCCache(cache, realms, withoutFAST)
+	}
+	keys := keytab.New()
+	if err := loadKeys("keytab", a.Kerberos.Keytab, keys.Unmarshal); err != nil {
+		return nil, err
+	}
+	name, realm, _ := strings.Cut(a.User, "@")
+	return client.NewWithKeytab(name, cmp.Or(realm, realms.LibDefaults.DefaultRealm), keys, realms, withoutFAST), nil
+}
+
+// loadKeys hides what parse says of a damaged file: gokrb5 quotes the keys in its errors, or panics.
+func loadKeys(kind, path string, parse func([]byte) error) (err error) {
+	content, err := os.ReadFile(path)
+	if err != nil {
+		return fmt.Errorf("Kerberos %s: %w", kind, err)
+	}
+	defer func() {
+		if recover() != nil || err != nil {
+			err = fmt.Errorf("%s is not a Kerberos %s", path, kind)
+		}
+	}()
+	return parse(content)
 }

@@ -1,6 +1,7 @@
 package target
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/sluice/sluice/drivers/embedded"
@@ -13,10 +14,12 @@ const (
 	inProcessCapacity = 512 << 20
 )
 
+var embeddedOffer = offer{system: "the embedded cluster"}
+
 // remoteEmbedded can only be written to: tables, counters and stored records are not on the wire.
-func remoteEmbedded(address string, _ Access) (*Target, error) {
+func remoteEmbedded(address string, access Access) (*Target, error) {
 	seeds, err := parseSeeds(address)
-	if err != nil {
+	if err := cmp.Or(err, embeddedOffer.check(access)); err != nil {
 		return nil, err
 	}
 	return &Target{Driver: embedded.New(embedded.Config{Seeds: seeds})}, nil

@@ -1,29 +1,74 @@
 package target
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
+	"github.com/twmb/franz-go/pkg/sasl"
+	"github.com/twmb/franz-go/pkg/sasl/kerberos"
+	"github.com/twmb/franz-go/pkg/sasl/oauth"
+	"github.com/twmb/franz-go/pkg/sasl/plain"
+	"github.com/twmb/franz-go/pkg/sasl/scram"
+
 	"github.com/sluice/sluice/drivers/kafka"
 	"github.com/sluice/sluice/internal/kafkaadmin"
+	"github.com/sluice/sluice/internal/kafkawire"
 )
 
 func init() { schemes["kafka"] = remoteKafka }
 
-func remoteKafka(address string, _ Access) (*Target, error) {
+var kafkaOffer = offer{system: "Kafka", tls: true, mechanisms: []string{"plain", "scram-sha-256", "scram-sha-512", "oauthbearer", "kerberos"}}
+
+func remoteKafka(address string, access Access) (*Target, error) {
 	seeds, err := parseSeeds(address)
-	if err != nil {
+	if err := cmp.Or(err, kafkaOffer.check(access)); err != nil {
 		return nil, err
 	}
-	cluster := brokers(seeds)
-	return &Target{Driver: kafka.New(kafka.Config{Seeds: seeds}), EnsureTable: cluster.ensureTopic, Mark: cluster.mark}, nil
+	config := access.Kafka
+	config.Seeds, config.TLS, config.SASL = seeds, access.TLS, kafkaSASL(access)
+	cluster := brokers{seeds, kafkawire.Dialer{ClientID: config.ClientID, TLS: config.TLS, SASL: config.SASL}}
+	return &Target{Driver: kafka.New(config), EnsureTable: cluster.ensureTopic, Mark: cluster.mark}, nil
 }
 
-type brokers []string
+// kafkaSASL returns a mechanism that reads the credentials at each login, or nil for none.
+func kafkaSASL(access Access) sasl.Mechanism {
+	scramAuth := func(context.Context) (scram.Auth, error) {
+		password, err := access.Secret()
+		return scram.Auth{User: access.User, Pass: password}, err
+	}
+	switch access.Mechanism {
+	case "plain":
+		return plain.Plain(func(context.Context) (plain.Auth, error) {
+			password, err := access.Secret()
+			return plain.Auth{User: access.User, Pass: password}, err
+		})
+	case "scram-sha-256":
+		return scram.Sha256(scramAuth)
+	case "scram-sha-512":
+		return scram.Sha512(scramAuth)
+	case "oauthbearer":
+		return oauth.Oauth(func(context.Context) (oauth.Auth, error) {
+			token, err := access.Secret()
+			return oauth.Auth{Token: token}, err
+		})
+	case "kerberos":
+		return kerberos.Kerberos(func(context.Context) (kerberos.Auth, error) {
+			login, err := access.kerberosClient()
+			return kerberos.Auth{Client: login, Service: cmp.Or(access.Kerberos.Service, "kafka")}, err
+		})
+	}
+	return nil
+}
+
+type brokers struct {
+	seeds  []string
+	dialer kafkawire.Dialer
+}
 
 // admin dials for each job, since a connection would idle through the whole load.
 func (b brokers) admin(ctx context.Context, job func(*kafkaadmin.Admin) error) error {
-	admin, err := kafkaadmin.Dial(ctx, b)
+	admin, err := kafkaadmin.Dial(ctx, b.seeds, b.dialer)
 	if err != nil {
 		return err
 	}
