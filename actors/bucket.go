@@ -128,7 +128,9 @@ func (b *bucket) heed(n nudge) {
 		b.withdraw(batching.Cancelled())
 		b.withdraw(batching.Aborted())
 	case resume:
-		b.queue.Resume()
+		if b.queue.Resume(); b.engine.isClosing() {
+			b.withdraw(batching.Unsent(messages.ErrClosed, b.forsaken))
+		}
 	case restate:
 		b.recall()
 	case look, alarm:
@@ -252,13 +254,13 @@ func (b *bucket) draw(f *flight) {
 		b.lastLink = f.link
 		b.queue.Moved()
 	}
-	if b.queue.Waiting().Bytes < b.queue.Limit()/2 {
+	if b.queue.Waiting().Bytes < b.queue.Limit().Bytes/2 {
 		b.queue.Join(b.inbox.CollectFirst())
 	}
 	if b.queue.Waiting().Deadline() <= b.now {
 		b.expire()
 	}
-	draw := batching.Draw{Now: b.now, Stamp: time.Now().UnixMilli(), Bytes: f.allowance}
+	draw := batching.Draw{Now: b.now, Stamp: time.Now().UnixMilli(), Size: f.allowance}
 	if b.gets {
 		draw.Stalled = b.stalled
 		defer b.awaitRoomForAnswers(b.engine.stalls.resumes.Load())
@@ -331,6 +333,7 @@ func (b *bucket) backOff(f *flight) {
 			b.cohort = signal.Reason
 		}
 		b.publish(f.verdict.Err)
+		b.recall()
 	}
 	b.follow()
 }

@@ -35,6 +35,7 @@ func (e *Engine) Close(ctx context.Context) error {
 	defer check.Stop()
 	var watch callbackWatch
 	for !isClosed(drained) && ctx.Err() == nil {
+		e.stalls.resume() // which now fails the gets of unread streams
 		select {
 		case <-drained:
 		case <-ctx.Done():

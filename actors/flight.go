@@ -17,7 +17,7 @@ type flight struct {
 	bucket    *bucket
 	link      *link
 	round     *round
-	allowance int
+	allowance batching.Size
 	passes    passes
 
 	// The bucket sets these before the offer. It may take the batch back at

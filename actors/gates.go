@@ -93,7 +93,7 @@ func (p *passes) leave(now mono.Time, v *driver.Verdict) {
 	}
 }
 
-// heed applies the signals of an answered request to the gates, each gate once.
+// heed applies the signals of an answered request to the gates: each gate once, unless a longer wait is asked for.
 func (l *link) heed(r *request, now mono.Time) {
 	var shut []*gate
 	for _, f := range r.flights {
@@ -106,7 +106,7 @@ func (l *link) heed(r *request, now mono.Time) {
 			continue // a batch that will not be retried installs no hold
 		}
 		g := l.gateFor(v.Signal, f.bucket.table.name, rejected)
-		if g == nil || slices.Contains(shut, g) {
+		if g == nil || slices.Contains(shut, g) && now.Add(v.Signal.Wait) <= g.Until() {
 			continue
 		}
 		shut = append(shut, g)

@@ -53,7 +53,8 @@ func addFields(sum int64, fields []messages.Field, limit int64, depth int) (_ in
 	}
 	for i := 0; i < len(fields) && sum <= limit && err == nil; i++ {
 		f := &fields[i]
-		sum += fieldOverhead + int64(len(f.Name)+len(f.Text()))
+		_, digits, _ := f.DecimalParts()
+		sum += fieldOverhead + int64(len(f.Name)+len(f.Text())+len(digits))
 		sum, err = addFields(sum, f.Items(), limit, depth-1)
 	}
 	return sum, err

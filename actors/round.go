@@ -1,6 +1,8 @@
 package actors
 
 import (
+	"cmp"
+	"math"
 	"slices"
 
 	"github.com/sluice/sluice/batching"
@@ -18,7 +20,7 @@ type round struct {
 // A pick is a bucket chosen for a round.
 type pick struct {
 	slot   *slot
-	bytes  int
+	size   batching.Size
 	passes passes
 }
 
@@ -51,14 +53,14 @@ func (d *dispatcher) advance(l *link, now mono.Time) mono.Time {
 	if probing {
 		l.send(&request{probe: l.probe, probePass: l.gate.Enter()}, now)
 	} else {
-		d.drain(l, room, now)
+		d.drain(l, batching.Size{Bytes: room, Records: cmp.Or(d.engine.limits.RequestRecords, math.MaxInt32)}, now)
 	}
 	return mono.Never
 }
 
 // drain asks the buckets that have waited longest for as many batches as fit.
 // Those still lingering come along, since the request goes anyway.
-func (d *dispatcher) drain(l *link, room int, now mono.Time) {
+func (d *dispatcher) drain(l *link, room batching.Size, now mono.Time) {
 	picks := l.picks[:0]
 	for s := l.ready.first; s != nil && l.gate.Open(now); s = l.ready.first {
 		gates := l.gatesOf(s)
@@ -66,14 +68,14 @@ func (d *dispatcher) drain(l *link, room int, now mono.Time) {
 			gates[i].park(s)
 			continue
 		}
-		bytes := s.wakeup.nextBytes()
-		if bytes > room && len(picks) > 0 {
+		size := s.wakeup.nextSize()
+		if (size.Bytes > room.Bytes || size.Records > room.Records) && len(picks) > 0 {
 			break
 		}
-		bytes = min(bytes, room)
-		room -= bytes
+		size.Bytes = min(size.Bytes, room.Bytes)
+		room.Bytes, room.Records = room.Bytes-size.Bytes, room.Records-size.Records
 		l.ready.remove(s)
-		picks = append(picks, pick{s, bytes, enter(gates)})
+		picks = append(picks, pick{s, size, enter(gates)})
 	}
 	if len(picks) == 0 {
 		return
@@ -82,7 +84,8 @@ func (d *dispatcher) drain(l *link, room int, now mono.Time) {
 	for i, p := range picks {
 		f := &l.round.flights[i]
 		f.bucket, f.link, f.round, f.passes = p.slot.wakeup.bucket, l, l.round, p.passes
-		f.allowance = p.bytes + room/len(picks) // for what arrives meanwhile
+		// What room is left is shared out, for the records that arrive meanwhile.
+		f.allowance = batching.Size{Bytes: p.size.Bytes + room.Bytes/len(picks), Records: p.size.Records + room.Records/len(picks)}
 		p.slot.draining = true
 		f.bucket.send((*drain)(f))
 	}

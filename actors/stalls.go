@@ -4,6 +4,7 @@ import (
 	"sync/atomic"
 
 	"github.com/sluice/sluice/batching"
+	"github.com/sluice/sluice/internal/mono"
 )
 
 // stalls keeps answers from piling up. A get is charged for its key, but its
@@ -32,6 +33,12 @@ func (b *bucket) stalled(e *batching.Entry) bool {
 		return c.outbox != nil && c.outbox.stalls(e.Ticket)
 	}
 	return b.courier.answerBytes.Load() > 0 && b.engine.stalls.answerBytes.Load() > b.engine.callerShare()
+}
+
+// forsaken reports whether a get is stalled by a stream that nobody seems to read, which Close does not wait for.
+func (b *bucket) forsaken(e *batching.Entry) bool {
+	c := callOf(e)
+	return c != nil && b.stalled(e) && b.now.Sub(mono.Time(c.outbox.lastRead.Load())) >= callbackPatience
 }
 
 // awaitRoomForAnswers arranges for a resume if gets were set aside since the given count of resumes.

@@ -25,6 +25,7 @@ func (e *Engine) NewStream(ordered, shed bool) *Stream {
 	}
 	s.call.outbox = &s.outbox
 	s.cut.Store(uncut)
+	s.outbox.lastRead.Store(int64(e.clock.Now()))
 	if ordered {
 		s.flags, s.wasCut = batching.Ordered, make(chan struct{})
 	}
@@ -84,7 +85,9 @@ type outbox struct {
 	admitted int64
 	settled  atomic.Int64
 	// unread is the cost of the results.
-	unread        atomic.Int64
+	unread atomic.Int64
+	// lastRead is the mono.Time at which results were last collected.
+	lastRead      atomic.Int64
 	room, arrived bell
 	// next counts the results made ready. In an ordered stream it is the ticket that comes next.
 	next atomic.Int64
@@ -201,6 +204,7 @@ func (o *outbox) collected(n int) {
 	credit, caughtUp := o.credit.Take(cost), len(o.costs) == 0
 	o.mu.Unlock()
 
+	o.lastRead.Store(int64(o.engine.clock.Now()))
 	o.engine.ledger.Release(credit)
 	share := o.engine.callerShare()
 	o.settled.Add(cost)

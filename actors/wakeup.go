@@ -21,9 +21,9 @@ type wakeup struct {
 	// epoch is that of the oldest record, which Flush can make due.
 	epoch  int64
 	cohort messages.Reason
-	// queued is the bytes that have left the inbox, and limit is the size of a batch.
-	queued, limit int
-	// retry says that the batch is exactly the queued bytes.
+	// queued is what has left the inbox, and limit is the size of a batch.
+	queued, limit batching.Size
+	// retry says that the batch is exactly what is queued.
 	retry bool
 }
 
@@ -36,16 +36,19 @@ func (w *wakeup) supersedes(old *wakeup) bool {
 		return true
 	}
 	return w.link != nil && (w.eligible < old.eligible || w.due < old.due || w.epoch < old.epoch ||
-		w.cohort != old.cohort || w.queued > old.queued || w.retry != old.retry)
+		w.cohort != old.cohort || w.queued.Bytes > old.queued.Bytes || w.retry != old.retry)
 }
 
-// nextBytes estimates the size of the next batch. The dispatcher calls it.
-func (w *wakeup) nextBytes() int {
-	if w.retry {
-		return min(w.queued, w.limit)
+// nextSize estimates the size of the next batch. The dispatcher calls it.
+func (w *wakeup) nextSize() batching.Size {
+	size := w.queued
+	if !w.retry {
+		inbox := w.bucket.inbox.Summary()
+		size = batching.Size{Bytes: size.Bytes + inbox.Bytes, Records: size.Records + inbox.Records}
 	}
-	inbox := w.bucket.inbox.Summary()
-	return max(min(w.queued+inbox.Bytes, w.limit), inbox.Bytes/max(inbox.Records, 1), 1)
+	each := size.Bytes / max(size.Records, 1)
+	// A record larger than a batch goes all the same.
+	return batching.Size{Bytes: max(min(size.Bytes, w.limit.Bytes), each, 1), Records: min(size.Records, w.limit.Records)}
 }
 
 func (b *bucket) idle() wakeup { return wakeup{bucket: b, alarm: mono.Never, gone: b.finished} }
@@ -71,13 +74,10 @@ func (b *bucket) wakeup(inbox, backlog batching.Summary) wakeup {
 		return w
 	}
 	w.eligible, w.cohort, w.epoch, w.limit = b.eligibleAt(), b.cohort, waiting.Epoch, b.queue.Limit()
-	w.due, w.queued = w.eligible, waiting.Bytes-inbox.Bytes
+	w.due, w.queued = w.eligible, batching.Size{Bytes: waiting.Bytes - inbox.Bytes, Records: waiting.Records - inbox.Records}
 	switch {
 	case retry != nil:
-		w.retry, w.queued = true, retry.Bytes
-		if len(retry.Entries) == 1 {
-			w.limit = retry.Bytes
-		}
+		w.retry, w.queued = true, batching.Size{Bytes: retry.Bytes, Records: len(retry.Entries)}
 	case !waiting.Flags.Has(batching.Urgent) && !b.queue.Full(waiting):
 		w.due = max(w.due, waiting.Opened.Add(b.engine.settings.Linger))
 	}

@@ -78,8 +78,8 @@ func (q *Queue) Backlog() Summary {
 // Full reports whether these entries are enough for a batch.
 func (q *Queue) Full(s Summary) bool { return s.Bytes >= q.limit || s.Records >= q.rules.BatchRecords }
 
-// Limit returns the size in bytes of a full batch.
-func (q *Queue) Limit() int { return q.limit }
+// Limit returns the size of a full batch.
+func (q *Queue) Limit() Size { return Size{q.limit, q.rules.BatchRecords} }
 
 // Retry returns the batch that is next if it has been sent before, or else nil.
 func (q *Queue) Retry() *Batch {
@@ -97,7 +97,7 @@ type Draw struct {
 	Now mono.Time
 	// Stamp is the time in Unix milliseconds.
 	Stamp int64
-	Bytes int
+	Size  Size
 	// Stalled, for gets, picks entries to set aside until Resume.
 	Stalled func(*Entry) bool
 }
@@ -128,7 +128,7 @@ const longPause = time.Minute
 
 // compose builds a batch from the front of the line.
 func (q *Queue) compose(d Draw) *Batch {
-	limit := Size{min(q.limit, d.Bytes), q.rules.BatchRecords}
+	limit := Size{min(q.limit, d.Size.Bytes), min(q.rules.BatchRecords, d.Size.Records)}
 	for b := q.waiting.Pop(); b != nil; b = q.waiting.Pop() {
 		b = q.fit(b, limit)
 		if b.Flags.Has(Ordered) {

@@ -45,6 +45,13 @@ func unwanted(flag Flags, cause error) Withdrawal {
 	}
 }
 
+// Unsent chooses among the entries that are not in flight.
+func Unsent(cause error, chooses func(*Entry) bool) Withdrawal {
+	w := Everything(cause)
+	w.gentle, w.chooses = true, chooses
+	return w
+}
+
 // Everything chooses all entries.
 func Everything(cause error) Withdrawal {
 	return Withdrawal{

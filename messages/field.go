@@ -200,6 +200,14 @@ func (f Field) Decimal() (unscaled *big.Int, scale int32) {
 	return unscaled, f.small
 }
 
+// DecimalParts is Decimal without allocating. The magnitude is big-endian, without leading zeros.
+func (f Field) DecimalParts() (negative bool, magnitude string, scale int32) {
+	if f.kind != KindDecimal {
+		return false, "", 0
+	}
+	return int64(f.number) < 0, f.text, f.small
+}
+
 // Items returns the elements of a list, the alternating keys and values of a
 // map, or the fields of a row.
 func (f Field) Items() []Field {

@@ -72,6 +72,8 @@ type Limits struct {
 	Requests int
 	// RequestBytes bounds the Route sizes in one request. A single larger record travels alone.
 	RequestBytes int
+	// RequestRecords, unless 0, bounds the records in one request. It is at least any table's BatchRecords.
+	RequestRecords int
 	// Lookups is how many calls of Locate may run at once.
 	Lookups int
 	// Queries is how many one call of Locate takes.

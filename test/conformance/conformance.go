@@ -32,6 +32,8 @@ type Target struct {
 
 	// Gets says that rows can be read by key.
 	Gets bool
+	// AppendOnly says that the tables have no Delete.
+	AppendOnly bool
 	// Offsets says that each bucket is a log, and that results give a place in it.
 	Offsets bool
 	// Keyless says that a record needs no key.
@@ -86,7 +88,9 @@ func Run(t *testing.T, target Target) {
 
 	run(t, "concurrent senders each keep their order", concurrentSendersKeepOrder)
 	run(t, "any bytes are stored as they are", bytesAreKept)
-	run(t, "a put after a delete survives", putAfterDelete)
+	if !target.AppendOnly {
+		run(t, "a put after a delete survives", putAfterDelete)
+	}
 	if target.Keyless {
 		run(t, "keyless records are stored", keylessRecords)
 	}

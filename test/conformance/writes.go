@@ -140,6 +140,7 @@ func putAfterDelete(t *trial) {
 		r.Key = key
 		records = append(records, &sluice.Record{Table: r.Table, Op: sluice.Delete, Key: key}, r)
 	}
+	records = records[1:] // some systems log no delete of a missing row
 	t.applied(t.open().Do(t.ctx, records)...)
 
 	writes := t.table.ReadBack(t.test)
