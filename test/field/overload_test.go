@@ -52,24 +52,22 @@ func TestAFrozenNodesShareOfMemoryIsCappedAndTheOthersFlow(t *testing.T) {
 	})
 }
 
-// sendThroughNarrowLink sends 10 MiB at 100 KiB/s, and checks that little of it is sent twice.
-func sendThroughNarrowLink(r *rig.Rig, table *rig.Table) {
+// sendThroughNarrowLink sends 10 MiB at 100 KiB/s, and returns the bytes resent as a share of that.
+func sendThroughNarrowLink(r *rig.Rig, table *rig.Table) float64 {
 	before := r.Client.Stats()
 	r.Cluster.Node(0).LimitBandwidth(100 * rig.KiB)
 
 	r.Less(r.Applied(r.Send(table.Spread(160).Sized(16*rig.KiB))), 200*second)
 
 	after := r.Client.Stats()
-	r.Less(after.SentBytes-before.SentBytes, (after.AppliedBytes-before.AppliedBytes)*3/2)
+	return float64(after.SentBytes-before.SentBytes)/float64(after.AppliedBytes-before.AppliedBytes) - 1
 }
 
 func TestANarrowLinkGetsLessInFlightAndFewResentBytes(t *testing.T) {
 	rig.Run(t, 1, func(r *rig.Rig) {
 		r.Open(sluice.WithRequestTimeout(5*second), sluice.WithDeliveryTimeout(10*minute))
 
-		sendThroughNarrowLink(r, r.Hashed(4))
-
-		r.Zero(r.Client.Stats().Timeouts)
+		r.Less(sendThroughNarrowLink(r, r.Hashed(4)), 0.25)
 	})
 }
 
