@@ -1,0 +1,180 @@
+package sluice
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+
+	"github.com/sluice/sluice/actors"
+)
+
+// A Table puts, gets and deletes Go values of type T in one table. It is safe for concurrent use.
+//
+// The fields of a struct take a tag such as `sluice:"name,omitempty"`. Without a
+// name a field goes by its own. The option key marks what identifies the value,
+// omitempty leaves out a field that is zero or empty, and the tag "-" always does.
+type Table[T any] struct {
+	client  *Client
+	mapping mapping[T]
+}
+
+// TableConfig says how values are stored. The zero value stores each as MessagePack in Record.Value.
+type TableConfig[T any] struct {
+	// Layout says where in a record the value goes.
+	Layout Layout
+	// Codec replaces MessagePack. It goes only with AsValue.
+	Codec Codec[T]
+	// Key returns Record.Key, for a key that is not just one tagged field.
+	Key func(T) []byte
+}
+
+// A Layout is a way to put a Go value in a record.
+type Layout uint8
+
+const (
+	// AsValue encodes the whole value into Record.Value, and its key field into Record.Key. It works on every system.
+	AsValue Layout = iota
+	// AsCells makes a struct's key field the row key, and each other field a cell. It is for HBase.
+	AsCells
+	// AsColumns makes each field of a struct a column, and its key fields the primary key. It is for Fluss.
+	AsColumns
+)
+
+// A TableResult is what became of one value.
+type TableResult[T any] struct {
+	Result
+	// Value is the one that was submitted, or the stored one if a Get has found and decoded it.
+	Value T
+}
+
+// NewTable returns the named table of c, without contacting the cluster.
+// It fails if the configuration or a field of T does not suit the layout.
+func NewTable[T any](c *Client, name string, config TableConfig[T]) (*Table[T], error) {
+	m, err := newMapping(name, config)
+	if c == nil {
+		err = errors.New("the client is nil")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("sluice: table %q of %v: %w", name, reflect.TypeFor[T](), err)
+	}
+	return &Table[T]{c, m}, nil
+}
+
+// Record returns the record that does op with v, for [Client.Send] or to give it a
+// deadline. op is Put, Get or Delete; the last two look only at the key of v.
+func (t *Table[T]) Record(op Op, v T) (*Record, error) {
+	r := &Record{Table: t.mapping.table, Op: op}
+	if err := t.mapping.encode(r, &v); err != nil {
+		return nil, t.failure(err)
+	}
+	return r, nil
+}
+
+// Do is [Client.Do] for values. op is as for [Table.Record].
+// A value that cannot be encoded, or decoded, fails alone as [NotApplied].
+func (t *Table[T]) Do(ctx context.Context, op Op, values []T, opts ...CallOption) []TableResult[T] {
+	records := make([]*Record, len(values))
+	for i, v := range values {
+		records[i] = t.wrap(op, v)
+	}
+	results := make([]TableResult[T], len(values))
+	for i, r := range t.client.Do(ctx, records, opts...) {
+		results[i] = t.unwrap(r)
+	}
+	return results
+}
+
+// DoOne is Do for one value.
+func (t *Table[T]) DoOne(ctx context.Context, op Op, v T, opts ...CallOption) TableResult[T] {
+	return t.unwrap(t.client.DoOne(ctx, t.wrap(op, v), opts...))
+}
+
+// Stream is [Client.Stream] for values. op is as for [Table.Record]. Leave what a value
+// points to alone until its result. With [InOrder], a value that cannot be encoded
+// stops the stream in its place, like any other failure.
+func (t *Table[T]) Stream(ctx context.Context, op Op, in <-chan T, opts ...CallOption) <-chan TableResult[T] {
+	s, results, out := t.client.newStream(opts), make(chan Result, resultBuffer), make(chan TableResult[T])
+	go t.feed(ctx, s, op, in)
+	go deliverSingly(s, results)
+	go func() {
+		defer close(out)
+		for r := range results {
+			out <- t.unwrap(r)
+		}
+	}()
+	return out
+}
+
+// maxEncodedAhead bounds the bytes that a stream has encoded, but not yet charged to the memory limit.
+const maxEncodedAhead = 64 << 10
+
+// feed submits what arrives on in, together with what is already in its buffer.
+func (t *Table[T]) feed(ctx context.Context, s *actors.Stream, op Op, in <-chan T) {
+	defer s.End()
+	var chunk []*Record
+	for open := true; open && s.Await(ctx); clear(chunk) {
+		chunk, open = t.gather(ctx, chunk[:0], op, in)
+		s.Submit(ctx, chunk)
+	}
+}
+
+func (t *Table[T]) gather(ctx context.Context, chunk []*Record, op Op, in <-chan T) (_ []*Record, open bool) {
+	var v T
+	select {
+	case v, open = <-in:
+	case <-ctx.Done():
+	}
+	for size := 0; open; {
+		r := t.wrap(op, v)
+		chunk, size = append(chunk, r), size+len(r.Key)+len(r.Value)
+		if len(chunk) == maxChunk || size >= maxEncodedAhead {
+			break
+		}
+		select {
+		case v, open = <-in:
+		default:
+			return chunk, true
+		}
+	}
+	return chunk, open
+}
+
+// An envelope takes a value through the engine, as the Tag of its own record.
+type envelope[T any] struct {
+	record Record
+	value  T
+	err    error
+}
+
+// wrap leaves the record of a value that cannot be encoded without a table. The
+// engine then refuses it in its turn, which counts it and stops an ordered stream there.
+func (t *Table[T]) wrap(op Op, v T) *Record {
+	e := &envelope[T]{value: v}
+	e.record.Op, e.record.Tag = op, e
+	if e.err = t.mapping.encode(&e.record, &e.value); e.err == nil {
+		e.record.Table = t.mapping.table
+	}
+	return &e.record
+}
+
+func (t *Table[T]) unwrap(r Result) TableResult[T] {
+	e := r.Record.Tag.(*envelope[T])
+	r.Record.Table, r.Record.Tag = t.mapping.table, nil
+	switch {
+	case e.err != nil && !errors.Is(r.Err, ErrAborted):
+		r.Err = t.failure(e.err)
+	case r.Found && r.Record.Op == Get:
+		stored, err := t.mapping.decode(&r, &e.value)
+		if err == nil {
+			return TableResult[T]{r, stored}
+		}
+		failure := t.failure(err)
+		r.Outcome, r.Err, failure.Bucket = NotApplied, failure, r.Bucket
+	}
+	return TableResult[T]{r, e.value}
+}
+
+func (t *Table[T]) failure(cause error) *Error {
+	return &Error{Table: t.mapping.table, Outcome: NotApplied, Cause: cause}
+}
