@@ -3,64 +3,50 @@
 package kafka
 
 import (
-	"context"
+	"cmp"
 	"math/rand/v2"
-	"strconv"
-	"sync"
+	"slices"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/drivers/kafka"
 	"github.com/sluice/sluice/internal/kafkaadmin"
 	"github.com/sluice/sluice/internal/kafkawire"
 	"github.com/sluice/sluice/test/cluster"
 	"github.com/sluice/sluice/test/conformance"
+	"github.com/sluice/sluice/test/kafkatest"
 )
 
-var sharedBroker = sync.OnceValues(func() (*cluster.Kafka, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Minute)
-	defer cancel()
-	broker, err := cluster.StartKafka(ctx, cluster.KafkaConfig{})
-	if err == nil {
-		stopShared = broker.Close
+func TestRealBrokersConform(t *testing.T) {
+	conform := func(t *testing.T, broker *cluster.Kafka) {
+		conformance.Run(t, target(t, broker.Seeds(), func(topic string) error {
+			return broker.CreateTopic(t.Context(), topic, conformance.Buckets, 1, nil)
+		}))
 	}
-	return broker, err
-})
-
-// realTopic creates a topic on the broker that all tests share.
-func realTopic(t *testing.T, partitions int, settings map[string]string) (*cluster.Kafka, string) {
-	broker, err := sharedBroker()
-	require.NoError(t, err)
-	name := "topic-" + strconv.Itoa(rand.Int())
-	require.NoError(t, broker.CreateTopic(t.Context(), name, partitions, 1, settings))
-	return broker, name
+	t.Run(cluster.DefaultKafkaVersion, func(t *testing.T) { conform(t, realBroker(t).Kafka) })
+	t.Run("3.9.1", func(t *testing.T) { conform(t, startKafka(t, cluster.KafkaConfig{Version: "3.9.1"})) })
 }
 
-func TestARealBrokerConforms(t *testing.T) {
-	broker, err := sharedBroker()
-	require.NoError(t, err)
-	conformance.Run(t, target(t, broker.Seeds(), func(topic string) error {
-		return broker.CreateTopic(t.Context(), topic, conformance.Buckets, 1, nil)
-	}))
-}
-
-func TestJavaReadsHeadersTombstonesAndTimestamps(t *testing.T) {
-	broker, topic := realTopic(t, 1, map[string]string{"retention.ms": "-1"})
+// writeSamples sends one partition every kind of record, with enough text for any codec to shrink.
+// It returns what Java must read. The time of a record without one is left zero.
+func writeSamples(t *testing.T, client *sluice.Client, topic string, partition int) (want []cluster.KafkaRecord) {
 	past, key := time.UnixMilli(1_234_567_890_123), []byte("key")
 	records := []*sluice.Record{
 		{Key: key, Value: []byte("with headers"), Fields: []sluice.Field{
 			sluice.String("text", "héllo"), sluice.Bytes("bytes", []byte{0, 0xff}), sluice.String("empty", ""),
 			sluice.Null("null"), sluice.String("text", "again"),
 		}},
-		{Key: key, Op: sluice.Delete, Timestamp: past},
+		{Key: key, Op: sluice.Delete, Value: []byte("dropped"), Timestamp: past},
 		{Key: key, Timestamp: past.Add(-time.Hour)},
 		{Key: []byte{}, Value: []byte{}, Timestamp: time.UnixMilli(0)},
 		{Value: []byte("keyless")},
 	}
-	want := []cluster.KafkaRecord{
+	want = []cluster.KafkaRecord{
 		{Key: key, Value: []byte("with headers"), Headers: []cluster.KafkaHeader{
 			{Key: "text", Value: []byte("héllo")}, {Key: "bytes", Value: []byte{0, 0xff}}, {Key: "empty", Value: []byte{}},
 			{Key: "null"}, {Key: "text", Value: []byte("again")},
@@ -70,24 +56,57 @@ func TestJavaReadsHeadersTombstonesAndTimestamps(t *testing.T) {
 		{Key: []byte{}, Value: []byte{}, Timestamp: time.UnixMilli(0)},
 		{Value: []byte("keyless")},
 	}
-	for _, r := range records {
-		r.Table = topic
+	for _, value := range numbered(200, 1000) { // several blocks of each codec
+		records = append(records, &sluice.Record{Value: []byte(value), Timestamp: past})
+		want = append(want, cluster.KafkaRecord{Value: []byte(value), Timestamp: past})
 	}
-	start := time.Now().Add(-2 * time.Millisecond)
-	requireApplied(t, open(t, broker.Seeds()).Do(t.Context(), records)...)
-	end := time.Now()
+	for _, r := range records {
+		r.Table, r.Bucket = topic, sluice.BucketNumber(partition)
+	}
+	for i, result := range client.Do(t.Context(), records) {
+		requireApplied(t, result)
+		want[i].Partition, want[i].Offset = int32(partition), result.Offset
+	}
+	return want
+}
 
+var keptForever = map[string]string{"retention.ms": "-1"}
+
+// requireJavaReads compares a topic with samples that were written since start.
+func requireJavaReads(t *testing.T, broker *cluster.Kafka, topic string, start time.Time, want []cluster.KafkaRecord) {
+	end := time.Now()
 	got, err := broker.Consume(t.Context(), topic)
 	require.NoError(t, err)
-	require.Len(t, got, len(want))
+	require.Equal(t, len(want), len(got))
+	for _, records := range [][]cluster.KafkaRecord{want, got} {
+		slices.SortStableFunc(records, func(a, b cluster.KafkaRecord) int { return cmp.Compare(a.Partition, b.Partition) })
+	}
 	for i := range want {
-		want[i].Offset = int64(i)
 		if want[i].Timestamp.IsZero() {
-			require.WithinRange(t, got[i].Timestamp, start, end)
+			require.WithinRange(t, got[i].Timestamp, start.Add(-2*time.Millisecond), end)
 			want[i].Timestamp = got[i].Timestamp
 		}
+		require.Equal(t, want[i], got[i])
 	}
-	require.Equal(t, want, got)
+}
+
+func TestJavaReadsHeadersTombstonesAndTimestampsInEachCodecAndMode(t *testing.T) {
+	configs := []kafka.Config{
+		{}, {Compression: kafka.Gzip}, {Compression: kafka.Snappy}, {Compression: kafka.LZ4}, {Compression: kafka.Zstd},
+		{Acks: kafka.LeaderOnly}, {DisableIdempotence: true, Compression: kafka.LZ4},
+	}
+	broker, topic := realTopic(t, len(configs), keptForever)
+	start := time.Now()
+	var want []cluster.KafkaRecord
+	for partition, config := range configs {
+		proxy := realProxy(t, 0)
+		config.Seeds, config.Dial = broker.Seeds(), proxy.Dial
+		want = append(want, writeSamples(t, openWith(t, config), topic, partition)...)
+
+		largest := slices.MaxFunc(proxy.Exchanges(kmsg.Produce), func(a, b kafkatest.Exchange) int { return a.Bytes - b.Bytes })
+		require.EqualValues(t, config.Compression, largest.Batches(t)[0].Attributes)
+	}
+	requireJavaReads(t, broker, topic, start, want)
 }
 
 func TestAKeyGoesToThePartitionThatJavaPicks(t *testing.T) {

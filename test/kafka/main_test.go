@@ -3,6 +3,7 @@ package kafka
 import (
 	"context"
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -13,16 +14,18 @@ import (
 	"github.com/sluice/sluice/drivers/kafka"
 )
 
-// stopShared ends what tests have started for all to use.
-var stopShared = func() error { return nil }
+// shared is what tests have started for all to use.
+var shared []func() error
 
 type suite struct{ *testing.M }
 
 func (s suite) Run() int {
 	code := s.M.Run()
-	if err := stopShared(); err != nil {
-		fmt.Println(err)
-		return 1
+	for _, stop := range slices.Backward(shared) {
+		if err := stop(); err != nil {
+			fmt.Println(err)
+			code = 1
+		}
 	}
 	return code
 }
@@ -31,9 +34,13 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(suite{m}) }
 
 // open returns a client that is closed after the test.
 func open(t *testing.T, seeds []string, opts ...sluice.Option) *sluice.Client {
+	return openWith(t, kafka.Config{Seeds: seeds}, opts...)
+}
+
+func openWith(t *testing.T, config kafka.Config, opts ...sluice.Option) *sluice.Client {
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
-	client, err := sluice.Open(ctx, kafka.New(kafka.Config{Seeds: seeds}), opts...)
+	client, err := sluice.Open(ctx, kafka.New(config), opts...)
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, client.Close(t.Context())) })
 	return client
