@@ -83,8 +83,8 @@ func Shed() CallOption { return CallOption{shed: true} }
 // InOrder makes a stream give its results in the order of its input, so that a
 // relay can checkpoint its source at each one, and stop at the first failure.
 //
-// A record is then stored only if every earlier record of the stream in the
-// same bucket with the same key is. After a failure, earlier records run to
+// A record is then stored only if every earlier record of the stream with the
+// same table and key is. After a failure, earlier records run to
 // their end; later ones that can still be withdrawn, and all further input, end
 // [NotApplied] with [ErrAborted]. Calls other than streams ignore the option.
 func InOrder() CallOption { return CallOption{inOrder: true} }

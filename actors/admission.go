@@ -99,6 +99,13 @@ func (a *admission) place() (full *batching.Account, refusal *messages.Error) {
 		if err != nil && !routes.mayBeOutdated(err, a.now) {
 			return nil, a.invalid(err)
 		}
+		if a.entry.Flags.Has(batching.Ordered) {
+			if waited, refusal := a.awaitKey(routes, header.Space); refusal != nil {
+				return nil, refusal
+			} else if waited {
+				continue
+			}
+		}
 		a.table, a.bucket = t, dest.bucket(a.entry.Record.Op == messages.Get)
 		if b := a.bucket; b != nil {
 			switch admission := b.inbox.Put(&header, &a.entry, paid, a.now); admission {

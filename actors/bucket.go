@@ -289,7 +289,7 @@ func (b *bucket) land(f *flight) {
 	}
 	if retrying := b.queue.Land(b.now, f.batch, v); retrying {
 		b.backOff(f)
-	} else if v.Action == driver.Done {
+	} else if v.Action == driver.Done || v.Answers != nil && v.Action != driver.Retry {
 		b.succeed(f)
 	}
 	switch v.Evidence {

@@ -26,6 +26,7 @@ type call struct {
 	waited  bool
 	// untold buckets have news. Telling them after a run of records makes fuller batches.
 	untold []*bucket
+	keys   *keyTrail // of an ordered stream
 
 	// cut is the first ticket that is no longer wanted.
 	cut atomic.Int64

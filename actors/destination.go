@@ -35,8 +35,9 @@ type destination struct {
 	// running counts the actors that have not handed their records back.
 	running atomic.Int32
 
-	// spaces, the locator's own, counts those that lead here.
+	// These are the locator's own. spaces counts those that lead here, and shared says that several did at the end.
 	spaces int
+	shared bool
 }
 
 // A place is an immutable statement of where a destination is.

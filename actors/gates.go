@@ -101,8 +101,8 @@ func (l *link) heed(r *request, now mono.Time) {
 		if f.state.Load() != written || v.Signal.Reason == messages.ReasonNone {
 			continue
 		}
-		rejected := v.Action != driver.Done
-		if rejected && (v.Action != driver.Retry || f.retries >= l.engine.settings.MaxRetries) {
+		rejected := v.Action == driver.Retry
+		if rejected && f.retries >= l.engine.settings.MaxRetries {
 			continue // a batch that will not be retried installs no hold
 		}
 		g := l.gateFor(v.Signal, f.bucket.table.name, rejected)

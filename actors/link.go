@@ -55,7 +55,9 @@ type traffic struct {
 	ready          slotList
 	round          *round
 	picks          []pick
-	permitAt       mono.Time
+	// permitAt, unless 0, is when the permits for the next round and so many bytes may be used.
+	permitAt    mono.Time
+	permitBytes int
 
 	conn *connection
 	// up says that conn has been dialled, and proven that it has carried an answer.
@@ -129,6 +131,9 @@ func (l *link) send(r *request, now mono.Time) {
 		l.heard = now
 	}
 	r.conn, r.sent, r.deadline = l.conn, now, now.Add(l.engine.settings.RequestTimeout)
+	if len(r.flights) > 0 && r.flights[0].retries > 0 { // a batch larger than the window travels alone
+		r.deadline = now.Add(l.window.Timeout(r.bytes))
+	}
 	l.requests, l.bytes = append(l.requests, r), l.bytes+r.bytes
 	l.conn.submit(r)
 }

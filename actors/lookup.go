@@ -254,6 +254,9 @@ func (l *locatorActor) learn(s *space, key []byte, answer *driver.Located, now m
 		}
 	case len(fresh) > 0 || answer.Absent:
 		s.buckets, former, key = fresh, s.buckets, nil
+		if len(former) > 0 && !slices.Contains(fresh, former[0]) {
+			t.releaseSharers(former)
+		}
 	default:
 		key = nil
 	}

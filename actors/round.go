@@ -43,12 +43,15 @@ func (d *dispatcher) advance(l *link, now mono.Time) mono.Time {
 	}
 	if d.permits.Limited() {
 		if l.permitAt == 0 {
-			l.permitAt = d.permits.Reserve(now, 1, 1)
+			l.permitBytes = l.readyBytes(room, probing)
+			l.permitAt = d.permits.Reserve(now, 1, l.permitBytes)
 		}
 		if l.permitAt > now {
 			return l.permitAt
 		}
-		l.permitAt = 0
+		if l.permitAt = 0; d.engine.settings.BytesPerSecond > 0 {
+			room = min(room, l.permitBytes)
+		}
 	}
 	if probing {
 		l.send(&request{probe: l.probe, probePass: l.gate.Enter()}, now)
@@ -56,6 +59,17 @@ func (d *dispatcher) advance(l *link, now mono.Time) mono.Time {
 		d.drain(l, batching.Size{Bytes: room, Records: cmp.Or(d.engine.limits.RequestRecords, math.MaxInt32)}, now)
 	}
 	return mono.Never
+}
+
+// readyBytes estimates the size of the next request. Only a single large record exceeds the room.
+func (l *link) readyBytes(room int, probing bool) (bytes int) {
+	for s := l.ready.first; s != nil && bytes < room && !probing; s = s.next {
+		size := s.wakeup.nextSize()
+		if bytes += size.Bytes; bytes > room && s == l.ready.first {
+			return max(room, size.Bytes/max(size.Records, 1))
+		}
+	}
+	return min(bytes, room)
 }
 
 // drain asks the buckets that have waited longest for as many batches as fit.
@@ -125,7 +139,9 @@ func (d *dispatcher) accept(f *flight, now mono.Time) {
 		r.flights, r.bytes = append(r.flights, f), r.bytes+f.bytes
 	}
 	for i, r := range requests {
-		d.permits.Reserve(now, min(i, 1), r.bytes) // the round's permit covers its first request
+		// The round's permit covers its first request, and the bytes that were foreseen.
+		d.permits.Reserve(now, min(i, 1), r.bytes-l.permitBytes)
+		l.permitBytes = max(l.permitBytes-r.bytes, 0)
 		l.send(r, now)
 	}
 }
@@ -133,10 +149,12 @@ func (d *dispatcher) accept(f *flight, now mono.Time) {
 // unpark returns the buckets of gates that have opened to the link's list, and drops gates that have done their job.
 func (d *dispatcher) unpark(l *link, now mono.Time) {
 	for key, g := range l.gates {
-		for g.parked.first != nil && g.Open(now) {
-			s := g.parked.first
+		// They go to the front, ahead of the bucket that has just had its turn.
+		for g.parked.last != nil && g.Open(now) {
+			s := g.parked.last
 			s.unpark()
 			g.parked.remove(s)
+			l.ready.pushFront(s)
 			d.place(s, now)
 		}
 		if !g.Limiting() && g.Open(now) {

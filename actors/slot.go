@@ -37,6 +37,16 @@ func (l *slotList) push(s *slot) {
 	l.length++
 }
 
+func (l *slotList) pushFront(s *slot) {
+	if s.list, s.next = l, l.first; l.first == nil {
+		l.last = s
+	} else {
+		l.first.prev = s
+	}
+	l.first = s
+	l.length++
+}
+
 func (l *slotList) remove(s *slot) {
 	s.setDue(false)
 	if s.prev == nil {

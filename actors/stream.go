@@ -21,13 +21,13 @@ type Stream struct {
 func (e *Engine) NewStream(ordered, shed bool) *Stream {
 	s := &Stream{
 		call:   call{engine: e, shed: shed},
-		outbox: outbox{engine: e, ordered: ordered, room: newBell(), arrived: newBell()},
+		outbox: outbox{engine: e, ordered: ordered, room: newBell(), arrived: newBell(), advanced: newBell()},
 	}
 	s.call.outbox = &s.outbox
 	s.cut.Store(uncut)
 	s.outbox.lastRead.Store(int64(e.clock.Now()))
 	if ordered {
-		s.flags, s.wasCut = batching.Ordered, make(chan struct{})
+		s.flags, s.wasCut, s.keys = batching.Ordered, make(chan struct{}), newKeyTrail()
 	}
 	return s
 }
@@ -87,8 +87,9 @@ type outbox struct {
 	// unread is the cost of the results.
 	unread atomic.Int64
 	// lastRead is the mono.Time at which results were last collected.
-	lastRead      atomic.Int64
-	room, arrived bell
+	lastRead atomic.Int64
+	// arrived tells the reader of results. room and advanced tell the submitter of those read, and of those ready.
+	arrived, room, advanced bell
 	// next counts the results made ready. In an ordered stream it is the ticket that comes next.
 	next atomic.Int64
 
@@ -185,6 +186,7 @@ func (o *outbox) announce(before int, cost int64) {
 	o.unread.Add(cost)
 	if n := len(o.ready) - before; n > 0 {
 		o.next.Add(int64(n))
+		o.advanced.ring()
 		o.arrived.ring()
 	}
 }

@@ -147,7 +147,7 @@ func (t *table) publish(now mono.Time) {
 // retiringFrom returns the space's former destinations that still have records.
 func (t *table) retiringFrom(s *space) (former []*destination) {
 	for _, r := range t.retiring {
-		if r.space == s.name {
+		if r.space == s.name || r.dest.shared {
 			former = append(former, r.dest)
 		}
 	}
@@ -163,6 +163,19 @@ func (t *table) release(s *space, former []*destination) {
 		delete(t.destinations, d.id)
 		if d.retire(); d.running.Load() > 0 {
 			t.retiring = append(t.retiring, retiree{s.name, d})
+		}
+	}
+}
+
+// releaseSharers takes destinations that one space has lost from the others that led to them, since they are gone for all.
+func (t *table) releaseSharers(gone []*destination) {
+	for _, s := range t.spaces {
+		if former := s.buckets; len(former) > 0 && former[0] == gone[0] {
+			for _, d := range former {
+				d.shared = true
+			}
+			s.buckets = nil
+			t.release(s, former)
 		}
 	}
 }

@@ -36,6 +36,13 @@ func (w *Window) Room(requests, bytes int) int {
 	return room
 }
 
+// Timeout returns how long to wait for the answer to a retry. One that is larger than the
+// window is sealed, so it cannot be cut, and could otherwise time out on a slow link for ever.
+func (w *Window) Timeout(bytes int) time.Duration {
+	const maxStretch = 16
+	return w.timeout * time.Duration(min(max(bytes/w.bytes, 1), maxStretch))
+}
+
 // Answered notes how long a successful request took, and the bytes that were in flight with it.
 func (w *Window) Answered(latency time.Duration, bytes int) {
 	switch {
