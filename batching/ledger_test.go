@@ -1,0 +1,171 @@
+package batching_test
+
+import (
+	"math"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
+
+	"github.com/sluice/sluice/batching"
+	"github.com/sluice/sluice/internal/mono"
+)
+
+const limit = 1 << 20
+
+// A tenant is an account, and what the model says that it holds and awaits.
+type tenant struct {
+	batching.Account
+	held    int64
+	waiting []claim
+}
+
+type claim struct {
+	*batching.Waiter
+	bytes int64
+}
+
+// collect takes the room of the waiters that were served, which must be in their order.
+func (n *tenant) collect(t *rapid.T) (served bool) {
+	for len(n.waiting) > 0 && len(n.waiting[0].Served) > 0 {
+		require.True(t, <-n.waiting[0].Served)
+		n.Deposit(n.waiting[0].Claim())
+		n.held, n.waiting, served = n.held+n.waiting[0].bytes, n.waiting[1:], true
+	}
+	return served
+}
+
+func TestTheLedgerKeepsItsLimitAndServesEveryWaiterInTheEnd(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		ledger, nodes, tenants := batching.NewLedger(limit), make([]batching.Share, 2), make([]*tenant, 5)
+		for i := range tenants {
+			tenants[i] = &tenant{}
+			tenants[i].Open(ledger, i == 0)
+			tenants[i].Place(&nodes[i%2])
+		}
+		some := rapid.SampledFrom(tenants)
+		size := rapid.OneOf(rapid.Int64Range(1, 4096), rapid.Int64Range(1, ledger.Largest()))
+		settle := func(t *rapid.T) {
+			for slices.ContainsFunc(tenants, func(n *tenant) bool { return n.collect(t) }) {
+			}
+			var held int64
+			waiters := 0
+			for _, n := range tenants {
+				require.Equal(t, n.held, n.Load())
+				held, waiters = held+n.held, waiters+len(n.waiting)
+			}
+			require.Equal(t, held, ledger.Used())
+			require.LessOrEqual(t, held, int64(limit))
+			require.Equal(t, waiters, ledger.Waiters())
+		}
+		release := func(n *tenant, bytes int64) {
+			n.held -= bytes
+			ledger.Release(n.Withdraw(bytes))
+		}
+		t.Repeat(map[string]func(*rapid.T){
+			"charge": func(t *rapid.T) {
+				n, bytes := some.Draw(t, "tenant"), size.Draw(t, "bytes")
+				if got := n.Charge(bytes, rapid.Int64Range(0, 1024).Draw(t, "extra")); got > 0 {
+					n.held += got
+				} else {
+					n.waiting = append(n.waiting, claim{n.Wait(bytes), bytes})
+				}
+			},
+			"release": func(t *rapid.T) {
+				n := some.Draw(t, "tenant")
+				release(n, rapid.Int64Range(0, n.held).Draw(t, "bytes"))
+			},
+			"cancel": func(t *rapid.T) {
+				if n := some.Draw(t, "tenant"); len(n.waiting) > 0 {
+					n.waiting[0].Cancel()
+					n.waiting = n.waiting[1:]
+				}
+			},
+			"ail": func(t *rapid.T) { some.Draw(t, "tenant").Mark(batching.Held, rapid.Bool().Draw(t, "held")) },
+			"":    settle,
+		})
+		for ledger.Waiters() > 0 {
+			before := ledger.Waiters()
+			for _, n := range tenants {
+				release(n, n.held)
+			}
+			settle(t)
+			require.Less(t, ledger.Waiters(), before, "an empty ledger served nobody")
+		}
+	})
+}
+
+func TestAHealthyAccountFindsRoomHoweverManyOthersAreSick(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		ledger := batching.NewLedger(limit)
+		var silent, answering batching.Share
+		size := rapid.Int64Range(1, 32<<10)
+		for range rapid.IntRange(1, 300).Draw(t, "accounts") {
+			var sick batching.Account
+			sick.Open(ledger, false)
+			if rapid.Bool().Draw(t, "known to be held") {
+				sick.Place(&answering)
+				sick.Mark(batching.Held, true)
+			} else {
+				sick.Place(&silent) // which nobody has noticed yet
+			}
+			for bytes := 512 + size.Draw(t, "bytes"); sick.Charge(bytes, 0) > 0; {
+			}
+		}
+		var healthy batching.Account
+		healthy.Open(ledger, false)
+		healthy.Place(&answering)
+		require.Positive(t, healthy.Charge(size.Draw(t, "bytes"), 0))
+	})
+}
+
+func TestAnInboxKeepsOrderAndGivesBackAllThatItLeased(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		var inbox batching.Inbox
+		ledger, epochs, size := batching.NewLedger(limit), batching.NewEpochs(), batching.Size{Bytes: 300, Records: 20}
+		inbox.Open(ledger, epochs, size, false)
+		inbox.Place(new(batching.Share))
+		var put, collected int64
+		ended := map[*batching.Epoch]int64{} // with the count of records before its end
+		resolve := func(t *rapid.T, line batching.Line) {
+			for b := line.Pop(); b != nil; b = line.Pop() {
+				require.True(t, b.Bytes <= size.Bytes && len(b.Entries) <= size.Records)
+				for _, e := range b.Entries {
+					require.Equal(t, collected, e.Ticket)
+					require.LessOrEqual(t, b.Earliest, e.Deadline)
+					collected++
+					ledger.Release(inbox.Withdraw(int64(e.Charge)))
+					e.Epoch.Leave(1)
+				}
+			}
+		}
+		t.Repeat(map[string]func(*rapid.T){
+			"put": func(t *rapid.T) {
+				h := batching.Header{Lane: rapid.SampledFrom([]string{"a", "a", "b"}).Draw(t, "lane")}
+				for range rapid.IntRange(1, 12).Draw(t, "records") {
+					n := rapid.Int32Range(1, 40).Draw(t, "size")
+					e := batching.Entry{Ticket: put, Size: n, Charge: n + 50, Deadline: math.MaxInt32 - mono.Time(n/39)}
+					admission := inbox.Put(&h, &e, nil, 1)
+					require.True(t, admission == batching.News || admission == batching.Accepted && put > collected)
+					put++
+				}
+			},
+			"collect":       func(t *rapid.T) { resolve(t, inbox.Collect()); require.Zero(t, ledger.Used()) },
+			"collect first": func(t *rapid.T) { resolve(t, inbox.CollectFirst()) },
+			"flush":         func(*rapid.T) { ended[epochs.Turn()] = put },
+			"count":         func(t *rapid.T) { require.EqualValues(t, put-collected, inbox.Summary().Records) },
+			"": func(t *rapid.T) {
+				for epoch, records := range ended {
+					select {
+					case <-epoch.Done():
+						require.GreaterOrEqual(t, collected, records, "an epoch was done early")
+						delete(ended, epoch)
+					default:
+						require.Less(t, collected, records, "an epoch is not done")
+					}
+				}
+			},
+		})
+	})
+}
