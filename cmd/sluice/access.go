@@ -10,6 +10,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/spf13/pflag"
 
@@ -62,7 +63,10 @@ func (f *accessFlags) access() (access target.Access, err error) {
 		access.Kerberos = f.kerberosFiles()
 	default:
 		access.Secret = f.secret
-		_, err = f.secret()
+		if file, err := os.Stat(f.secretFile); err == nil && !file.Mode().IsRegular() {
+			access.Secret = sync.OnceValues(f.secret) // a pipe cannot be read again
+		}
+		_, err = access.Secret()
 	}
 	return access, err
 }

@@ -14,6 +14,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"syscall"
 
 	"github.com/sluice/sluice/drivers"
 	"github.com/sluice/sluice/internal/driver"
@@ -48,7 +49,7 @@ func explain(err error) error {
 	switch {
 	case errors.Is(err, kafkawire.ErrCredentials), errors.Is(err, kafkawire.ErrTLS):
 		return driver.Permanent(err)
-	case errors.Is(err, io.EOF):
+	case errors.Is(err, io.EOF), errors.Is(err, syscall.ECONNRESET):
 		return fmt.Errorf("%w (a broker hangs up like this if its listener differs from the client in the use of TLS or SASL)", err)
 	}
 	return err

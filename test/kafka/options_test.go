@@ -90,6 +90,16 @@ func TestOnlyWithoutIdempotenceDoesALostAnswerStoreABatchTwice(t *testing.T) {
 	}
 }
 
+func TestWithoutIdempotenceOrRetriesALostAnswerEndsUnknown(t *testing.T) {
+	s := newScene(t, setup{})
+	s.client = openWith(t, kafka.Config{Seeds: s.fake.ListenAddrs(), Acks: kafka.LeaderOnly}, sluice.WithMaxRetries(0))
+	s.put("before")
+	s.fake.TamperOnce(kmsg.Produce, func(client net.Conn, _ []byte) { client.Close() })
+	require.Equal(t, sluice.Unknown, s.do("once")[0].Outcome)
+	s.put("after")
+	s.requireStored("before", "once", "after")
+}
+
 func TestAPartitionerChoosesUnlessItDeclinesOrTheRecordNamesItsPartition(t *testing.T) {
 	inBubble(t, 5, func(b bubble) {
 		fromTheEnd := func(r *sluice.Record, partitions int) (int, bool) {

@@ -1,0 +1,120 @@
+package main
+
+import (
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/sluice/sluice/test/cluster"
+	"github.com/sluice/sluice/test/kafkatest"
+)
+
+// putLine runs put on one compressible line, with flags that are separated by spaces.
+func putLine(t *testing.T, flags string) error {
+	command := rootCommand()
+	command.SetArgs(append([]string{"put", "--table", "t"}, strings.Fields(flags)...))
+	command.SetIn(strings.NewReader(`"` + strings.Repeat("a", 1000) + `"`))
+	command.SetOut(t.Output())
+	command.SetErr(t.Output())
+	return command.ExecuteContext(t.Context())
+}
+
+func fileWith(t *testing.T, content string) string {
+	path := filepath.Join(t.TempDir(), "file")
+	require.NoError(t, os.WriteFile(path, []byte(content), 0o600))
+	return path
+}
+
+func TestAFlagThatCannotTakeEffectIsRefusedByName(t *testing.T) {
+	t.Setenv(secretVariable, "")
+	address := kafkatest.Start(t).ListenAddrs()[0]
+	kafka, embedded := "--target kafka://"+address+" ", "--target embedded://"+address+" "
+	secret := fileWith(t, "hunter2")
+	login := kafka + "--auth plain --user alice "
+	kerberos := kafka + "--auth kerberos --kerberos-config " + fileWith(t, "[libdefaults]\ndefault_realm = TEST\n") + " "
+	for flags, want := range map[string]string{
+		"--tls":                       "--tls needs a --target",
+		"--compression zstd":          "--compression needs a --target that starts with kafka://",
+		embedded + "--acks 1":         "--acks needs a --target that starts with kafka://",
+		embedded + "--tls":            "the embedded cluster has no TLS",
+		embedded + "--auth kerberos":  "the embedded cluster has no authentication",
+		kafka + "--compression rar":   "none, gzip, snappy, lz4, zstd",
+		kafka + "--acks 0":            "--acks must be all or 1",
+		kafka + "--tls-ca=":           "--tls-ca is empty",
+		kafka + "--tls-ca " + secret:  "holds no PEM certificate",
+		kafka + "--tls-key " + secret: "--tls-key needs --tls-cert",
+		kafka + "--auth hunter2":      "--auth must be one of",
+		kafka + "--auth plain":        "--auth plain needs --user",
+		kafka + "--user alice":        "--user needs --auth",
+		login:                         "needs a secret, in $SLUICE_SECRET or in --secret-file",
+
+		kafka + "--acks 1 --idempotent":                                                           "--idempotent needs --acks all",
+		kafka + "--tls-cert " + secret:                                                            "--tls-cert and --tls-key",
+		kafka + "--secret-file " + secret:                                                         "--secret-file needs --auth",
+		kafka + "--kerberos-keytab " + secret:                                                     "need --auth kerberos",
+		login + "--secret-file " + fileWith(t, "\n"):                                              "from 1 to 65536 bytes",
+		login + "--secret-file " + fileWith(t, strings.Repeat("x", 1<<16+1)):                      "from 1 to 65536 bytes",
+		kerberos + "--user a --kerberos-keytab " + fileWith(t, "\x05\x02\x00\x00\x10\x00hunter2"): "is not a Kerberos keytab",
+		kerberos + "--kerberos-cache " + fileWith(t, "\x05\x04hunter2"):                           "is not a Kerberos ticket cache",
+	} {
+		if err := putLine(t, flags); assert.ErrorContains(t, err, want, flags) {
+			assert.NotContains(t, err.Error(), "hunter2")
+		}
+	}
+}
+
+func TestPutLogsInOverMutualTLSWithASecretFromAFileOrTheEnvironment(t *testing.T) {
+	certificate, err := cluster.NewCertificate(t.TempDir())
+	require.NoError(t, err)
+	server := certificate.MutualTLS()
+	server.ClientAuth = tls.RequireAndVerifyClientCert
+	fake := kafkatest.Start(t, kfake.SeedTopics(1, "t"), kfake.TLS(server), kfake.EnableSASL(), kfake.Superuser("SCRAM-SHA-512", "alice", "hunter2"))
+	flags := "--target kafka://" + fake.ListenAddrs()[0] + " --auth scram-sha-512 --user alice --tls-ca " + certificate.CertFile
+
+	t.Setenv(secretVariable, "hunter2")
+	require.NoError(t, putLine(t, flags+" --tls-cert "+certificate.KeyStoreFile))
+	t.Setenv(secretVariable, "the file comes first")
+	require.NoError(t, putLine(t, flags+" --tls-cert "+certificate.CertFile+" --tls-key "+certificate.KeyFile+" --secret-file "+fileWith(t, "hunter2\r\n")))
+	require.EqualValues(t, 2, fake.PartitionInfo("t", 0).HighWatermark)
+}
+
+func TestTheSecretFileIsReadAtEachLogin(t *testing.T) {
+	flags := accessFlags{mechanism: "oauthbearer", secretFile: fileWith(t, "old")}
+	access, err := flags.access()
+	require.NoError(t, err)
+	require.NoError(t, os.WriteFile(flags.secretFile, []byte("new\n"), 0o600))
+	secret, err := access.Secret()
+	require.NoError(t, err)
+	require.Equal(t, "new", secret)
+}
+
+func TestASecretFromAPipeServesEveryLogin(t *testing.T) {
+	r, w, err := os.Pipe()
+	require.NoError(t, err)
+	defer r.Close()
+	_, err = w.WriteString("piped\n")
+	require.NoError(t, errors.Join(err, w.Close()))
+	access, err := (&accessFlags{mechanism: "oauthbearer", secretFile: fmt.Sprint("/dev/fd/", r.Fd())}).access()
+	require.NoError(t, err)
+	secret, err := access.Secret()
+	require.NoError(t, err)
+	require.Equal(t, "piped", secret)
+}
+
+func TestKafkaOptionsReachTheBroker(t *testing.T) {
+	fake := kafkatest.Start(t)
+	fake.Watch(kmsg.Produce)
+	require.NoError(t, putLine(t, "--target kafka://"+fake.ListenAddrs()[0]+" --create-topic --compression zstd --acks 1"))
+	request := fake.Requests(kmsg.Produce)[0].Request.(*kmsg.ProduceRequest)
+	require.EqualValues(t, 1, request.Acks)
+	require.EqualValues(t, 4, kafkatest.Exchange{Request: request}.Batches(t)[0].Attributes)
+}
