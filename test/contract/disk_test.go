@@ -117,7 +117,7 @@ func TestFiveSecondsOfDiskLockCostABucketAtMostThreeRejectedWrites(t *testing.T)
 func TestRunningOutOfRetriesInstallsNoHold(t *testing.T) {
 	underEachDiskLock(t, func(r *rig.Rig, table *rig.Table) {
 		r.Open(sluice.WithMaxRetries(0))
-		r.ErrorContains(r.Failed(r.Do(table.Puts(0, 1)), sluice.NotApplied), "disk is locked")
+		r.ErrorContains(r.Failure(r.Do(table.Puts(0, 1)), sluice.NotApplied), "disk is locked")
 		r.NoError(r.Cluster.Heal())
 
 		r.LessOrEqual(r.Applied(r.Do(table.Puts(0, 1))), ms)
@@ -128,7 +128,7 @@ func TestBackoffChangesNeitherTheRetryLimitNorTheBatch(t *testing.T) {
 	underEachDiskLock(t, func(r *rig.Rig, table *rig.Table) {
 		r.Open(sluice.WithMaxRetries(3))
 
-		r.Equal(4, r.Failed(r.Send(table.Puts(0, 5)), sluice.NotApplied).Attempts)
+		r.Equal(4, r.Failure(r.Send(table.Puts(0, 5)), sluice.NotApplied).Attempts)
 
 		attempts := table.Attempts()
 		r.Len(attempts, 4)

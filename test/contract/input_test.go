@@ -144,7 +144,7 @@ func TestAnAbsurdThrottleTimeCannotOverflow(t *testing.T) {
 		r.Open()
 		r.Warm(orders)
 
-		left, _ := sluice.RetryAfter(r.Failed(r.Do(orders.Puts(0, 1)), sluice.NotApplied, sluice.ErrThrottled))
+		left, _ := sluice.RetryAfter(r.Failure(r.Do(orders.Puts(0, 1)), sluice.NotApplied, sluice.ErrThrottled))
 
 		r.Greater(left, time.Hour)
 		r.Positive(r.Client.Stats().Throttled)

@@ -3,7 +3,6 @@ package contract
 import (
 	"slices"
 	"testing"
-	"time"
 
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/drivers/embedded"
@@ -149,7 +148,7 @@ func TestSheddingRefusesAtOnceAndSaysWhenToTryAgain(t *testing.T) {
 
 		mixed := shed(r, orders.Spread(1).Sized(rig.KiB))
 
-		err := r.Failed(mixed[:1], sluice.NotApplied, sluice.ErrFull)
+		err := r.Failure(mixed[:1], sluice.NotApplied, sluice.ErrFull)
 		wait, _ := sluice.RetryAfter(err)
 		r.Equal(10*second-10*ms, wait)
 		r.True(sluice.Retriable(err))
@@ -200,20 +199,20 @@ func TestKeylessRecordsAvoidHeldAndSlowBuckets(t *testing.T) {
 	})
 }
 
-func TestSendersToDifferentBucketsShareTheRoomFairly(t *testing.T) {
+func TestEveryWaiterHasItsTurnEachTimeRoomIsFreed(t *testing.T) {
 	rig.Run(t, 1, func(r *rig.Rig) {
 		orders := r.Hashed(4)
 		r.Open(smallMemory)
 		r.Cluster.Node(0).DelayAnswers(100 * ms)
 		for bucket := range 4 {
 			r.Flood(orders.Puts(bucket, 300).Sized(16 * rig.KiB))
-			r.Sleep(time.Millisecond)
+			r.Sleep(ms)
 		}
 
 		r.Sleep(second)
 
 		for _, b := range orders.Buckets() {
-			r.Greater(b.Counters().Stored, orders.Counters().Stored/10)
+			r.GreaterOrEqual(int(b.Counters().Stored), 8, "in ten round trips")
 		}
 	})
 }

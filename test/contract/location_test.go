@@ -211,7 +211,7 @@ func TestANodesNewAddressIsFollowed(t *testing.T) {
 	})
 }
 
-func TestTheSeedsAreAskedWhenNoKnownNodeAnswers(t *testing.T) {
+func TestTheClientRecoversAfterNoNodeAnsweredForAWhile(t *testing.T) {
 	rig.Run(t, 1, func(r *rig.Rig) {
 		orders, node := r.Hashed(1), r.Cluster.Node(0)
 		r.Open()

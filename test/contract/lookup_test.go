@@ -31,7 +31,7 @@ func TestDoSharesOneBudgetAcrossItsLookupsAndStartsNoneAfterIt(t *testing.T) {
 		r.Equal(6, lookups(r))
 		outcomes := r.Outcomes(sent)
 		r.Len(outcomes[sluice.Applied], 5)
-		err := r.Failed(outcomes[sluice.NotApplied], sluice.NotApplied, sluice.ErrLocateTimeout, expired)
+		err := r.Failure(outcomes[sluice.NotApplied], sluice.NotApplied, sluice.ErrLocateTimeout, expired)
 		r.True(sluice.Retriable(err))
 		timeout, typed := errors.AsType[*sluice.LocateTimeoutError](err)
 		r.True(typed)
@@ -46,7 +46,7 @@ func TestASpentBudgetStartsNoLookup(t *testing.T) {
 
 		spent := slices.Concat(r.DoWithin(0, rows.Spread(1)), r.Send(rows.Spread(1).Within(-ms)))
 
-		r.True(sluice.Retriable(r.Failed(spent, sluice.NotApplied, expired)))
+		r.True(sluice.Retriable(r.Failure(spent, sluice.NotApplied, expired)))
 		r.Sleep(minute)
 		r.Zero(lookups(r))
 	})
@@ -64,7 +64,7 @@ func TestABudgetSpentBetweenLocatingAndSendingIsRetriable(t *testing.T) {
 		r.Open()
 		r.Cluster.SetLookups(slowMeta)
 
-		err := r.Failed(r.DoWithin(1500*ms, rows.Puts(0, 3)), sluice.NotApplied, expired)
+		err := r.Failure(r.DoWithin(1500*ms, rows.Puts(0, 3)), sluice.NotApplied, expired)
 
 		r.True(sluice.Retriable(err))
 		r.NotErrorIs(err, sluice.ErrLocateTimeout)

@@ -101,3 +101,25 @@ func TestLargeAnswersToAnUnreadStreamOvershootByNoMoreThanTheRequestsInFlight(t 
 		r.Applied(gets)
 	})
 }
+
+func TestLargeAnswersBehindAStuckCallbackStopFurtherGets(t *testing.T) {
+	rig.Run(t, 1, func(r *rig.Rig) {
+		rows, key := r.Ranged(1), rig.Row(0, 1)
+		r.Open(smallMemory)
+		r.Applied(r.Do(rows.Keyed(key).Sized(64 * rig.KiB)))
+		stuck, release := context.WithCancel(r.Ctx)
+		defer release()
+		gets, sender := rows.Gets(repeat(key, 100)...), r.Sender()
+		sender.Then = func(sluice.Result) { <-stuck.Done() }
+
+		for i := range gets {
+			sender.Send(gets[i : i+1])
+			r.Sleep(10 * ms)
+		}
+
+		r.LessOrEqual(r.PeakMemory(second), rig.MiB)
+		r.Less(int(rows.Counters().Gets)*64*rig.KiB, rig.MiB)
+		release()
+		r.Applied(gets)
+	})
+}

@@ -202,7 +202,7 @@ func TestAnAmbiguousBatchEndsUnknownWhenItsIdentityIsLost(t *testing.T) {
 		r.Sleep(second)
 		fenced.Store(true)
 
-		r.ErrorContains(r.Failed(ambiguous, sluice.Unknown), "producer is unknown")
+		r.ErrorContains(r.Failure(ambiguous, sluice.Unknown), "producer is unknown")
 
 		r.Applied(r.Do(orders.Puts(0, 3)))
 		attempts := orders.Attempts()
@@ -310,7 +310,7 @@ func TestAnOrderedStreamStoresNothingOfAKeyAfterARecordOfItFailed(t *testing.T) 
 				r.True(slices.Equal(input, r.Stream(r.Ctx, input, sluice.InOrder()).Read()))
 
 				r.Applied(input[:20])
-				r.NotErrorIs(r.Failed(input[20:21], sluice.NotApplied), sluice.ErrAborted)
+				r.NotErrorIs(r.Failure(input[20:21], sluice.NotApplied), sluice.ErrAborted)
 				r.Failed(input[21:], sluice.NotApplied, sluice.ErrAborted)
 			})
 		})
@@ -331,5 +331,30 @@ func TestAfterAFailureAnOrderedStreamFinishesEarlierRecordsAndAbortsLaterOnes(t 
 		r.Applied(slices.Concat(bystander, earlier))
 		r.Failed(victim, sluice.NotApplied, expired)
 		r.Failed(later, sluice.NotApplied, sluice.ErrAborted)
+	})
+}
+
+func TestAnOrderedStreamKeepsItsPromiseWhenAKeyChangesBucket(t *testing.T) {
+	rig.Run(t, 1, func(r *rig.Rig) {
+		orders := r.Hashed(1)
+		client := r.Open(sluice.WithLocationMaxAge(3 * second))
+		r.Warm(orders)
+		r.NoError(orders.AddBuckets(3))
+		key := rig.Row(0, 0)
+		for i := 1; orders.BucketOf(key).ID() == orders.Bucket(0).ID(); i++ {
+			key = rig.Row(0, i)
+		}
+		orders.Bucket(0).LockDisk(true)
+		in := make(chan *sluice.Record, 2)
+		results := client.Stream(r.Ctx, in, sluice.InOrder())
+
+		in <- &sluice.Record{Table: orders.Name, Key: key, Deadline: time.Now().Add(10 * second)}
+		r.Sleep(5 * second)
+		in <- &sluice.Record{Table: orders.Name, Key: key}
+		close(in)
+
+		r.ErrorIs((<-results).Err, expired)
+		r.ErrorIs((<-results).Err, sluice.ErrAborted)
+		r.EqualValues(1, orders.Counters().Stored, "only the write that warmed the client")
 	})
 }

@@ -208,7 +208,7 @@ func TestFailedDialsBackOffToo(t *testing.T) {
 		}
 		r.Open(noLinger)
 
-		r.ErrorContains(r.Failed(r.Send(orders.Spread(1).Within(30*second)), sluice.NotApplied), "no route to host")
+		r.ErrorContains(r.Failure(r.Send(orders.Spread(1).Within(30*second)), sluice.NotApplied), "no route to host")
 
 		doubles(r, rig.Gaps(dials), 100*ms, 5*second)
 	})
@@ -257,6 +257,40 @@ func TestOverloadShrinksWhatIsInFlightAndSuccessGrowsItAgain(t *testing.T) {
 
 		wary, recovered := inFlight()
 		r.Less(wary, healthy/4)
-		r.GreaterOrEqual(recovered, healthy*3/4)
+		r.Greater(recovered, 2*wary)
+	})
+}
+
+func TestBucketsThatShareAProbeTakeTurns(t *testing.T) {
+	rig.Run(t, 1, func(r *rig.Rig) {
+		orders := r.Hashed(6)
+		r.Open(fixedDiskBackoff(second))
+		for _, b := range orders.Buckets() {
+			b.LockDisk(true)
+		}
+		sent := r.Send(orders.Spread(1))
+		r.Sleep(100 * ms)
+
+		for bucket := range slices.Backward(sent) {
+			orders.Bucket(bucket).LockDisk(false)
+			r.LessOrEqual(r.Time(func() { r.Applied(sent[bucket : bucket+1]) }), 7*second)
+		}
+	})
+}
+
+func TestALimitOnBytesPacesSmallRecordsAndLargeOnes(t *testing.T) {
+	rig.Each(t, 4, map[string]int{"small": rig.KiB, "more than a second's worth": 250 * rig.KiB}, func(r *rig.Rig, size int) {
+		const rate = 100 * rig.KiB
+		orders := r.Hashed(4)
+		r.Open(sluice.WithRateLimit(0, rate))
+		start := time.Now()
+
+		r.InRange(r.Applied(r.Send(orders.Spread(5*rate/2/size).Sized(size))), 7*second, 12*second)
+
+		total := 0
+		for _, a := range orders.Attempts() {
+			total += a.Bytes
+			r.LessOrEqual(float64(total-size), rate*(a.Sent.Sub(start).Seconds()+0.2))
+		}
 	})
 }

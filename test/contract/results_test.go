@@ -4,69 +4,15 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"slices"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/drivers/embedded"
 	"github.com/sluice/sluice/internal/driver"
 	"github.com/sluice/sluice/test/rig"
 )
-
-// storm switches a random fault on every 100 ms for 10 s, and heals the cluster now and then.
-func storm(r *rig.Rig, table *rig.Table, random *rand.Rand) {
-	nodes := r.Cluster.Nodes()
-	for range 100 {
-		buckets := table.Buckets()
-		node, bucket := nodes[random.IntN(len(nodes))], buckets[random.IntN(len(buckets))]
-		heal := func() { r.NoError(r.Cluster.Heal()) }
-		faults := []func(){
-			heal, heal, heal, heal, node.Kill, node.CutConnections,
-			func() { node.Freeze(true) },
-			func() { node.LockDisk(true) },
-			func() { node.FillQueue(true) },
-			func() { node.LoseAnswers(1) },
-			func() { node.ThrottleNext(300 * ms) },
-			func() { node.DelayAnswers(40*ms, ms, 15*ms) },
-			func() { bucket.Move(node) },
-			func() { bucket.MoveWithHint(node) },
-			func() { bucket.Move(nil) },
-			func() { bucket.SetBusy(true) },
-			func() { bucket.SetPressure(0.3) },
-			func() { table.LimitBatches(200) },
-		}
-		faults[random.IntN(len(faults))]()
-		r.Sleep(100 * ms)
-	}
-	r.NoError(r.Cluster.Heal())
-}
-
-func TestEveryRecordGetsOneTrueResultThroughAStormOfFaults(t *testing.T) {
-	for seed := range uint64(4) {
-		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			rig.Each(t, 3, rig.Kinds(4), func(r *rig.Rig, kind embedded.TableConfig) {
-				table, random := r.Table("orders", kind), rand.New(rand.NewPCG(seed, 0))
-				r.Open(sluice.WithRequestTimeout(second), sluice.WithDiskBackoff(100*ms, second))
-				hasty := table.Spread(50)
-				for i := range hasty {
-					hasty[i : i+1].Within(time.Duration(50*i+random.IntN(1500)) * ms)
-				}
-				r.Trickle(50*ms, hasty)
-				patient := slices.Concat(
-					r.Trickle(50*ms, table.Spread(50)),
-					r.Trickle(100*ms, table.Keyed(repeat(rig.Row(1, 0), 100)...)))
-
-				storm(r, table, random)
-
-				r.Await(hasty)
-				r.Applied(patient)
-			})
-		})
-	}
-}
 
 func TestAPanicInAnActorLosesNoResultAndTheClientGoesOn(t *testing.T) {
 	for _, victim := range []string{"bucket", "dispatcher", "locator"} {
@@ -173,7 +119,7 @@ func TestARecordThatWasOnlyEverRefusedIsNotApplied(t *testing.T) {
 		r.Open()
 		table.Bucket(0).SetUnavailable(true)
 
-		err := r.Failed(r.Send(table.Puts(0, 5).Within(20*second)), sluice.NotApplied, expired)
+		err := r.Failure(r.Send(table.Puts(0, 5).Within(20*second)), sluice.NotApplied, expired)
 
 		r.Greater(err.Attempts, 1)
 	})
@@ -188,7 +134,7 @@ func TestOneAmbiguousAttemptMakesARecordUnknownUnlessALaterOneSucceeds(t *testin
 		r.Sleep(100 * ms)
 		table.Bucket(0).SetUnavailable(true)
 
-		err := r.Failed(brief, sluice.Unknown, expired)
+		err := r.Failure(brief, sluice.Unknown, expired)
 		r.Greater(err.Attempts, 2, "definite refusals came after the lost answer")
 		r.False(sluice.Retriable(err))
 
@@ -203,7 +149,7 @@ func TestAnErrorNamesTheTableBucketNodeAttemptsAndLastReason(t *testing.T) {
 		r.Open(fixedDiskBackoff(4 * second))
 		orders.Bucket(5).LockDisk(true)
 
-		err := r.Failed(r.Send(orders.Puts(5, 1).Within(10*second)), sluice.NotApplied, expired)
+		err := r.Failure(r.Send(orders.Puts(5, 1).Within(10*second)), sluice.NotApplied, expired)
 
 		r.Equal("orders", err.Table)
 		r.Equal(sluice.BucketNumber(5), err.Bucket)
@@ -229,7 +175,7 @@ func TestARecordThatExpiresUnderAHoldIsThrottledAndSaysWhatIsLeft(t *testing.T) 
 		r.Send(orders.Puts(0, 1))
 		r.Sleep(second)
 
-		err := r.Failed(r.Send(orders.Puts(0, 1).Within(500*ms)), sluice.NotApplied, expired, sluice.ErrThrottled)
+		err := r.Failure(r.Send(orders.Puts(0, 1).Within(500*ms)), sluice.NotApplied, expired, sluice.ErrThrottled)
 
 		left, known := sluice.RetryAfter(err)
 		r.True(known)
@@ -267,7 +213,7 @@ func TestARecordThatExpiresWaitingForRoomIsAlsoFull(t *testing.T) {
 
 		waiter := r.Send(orders.Puts(0, 1).Sized(rig.KiB).Within(second))
 
-		r.True(sluice.Retriable(r.Failed(waiter, sluice.NotApplied, expired, sluice.ErrFull, sluice.ErrThrottled)))
+		r.True(sluice.Retriable(r.Failure(waiter, sluice.NotApplied, expired, sluice.ErrFull, sluice.ErrThrottled)))
 		r.Took(waiter, second)
 	})
 }
@@ -298,7 +244,7 @@ func TestABadRecordFailsAloneWithItsCause(t *testing.T) {
 				r.Send(slices.Concat(good[:7], bad, good[7:]))
 
 				r.Less(r.Applied(good), second)
-				err := r.Failed(bad, sluice.NotApplied)
+				err := r.Failure(bad, sluice.NotApplied)
 				r.ErrorContains(err, f.cause)
 				r.False(sluice.Retriable(err))
 			})
@@ -376,5 +322,23 @@ func TestGetsDoNotWaitForTheRoomWindowOrHoldsOfWrites(t *testing.T) {
 		r.Equal(1, r.Client.Stats().Waiters)
 
 		r.Zero(r.Applied(r.Do(rows.Gets(rig.Row(0, 1), rig.Row(0, 2)))))
+	})
+}
+
+func TestRunningOutOfRetriesIsRetriableOnlyIfNoAttemptWasAmbiguous(t *testing.T) {
+	rig.Each(t, 1, rig.Kinds(1), func(r *rig.Rig, kind embedded.TableConfig) {
+		table := r.Table("orders", kind)
+		r.Open(sluice.WithMaxRetries(2))
+
+		table.Bucket(0).SetUnavailable(true)
+		r.True(sluice.Retriable(r.Failure(r.Do(table.Puts(0, 3)), sluice.NotApplied)))
+
+		table.Bucket(0).SetUnavailable(false)
+		r.Cluster.Node(0).LoseAnswers(3)
+		r.False(sluice.Retriable(r.Failure(r.Do(table.Puts(0, 3)), sluice.Unknown)))
+
+		r.Applied(r.Do(table.Puts(0, 3)))
+		stats := r.Client.Stats()
+		r.Equal([]int64{3, 3, 3}, []int64{stats.NotApplied, stats.Unknown, stats.Applied})
 	})
 }

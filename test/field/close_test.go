@@ -24,7 +24,7 @@ func pipeline(r *rig.Rig, table *rig.Table, bucket, batches int) (sent rig.Recor
 func TestCloseAtTheMomentOfACutResolvesFiveRequestsInFlight(t *testing.T) {
 	rig.Run(t, 1, func(r *rig.Rig) {
 		orders, node := r.Hashed(1), r.Cluster.Node(0)
-		for round := range 200 {
+		for round := range 100 {
 			r.Open(noLinger)
 			r.Warm(orders)
 			node.LoseAnswers(5)

@@ -150,3 +150,14 @@ func TestFiveSecondsOfDiskLockAtLingerZeroCostAHandfulOfAttempts(t *testing.T) {
 		r.LessOrEqual(int(table.Counters().Rejected), 3)
 	})
 }
+
+func TestALinkThatNarrowsStillCarriesTheBatchesBuiltWhileItWasFast(t *testing.T) {
+	rig.Run(t, 1, func(r *rig.Rig) {
+		orders := r.Hashed(4)
+		r.Open(sluice.WithRequestTimeout(5*second), sluice.WithDeliveryTimeout(10*minute))
+		r.Cluster.Node(0).DelayAnswers(10 * ms)
+		r.Applied(r.Send(orders.Spread(32).Sized(16 * rig.KiB)))
+
+		r.Less(sendThroughNarrowLink(r, orders), 0.5)
+	})
+}
