@@ -288,6 +288,10 @@ func (b *bucket) land(f *flight) {
 		b.notBefore = b.now.NextMillisecond()
 	}
 	if retrying := b.queue.Land(b.now, f.batch, v); retrying {
+		if v.Action == driver.OutOfSequence && f.retries == 0 {
+			b.engine.log.Warn("the server has lost track of this producer, and may have lost acknowledged records",
+				"table", b.table.name, "bucket", b.dest.name, "error", v.Err)
+		}
 		b.backOff(f)
 	} else if v.Action == driver.Done || v.Answers != nil && v.Action != driver.Retry {
 		b.succeed(f)

@@ -14,6 +14,7 @@ import (
 // a table, or that of a cohort, which is the buckets rejected for one reason.
 type gate struct {
 	throttle.Gate
+	key    gateKey // zero for the node's
 	scope  messages.Scope
 	parked slotList
 }
@@ -54,7 +55,7 @@ func (l *link) gateFor(signal messages.Signal, table string, rejected bool) *gat
 		return nil
 	}
 	if l.gates[key] == nil {
-		l.gates[key] = &gate{scope: key.scope()}
+		l.gates[key] = &gate{key: key, scope: key.scope()}
 	}
 	return l.gates[key]
 }
@@ -127,10 +128,8 @@ func (l *link) hold(g *gate, o throttle.Observation, why error, now mono.Time) {
 		e.counters.noteHold(o.Signal.Reason, g.Observe(&e.policies, now, o))
 		return
 	}
-	if !g.Probing() {
-		e.log.Warn("holding back", "node", l.node.name, "scope", g.scope, "reason", o.Signal.Reason, "error", why)
-	}
 	added := g.Reject(&e.policies, now, o)
+	l.noteTrouble(g.key, g.Until(), "holding back", o.Signal.Reason, why)
 	if g.scope != messages.ScopeBucket { // a cohort's buckets count their own time, and keep their own errors
 		e.counters.noteHold(o.Signal.Reason, added)
 		l.last = why

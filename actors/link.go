@@ -43,6 +43,8 @@ type link struct {
 	probedAt mono.Time
 	last     error
 	silent   bool
+	// spells has the trouble that has been logged, and when it may count as over.
+	spells map[subject]mono.Time
 	// changed says that the view is out of date.
 	changed bool
 	traffic
@@ -92,6 +94,7 @@ func (*answered) isMessage() {}
 func (l *link) init(e *Engine, n *node) {
 	l.engine, l.node, l.alarm.link = e, n, l
 	l.gate.scope, l.gates = messages.ScopeNode, map[gateKey]*gate{}
+	l.spells = map[subject]mono.Time{}
 	l.window = throttle.NewWindow(e.limits.Requests, e.settings.RequestTimeout)
 }
 
@@ -170,7 +173,6 @@ func (l *link) answered(r *request, now mono.Time) {
 	}
 	if wasProbing && !l.gate.Probing() {
 		l.last, l.changed = nil, true
-		l.engine.log.Info("node recovered", "node", l.node.name)
 	}
 }
 
@@ -216,6 +218,7 @@ func (l *link) muted(wait time.Duration) {
 func (l *link) expire(now mono.Time) {
 	if until := l.engine.mutes.until(l.node.ID); until > now && until > l.gate.UntilFor(messages.ReasonQuota) {
 		l.gate.Extend(messages.ReasonQuota, until)
+		l.noteTrouble(subject{}, until, "holding back", messages.ReasonQuota, nil)
 		l.changed = true
 	}
 	switch {
@@ -278,6 +281,10 @@ func (l *link) review(now mono.Time) mono.Time {
 	if silent := owes && !later(l.heard.Add(silentAfter)); silent != l.silent {
 		l.silent, l.changed = silent, true
 	}
+	if l.silent {
+		l.noteTrouble(subject{}, now, "node is silent", messages.ReasonUnreachable, nil)
+	}
+	later(l.endSpells(now))
 	for _, g := range l.gates {
 		later(g.Until())
 	}

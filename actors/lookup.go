@@ -163,6 +163,8 @@ func (l *locatorActor) finish(k *lookup, now mono.Time) {
 		t.lookups++
 		if answer.Err != nil && t.lastError == nil {
 			l.engine.log.Warn("lookup failed", "table", t.name, "error", answer.Err)
+		} else if answer.Err == nil && t.lastError != nil {
+			l.engine.log.Info("lookups recovered", "table", t.name)
 		}
 		if t.lastError = answer.Err; answer.Err != nil {
 			l.failed(s, answer.Err, now)

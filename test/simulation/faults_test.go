@@ -81,6 +81,13 @@ var faults = []fault{
 		return func() { s.node.DelayAnswers() }
 	}},
 	{"cut connections", func(s scene) func() { s.node.CutConnections(); return nil }},
+	{"go half-open", func(s scene) func() {
+		s.node.Freeze(true)
+		return func() { // what was sent meanwhile is lost
+			s.node.CutConnections()
+			s.node.Freeze(false)
+		}
+	}},
 	{"kill", func(s scene) func() {
 		if s.node.Kill(); s.oneIn(2) {
 			s.node.Evacuate()
