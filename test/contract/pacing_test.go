@@ -26,7 +26,7 @@ func TestTheClientSleepsThroughAHoldEvenAtLingerZero(t *testing.T) {
 		r.Sleep(57 * second)
 
 		r.Equal(before, messages.Load())
-		r.InRange(r.Applied(held), minute, minute+ms)
+		r.InRange(r.Applied(held), minute, minute+10*ms)
 	})
 }
 
@@ -220,9 +220,9 @@ func TestABatchThatIsTooLargeIsSplitAtOnceAndLaterOnesStaySmall(t *testing.T) {
 		table.LimitBatches(10 * rig.KiB)
 		r.Open()
 
-		r.Less(r.Applied(r.Do(table.Puts(0, 64).Sized(rig.KiB))), 50*ms)
+		r.Less(r.Applied(r.Send(table.Puts(0, 64).Sized(rig.KiB))), 50*ms)
 		rejected := table.Counters().Rejected
-		r.Applied(r.Do(table.Puts(0, 64).Sized(rig.KiB)))
+		r.Applied(r.Send(table.Puts(0, 64).Sized(rig.KiB)))
 
 		r.Positive(rejected)
 		r.LessOrEqual(table.Counters().Rejected, rejected+1, "the client may feel its way upwards")

@@ -331,13 +331,13 @@ func TestRunningOutOfRetriesIsRetriableOnlyIfNoAttemptWasAmbiguous(t *testing.T)
 		r.Open(sluice.WithMaxRetries(2))
 
 		table.Bucket(0).SetUnavailable(true)
-		r.True(sluice.Retriable(r.Failure(r.Do(table.Puts(0, 3)), sluice.NotApplied)))
+		r.True(sluice.Retriable(r.Failure(r.Send(table.Puts(0, 3)), sluice.NotApplied)))
 
 		table.Bucket(0).SetUnavailable(false)
 		r.Cluster.Node(0).LoseAnswers(3)
-		r.False(sluice.Retriable(r.Failure(r.Do(table.Puts(0, 3)), sluice.Unknown)))
+		r.False(sluice.Retriable(r.Failure(r.Send(table.Puts(0, 3)), sluice.Unknown)))
 
-		r.Applied(r.Do(table.Puts(0, 3)))
+		r.Applied(r.Send(table.Puts(0, 3)))
 		stats := r.Client.Stats()
 		r.Equal([]int64{3, 3, 3}, []int64{stats.NotApplied, stats.Unknown, stats.Applied})
 	})

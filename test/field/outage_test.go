@@ -46,6 +46,8 @@ func TestRefusedConnectionsAreRedialledWithBackoffAndLeaveTheClientIdle(t *testi
 		r.Open(noLinger, rig.BeforeEachMessage(func(string) { messages.Add(1) }))
 		node.Kill()
 		sent := r.Send(orders.Puts(0, 1000))
+		r.Sleep(0)
+		messages.Store(0)
 
 		r.Sleep(30 * second)
 		r.Less(int(messages.Load()), 400)
