@@ -1,0 +1,138 @@
+package flusswire
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"strings"
+)
+
+// DefaultDatabase is the one that every cluster has.
+const DefaultDatabase = "fluss"
+
+// A Path names a table.
+type Path struct{ Database, Table string }
+
+// ErrName says what Fluss allows as the name of a database or a table, and as a partition's value.
+var ErrName = errors.New("a name is 1 to 200 ASCII letters, digits, '_' or '-', and does not begin with '__'")
+
+// ValidName reports whether name is as ErrName says.
+func ValidName(name []byte) bool {
+	for _, c := range name {
+		if letter := c | 0x20; (letter < 'a' || letter > 'z') && (c < '0' || c > '9') && c != '_' && c != '-' {
+			return false
+		}
+	}
+	return len(name) > 0 && len(name) <= 200 && (len(name) == 1 || string(name[:2]) != "__")
+}
+
+// ParsePath takes database.table, or a table of the default database.
+func ParsePath(name string) (Path, error) {
+	database, table, qualified := strings.Cut(name, ".")
+	if !qualified {
+		database, table = DefaultDatabase, name
+	}
+	if !ValidName([]byte(database)) || !ValidName([]byte(table)) {
+		return Path{}, ErrName
+	}
+	return Path{database, table}, nil
+}
+
+func (p Path) String() string { return p.Database + "." + p.Table }
+
+func (p Path) message() Message { return Message{}.Text(1, p.Database).Text(2, p.Table) }
+
+// Request returns a message whose first field is the path, as most requests begin.
+func (p Path) Request() Message { return Message{}.Bytes(1, p.message()) }
+
+// TableInfo describes a table as it is now.
+type TableInfo struct {
+	ID     int64
+	Schema int16
+	JSON   []byte
+}
+
+// TableInfo is the one request that says plainly that there is no such table.
+func (c *Control) TableInfo(ctx context.Context, table Path) (info TableInfo, err error) {
+	err = c.ask(ctx, AnyServer, GetTableInfo, table.Request(), func(answer []byte) (err error) {
+		info, err = decodeTableInfo(answer)
+		return err
+	})
+	return info, err
+}
+
+func decodeTableInfo(answer []byte) (TableInfo, error) {
+	info, schema := TableInfo{ID: None}, int32(None)
+	var d Decoder
+	for f := range d.Fields(answer) {
+		switch f.Number {
+		case 1:
+			info.ID = f.Int()
+		case 2:
+			schema = f.Int32()
+		case 3:
+			info.JSON = f.Bytes()
+		}
+	}
+	if info.Schema = int16(schema); info.ID < 0 || schema < 0 || schema > math.MaxInt16 {
+		return info, fmt.Errorf("%w: table %d with schema %d", ErrMalformed, info.ID, schema)
+	}
+	return info, d.Err()
+}
+
+// Schema returns the JSON of one of a table's schemas.
+func (c *Control) Schema(ctx context.Context, table Path, id int16) (text []byte, err error) {
+	err = c.ask(ctx, AnyServer, GetTableSchema, table.Request().Int(2, int64(id)), func(answer []byte) error {
+		var d Decoder
+		for f := range d.Fields(answer) {
+			if f.Number == 2 {
+				text = f.Bytes()
+			}
+		}
+		return d.Err()
+	})
+	return text, err
+}
+
+// NewWriter returns an id for numbering batches, which serves all tables. The caller must be allowed to write to table.
+func (c *Control) NewWriter(ctx context.Context, table Path) (id int64, err error) {
+	err = c.ask(ctx, TabletServer, InitWriter, table.Request(), func(answer []byte) error {
+		var d Decoder
+		id = None
+		for f := range d.Fields(answer) {
+			if f.Number == 1 {
+				id = f.Int()
+			}
+		}
+		if id < 0 {
+			return fmt.Errorf("%w: writer id %d", ErrMalformed, id)
+		}
+		return d.Err()
+	})
+	return id, err
+}
+
+// unlessItExists is the flag that makes creating something twice no error.
+const unlessItExists = 1
+
+// EnsurePartition creates the partition with these values in these columns, unless it exists.
+func (c *Control) EnsurePartition(ctx context.Context, table Path, columns, values []string) error {
+	var spec Message
+	for i, column := range columns {
+		spec = spec.Bytes(1, Message{}.Text(1, column).Text(2, values[i]))
+	}
+	return c.Tell(ctx, CreatePartition, table.Request().Bytes(2, spec).Int(3, unlessItExists))
+}
+
+// EnsureTable creates a table from its JSON, and its database, unless they exist.
+func (c *Control) EnsureTable(ctx context.Context, table Path, description []byte) error {
+	request := table.Request().Bytes(2, description).Int(3, unlessItExists)
+	if err := c.Tell(ctx, CreateTable, request); !errors.Is(err, DatabaseNotExist) {
+		return err
+	}
+	if err := c.Tell(ctx, CreateDatabase, Message{}.Text(1, table.Database).Int(2, unlessItExists)); err != nil {
+		return err
+	}
+	return c.Tell(ctx, CreateTable, request)
+}

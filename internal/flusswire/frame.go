@@ -1,0 +1,126 @@
+package flusswire
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"io"
+)
+
+// MaxFrame is the size of the largest answer that is kept in memory.
+const MaxFrame = 128 << 20
+
+const (
+	sizeBytes = 4
+	idBytes   = 4
+	// keptFrame is how much memory is kept between frames.
+	keptFrame = 1 << 20
+)
+
+// The kinds of answer.
+const (
+	success byte = iota
+	requestFailed
+	connectionFailed
+)
+
+var be = binary.BigEndian
+
+// BeginFrame starts a request in buf's memory. The caller appends the fields and passes the whole to Write.
+func BeginFrame(buf []byte, api API, version int16, id int32) Message {
+	buf = be.AppendUint32(buf[:0], 0) // the size, which Write fills in
+	return be.AppendUint32(be.AppendUint16(be.AppendUint16(buf, uint16(api)), uint16(version)), uint32(id))
+}
+
+// Write sends a frame that was started by BeginFrame.
+func (c *Conn) Write(frame Message) (int, error) {
+	be.PutUint32(frame, uint32(len(frame)-sizeBytes))
+	return c.socket.Write(frame)
+}
+
+// An Answer is the frame that ends one request.
+type Answer struct {
+	ID int32
+	// Body is valid until the next Read.
+	Body []byte
+	// Refusal is set if the whole request failed.
+	Refusal *Error
+	// Oversized is the size of a body beyond MaxFrame, which has not been read. Call Skip, or close the connection.
+	Oversized int
+}
+
+// A FrameReader reads a server's answers.
+type FrameReader struct {
+	input *bufio.Reader
+	frame bytes.Buffer
+	rest  io.LimitedReader
+}
+
+// NewFrameReader buffers input.
+func NewFrameReader(input io.Reader) *FrameReader {
+	return &FrameReader{input: bufio.NewReader(input)}
+}
+
+// Read waits for the answer to any request.
+func (r *FrameReader) Read() (a Answer, err error) {
+	head, err := r.input.Peek(sizeBytes + 1)
+	if err != nil {
+		return a, err
+	}
+	size, kind := int(int32(be.Uint32(head))), head[sizeBytes]
+	headSize := len(head)
+	if kind != connectionFailed {
+		headSize += idBytes
+	}
+	left := sizeBytes + size - headSize
+	if kind > connectionFailed || left < 0 || left > MaxFrame && kind != success {
+		return a, fmt.Errorf("%w: a frame of kind %d and %d bytes", ErrMalformed, kind, size)
+	}
+	if head, err = r.input.Peek(headSize); err != nil {
+		return a, err
+	}
+	a.ID = int32(be.Uint32(head[headSize-idBytes:]))
+	_, _ = r.input.Discard(headSize) // they are buffered
+	if left > MaxFrame {
+		a.Oversized = left
+		return a, nil
+	}
+
+	if a.Body, err = r.readBody(left); err != nil || kind == success {
+		return a, err
+	}
+	if a.Refusal, err = decodeError(a.Body); err == nil && kind == connectionFailed {
+		err = fmt.Errorf("the server ends the connection: %w", a.Refusal)
+	}
+	return a, err
+}
+
+// readBody takes memory only as bytes arrive, so a false size costs little.
+func (r *FrameReader) readBody(size int) ([]byte, error) {
+	if r.frame.Reset(); r.frame.Cap() > keptFrame {
+		r.frame = bytes.Buffer{}
+	}
+	r.rest = io.LimitedReader{R: r.input, N: int64(size)}
+	if _, err := r.frame.ReadFrom(&r.rest); err != nil {
+		return nil, err
+	}
+	if r.rest.N > 0 {
+		return nil, io.ErrUnexpectedEOF
+	}
+	return r.frame.Bytes(), nil
+}
+
+// Skip passes over an oversized body.
+func (r *FrameReader) Skip(a Answer) error {
+	_, err := r.input.Discard(a.Oversized)
+	return err
+}
+
+// CheckSize returns an error for an oversized answer.
+func (a Answer) CheckSize() error {
+	if a.Oversized > 0 {
+		return fmt.Errorf("%w: a frame of %d bytes, over the limit of %d", ErrMalformed, a.Oversized, MaxFrame)
+	}
+	return nil
+}
