@@ -1,0 +1,75 @@
+package fluss
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/sluice/sluice/internal/driver"
+	"github.com/sluice/sluice/internal/flusswire"
+	"github.com/sluice/sluice/messages"
+)
+
+const (
+	// requestsInFlight leaves room for several tables, since a request serves only one.
+	requestsInFlight = 16
+	requestBytes     = 4 << 20
+	spacesPerLookup  = 32
+)
+
+type cluster struct {
+	config   *Config
+	settings driver.Settings
+	control  *flusswire.Control
+}
+
+func (c *cluster) Limits() driver.Limits {
+	return driver.Limits{
+		Requests:     requestsInFlight,
+		RequestBytes: min(requestBytes, c.config.MaxRecordBytes),
+		Lookups:      1,
+		Queries:      spacesPerLookup,
+		EmptyProbe:   true,
+	}
+}
+
+// Identity asks a server each time, because a writer has no epoch to raise.
+func (c *cluster) Identity(ctx context.Context, t driver.Table, _ driver.Identity) (driver.Identity, error) {
+	id, err := c.control.NewWriter(ctx, t.(*table).path)
+	if err != nil {
+		return driver.Identity{}, fmt.Errorf("get a writer id: %w", controlError(err))
+	}
+	return driver.Identity{ID: id, Valid: true}, nil
+}
+
+func (c *cluster) Dial(ctx context.Context, node driver.Node) (driver.Conn, error) {
+	wire, err := flusswire.Dial(ctx, node.Addr, flusswire.TabletServer, c.config.Credentials)
+	if err != nil {
+		return nil, err
+	}
+	versions := map[flusswire.API]int16{}
+	for _, api := range []flusswire.API{flusswire.ProduceLog, flusswire.PutKV, flusswire.Lookup} {
+		if versions[api], err = wire.Version(api); err != nil {
+			wire.Close()
+			return nil, err
+		}
+	}
+	return &conn{wire: wire, encoder: newEncoder(versions, c.settings.RequestTimeout), inFlight: map[int32]*manifest{}}, nil
+}
+
+func (c *cluster) Close() error {
+	c.control.Close()
+	return nil
+}
+
+// controlError marks the refusals that asking again will not cure.
+func controlError(err error) error {
+	switch flusswire.CodeOf(err) {
+	case flusswire.TableNotExist, flusswire.DatabaseNotExist, flusswire.InvalidTable, flusswire.InvalidDatabase:
+		return fmt.Errorf("%w: %w", messages.ErrNoSuchTable, err)
+	case flusswire.Authorization, flusswire.PartitionSpecInvalid, flusswire.PartitionMaxNum, flusswire.BucketMaxNum,
+		flusswire.InsufficientKVCapacity:
+		return driver.Permanent(err)
+	default:
+		return err
+	}
+}

@@ -1,0 +1,177 @@
+package fluss
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/sluice/sluice/internal/driver"
+	"github.com/sluice/sluice/internal/flusswire"
+	"github.com/sluice/sluice/messages"
+)
+
+var (
+	errLeftOut    = errors.New("the metadata leaves the table out")
+	errRecreated  = errors.New("the table was re-created during the lookup")
+	errNoCreation = errors.New("it does not exist, and Config.DisablePartitionCreation is set")
+)
+
+// A bucket is the driver's Handle.
+type bucket struct {
+	// latest is the snapshot at the last lookup, which may know more schemas than the one that routed a get.
+	latest    *table
+	partition int64
+	number    int32
+	// count is how many buckets keys were spread over.
+	count      int32
+	historical bool
+}
+
+func (b *bucket) String() string {
+	return fmt.Sprintf("%d/%d/%d of %d", b.latest.info.ID, b.partition, b.number, b.count)
+}
+
+func (c *cluster) Locate(ctx context.Context, queries []driver.Query) []driver.Located {
+	answers := make([]driver.Located, len(queries))
+	surveys := map[string]*survey{}
+	for i, query := range queries {
+		s := surveys[query.Table]
+		if s == nil {
+			s = c.survey(ctx, queries[i:])
+			surveys[query.Table] = s
+		}
+		if answers[i].Err = s.err; s.err == nil {
+			answers[i] = s.locate(ctx, query)
+		}
+	}
+	return answers
+}
+
+// A survey is what one call of Locate has learned about one table.
+type survey struct {
+	*cluster
+	table *table
+	err   error
+	// found has, for each space, an answer that covers it.
+	found map[string]*flusswire.Metadata
+}
+
+// survey describes the first query's table, and tries to place all its partitions with one request.
+func (c *cluster) survey(ctx context.Context, queries []driver.Query) *survey {
+	s := &survey{cluster: c, found: map[string]*flusswire.Metadata{}}
+	known, _ := queries[0].Known.(*table)
+	if s.table, s.err = c.describe(ctx, queries[0].Table, known); s.err != nil {
+		return s
+	}
+	var partitions []string
+	for _, query := range queries {
+		if query.Table == queries[0].Table && query.Space != "" {
+			partitions = append(partitions, query.Space)
+		}
+	}
+	if len(partitions) > 1 && s.table.IsPartitioned() {
+		// One that is missing fails them all, and then each is asked for alone.
+		if m, err := c.control.Metadata(ctx, &s.table.path, partitions...); err == nil {
+			for _, name := range partitions {
+				s.found[name] = m
+			}
+		}
+	}
+	return s
+}
+
+func (s *survey) locate(ctx context.Context, query driver.Query) driver.Located {
+	t, space := s.table, query.Space
+	answer := driver.Located{Table: t}
+	if space == "" && t.IsPartitioned() || space != "" && strings.Count(space, partitionSeparator)+1 != len(t.PartitionKey.Columns) {
+		// No row lives there, though some did if the table was re-created.
+		answer.Absent = space != "" || query.Known != nil && !query.Known.(*table).IsPartitioned()
+		return answer
+	}
+	var err error
+	if answer.Locations, err = s.place(ctx, space); errors.Is(err, flusswire.PartitionNotExists) {
+		answer, err = s.locateMissing(ctx, query)
+	}
+	if err != nil && space != "" {
+		err = fmt.Errorf("partition %q: %w", space, err)
+	}
+	answer.Err = controlError(err)
+	return answer
+}
+
+func (s *survey) locateMissing(ctx context.Context, query driver.Query) (answer driver.Located, err error) {
+	t, space := s.table, query.Space
+	answer.Table = t
+	expired, err := t.hasExpired(space, time.Now())
+	switch {
+	case err != nil:
+		return answer, driver.Permanent(err)
+	case expired:
+		answer.Locations, err = s.place(ctx, historicalPartition)
+		return answer, err
+	case !query.Writing:
+		answer.Absent = true
+		return answer, nil
+	case s.config.DisablePartitionCreation:
+		return answer, driver.Permanent(errNoCreation)
+	}
+
+	var columns []string
+	for _, i := range t.PartitionKey.Columns {
+		columns = append(columns, t.Row.Members[i].Name)
+	}
+	err = s.control.EnsurePartition(ctx, t.path, columns, strings.Split(space, partitionSeparator))
+	if err != nil && !errors.Is(err, flusswire.PartitionAlreadyExists) {
+		return answer, err
+	}
+	s.settings.Logger.Info("partition created", "table", t.path.String(), "partition", space)
+	if answer.Locations, err = s.place(ctx, space); errors.Is(err, flusswire.PartitionNotExists) {
+		err = nil // the server that was asked has yet to hear of it
+	}
+	return answer, err
+}
+
+// place returns the buckets of a partition, or for "" those of a table that has no partitions.
+func (s *survey) place(ctx context.Context, partition string) (_ []driver.Location, err error) {
+	m := s.found[partition]
+	if m == nil {
+		var names []string
+		if partition != "" {
+			names = append(names, partition)
+		}
+		if m, err = s.control.Metadata(ctx, &s.table.path, names...); err != nil {
+			return nil, err
+		}
+		s.found[partition] = m
+	}
+	return s.table.locations(m, partition)
+}
+
+func (t *table) locations(m *flusswire.Metadata, partition string) ([]driver.Location, error) {
+	p := m.Placements[partition]
+	switch {
+	case p == nil:
+		return nil, errLeftOut
+	case p.Table != t.info.ID:
+		return nil, errRecreated
+	}
+	leaders, err := p.ByBucket(cmp.Or(p.Count, t.Buckets))
+	if err != nil {
+		return nil, err
+	}
+	locations := make([]driver.Location, len(leaders))
+	for i, leader := range leaders {
+		b := &bucket{t, p.Partition, leader.Bucket, int32(len(leaders)), partition == historicalPartition}
+		// The ID has the count too, so that after a change the waiting records are hashed again.
+		locations[i] = driver.Location{ID: b.String(), Bucket: messages.BucketNumber(i).Named(partition), Handle: b}
+		if addr, live := m.Servers[leader.Server]; live {
+			locations[i].Node = driver.Node{ID: strconv.Itoa(int(leader.Server)), Addr: addr}
+			locations[i].Version = max(int64(leader.Epoch)+1, 0)
+		}
+	}
+	return locations, nil
+}

@@ -1,0 +1,181 @@
+package fluss
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+	"unique"
+	"unsafe"
+
+	"github.com/sluice/sluice/internal/driver"
+	"github.com/sluice/sluice/internal/flussrow"
+	"github.com/sluice/sluice/internal/flusswire"
+	"github.com/sluice/sluice/messages"
+)
+
+// getBytes is what a get counts for besides its key. It bounds the rows in one answer.
+const getBytes = 2 << 10
+
+var bindings = sync.Pool{New: func() any { return new(binding) }}
+
+var (
+	errNumberedBucket = errors.New("the table's key decides the bucket, so a record cannot name one")
+	errNoDelete       = errors.New("the table takes no delete: its table.delete.behavior is disable")
+	errNoKeyValue     = errors.New("it is part of the table's key, and needs a value")
+	errNotKey         = errors.New("it is not part of the primary key, so its value cannot name a row")
+	errKeyListed      = errors.New("it is part of the primary key, and cannot be deleted by itself")
+	errGenerated      = errors.New("the server fills it in")
+	errNoValue        = errors.New("a put needs a value for it, or Null")
+)
+
+func (t *table) Route(r *messages.Record) (driver.Route, error) {
+	if err := t.checkOp(r); err != nil {
+		return driver.Route{}, err
+	}
+	b := bindings.Get().(*binding)
+	route, err := t.route(b, r)
+	b.release()
+	bindings.Put(b)
+	return route, err
+}
+
+func (t *table) checkOp(r *messages.Record) error {
+	if _, numbered := r.Bucket.Number(); numbered && len(t.BucketKey.Columns) > 0 {
+		return errNumberedBucket
+	}
+	switch {
+	case r.Op == messages.Put:
+		return nil
+	case r.Op != messages.Delete && r.Op != messages.Get:
+		return fmt.Errorf("Fluss has no %s, only put, delete and get", r.Op)
+	case !t.HasPrimaryKey():
+		return fmt.Errorf("a log table has no %s, only put", r.Op)
+	case r.Op == messages.Delete && t.noDelete:
+		return driver.Misfit(errNoDelete)
+	default:
+		return nil
+	}
+}
+
+func (t *table) route(b *binding, r *messages.Record) (route driver.Route, err error) {
+	if err := b.bind(t, r); err != nil {
+		return route, err
+	}
+	if route.Size, err = t.checkColumns(b, r); err != nil {
+		return route, err
+	}
+	if route.Space, err = t.partitionOf(b); err != nil {
+		return route, err
+	}
+	if route.Lane, err = t.laneOf(b, r, route.Space); err != nil {
+		return route, err
+	}
+
+	keyBytes := 0
+	switch {
+	case len(t.BucketKey.Columns) > 0:
+		route.Hash = t.BucketKey.Hash(b.encodeKey(&t.BucketKey))
+		if keyBytes = len(b.scratch); !t.BucketKey.Equal(&t.StoredKey) {
+			keyBytes = len(b.encodeKey(&t.StoredKey))
+		}
+	case r.Key != nil:
+		route.Hash = t.BucketKey.Hash(r.Key) // any bucket would do for Fluss, but one key must keep its order
+	default:
+		route.Keyless = true
+	}
+	if route.Size += keyBytes; route.Size > t.config.MaxRecordBytes {
+		return route, fmt.Errorf("%w: about %d bytes, where Config.MaxRecordBytes is %d", messages.ErrTooLarge, route.Size, t.config.MaxRecordBytes)
+	}
+	if r.Op == messages.Get {
+		route.Size = keyBytes + getBytes
+	}
+	return route, nil
+}
+
+// checkColumns returns a bound on the size of the record's row.
+func (t *table) checkColumns(b *binding, r *messages.Record) (size int, err error) {
+	for i := range r.Fields {
+		if f := &r.Fields[i]; f.Kind() == messages.KindColumn {
+			if column := t.position(f.Name); r.Op == messages.Put {
+				return 0, t.blame(column, errNoValue)
+			} else if r.Op == messages.Delete && t.roles[column] != plain {
+				return 0, t.blame(column, errKeyListed)
+			}
+		}
+	}
+	size = flussrow.RecordRoom + t.Row.Room()
+	for column, v := range b.row {
+		extra := 0
+		switch role, named := t.roles[column], b.named[column]; {
+		case role == placing && v == nil:
+			err = errNoKeyValue
+		case role != placing && named && r.Op != messages.Put:
+			err = errNotKey
+		case role == generated && named:
+			err = errGenerated
+		case named || !t.HasPrimaryKey():
+			extra, err = t.Row.Members[column].Check(v, t.Format)
+		}
+		if err != nil {
+			return 0, t.blame(column, err)
+		}
+		size += extra
+	}
+	return size, nil
+}
+
+// blame names a column in an error. It is a misfit, since the table may have been re-created with other columns.
+func (t *table) blame(column int, err error) error {
+	c := t.Row.Members[column]
+	return driver.Misfit(fmt.Errorf("column %q, %v: %w", c.Name, c.Type, err))
+}
+
+// partitionSeparator joins the values in a partition's name.
+const partitionSeparator = "$"
+
+func (t *table) partitionOf(b *binding) (string, error) {
+	if !t.IsPartitioned() {
+		return "", nil
+	}
+	b.scratch = b.scratch[:0]
+	for i, column := range t.PartitionKey.Columns {
+		if i > 0 {
+			b.scratch = append(b.scratch, partitionSeparator...)
+		}
+		start := len(b.scratch)
+		b.scratch = t.Row.Members[column].AppendPartitionValue(b.scratch, b.row[column])
+		if !flusswire.ValidName(b.scratch[start:]) {
+			return "", t.blame(column, fmt.Errorf("the value cannot name a partition: %w", flusswire.ErrName))
+		}
+	}
+	return intern(b.scratch), nil
+}
+
+// laneOf keeps apart what one request cannot mix: tables, sets of columns, and historical partitions
+// with ordinary ones. Only a lookup tells those two apart, so there each partition has its own lane.
+func (t *table) laneOf(b *binding, r *messages.Record, partition string) (string, error) {
+	partial := t.HasPrimaryKey() && r.Op != messages.Get && b.isPartial(t, r)
+	if !partial && !t.historical {
+		return t.lane, nil
+	}
+	if b.scratch = append(b.scratch[:0], t.lane...); t.historical {
+		b.scratch = append(append(b.scratch, partition...), '/')
+	}
+	for column, named := range b.named {
+		switch {
+		case !partial:
+		case named:
+			b.scratch = append(b.scratch, '1')
+		case t.noPartialUpdate != nil:
+			return "", t.blame(column, fmt.Errorf("it is left out, but the table takes no partial update: %w", t.noPartialUpdate))
+		default:
+			b.scratch = append(b.scratch, '0')
+		}
+	}
+	return intern(b.scratch), nil
+}
+
+// intern allocates only for a name that has not been seen since the last collections.
+func intern(name []byte) string {
+	return unique.Make(unsafe.String(unsafe.SliceData(name), len(name))).Value()
+}

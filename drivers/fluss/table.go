@@ -1,0 +1,157 @@
+package fluss
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/sluice/sluice/internal/driver"
+	"github.com/sluice/sluice/internal/flussrow"
+	"github.com/sluice/sluice/internal/flusswire"
+)
+
+const (
+	// rememberedBatches is how many batches of a writer a bucket can recognise as duplicates.
+	rememberedBatches = 5
+	batchBytes        = 1 << 20
+	batchRecords      = 1 << 15
+)
+
+// A table is the driver's Table: a table under one schema and one set of properties.
+type table struct {
+	*flussrow.Table
+	config *Config
+	path   flusswire.Path
+	info   flusswire.TableInfo
+	// earlier has the row types of a primary-key table's older schemas, in which a lookup may find a row.
+	earlier map[int16]*flussrow.Type
+
+	positions map[string]int
+	// keyColumn and valueColumn are positions, or -1.
+	keyColumn, valueColumn int
+	roles                  []role
+	// lane is that of whole rows, and begins every other.
+	lane string
+	// noPartialUpdate says why a write must name every column, if it must.
+	noPartialUpdate error
+	noDelete        bool
+	historical      bool
+}
+
+// A role is what a column does besides holding a value.
+type role uint8
+
+const (
+	plain role = iota
+	// placing columns decide a row's place: they are in its primary, bucket or partition key.
+	placing
+	// generated columns are filled in by the server.
+	generated
+)
+
+func newTable(config *Config, path flusswire.Path, info flusswire.TableInfo) (*table, error) {
+	described, err := flussrow.ParseTable(info.JSON)
+	if err != nil {
+		return nil, err
+	}
+	columns := described.Row.Members
+	t := &table{
+		Table: described, config: config, path: path, info: info,
+		positions: make(map[string]int, len(columns)), roles: make([]role, len(columns)),
+		keyColumn: described.Row.Index(config.KeyColumn), valueColumn: described.Row.Index(config.ValueColumn),
+		lane:       fmt.Sprintf("%d/%d/", info.ID, info.Schema),
+		noDelete:   strings.EqualFold(described.Properties["table.delete.behavior"], "disable"),
+		historical: strings.EqualFold(described.Properties["table.datalake.historical-partition.enabled"], "true"),
+	}
+	for _, i := range slices.Concat(t.StoredKey.Columns, t.BucketKey.Columns, t.PartitionKey.Columns) {
+		t.roles[i] = placing
+	}
+	for i, c := range columns {
+		t.positions[c.Name] = i
+		if slices.Contains(t.AutoIncrement, c.Name) {
+			t.roles[i] = generated
+		}
+		if t.roles[i] == plain && c.NotNull {
+			t.noPartialUpdate = fmt.Errorf("column %q is NOT NULL", c.Name)
+		}
+	}
+	if engine := strings.ToLower(t.Properties["table.merge-engine"]); engine == "first_row" || engine == "versioned" {
+		t.noPartialUpdate = fmt.Errorf("its merge engine is %s", engine)
+	}
+	return t, nil
+}
+
+func (t *table) Traits() driver.Traits {
+	return driver.Traits{
+		Sequence: driver.PerBatch, Window: rememberedBatches,
+		BatchBytes: min(batchBytes, t.config.MaxRecordBytes), BatchRecords: batchRecords,
+	}
+}
+
+func (t *table) writeAPI() flusswire.API {
+	if t.HasPrimaryKey() {
+		return flusswire.PutKV
+	}
+	return flusswire.ProduceLog
+}
+
+// describe returns a table's snapshot, which is known unless something has changed.
+func (c *cluster) describe(ctx context.Context, name string, known *table) (*table, error) {
+	path, err := flusswire.ParsePath(name)
+	if err != nil {
+		return nil, controlError(&flusswire.Error{Code: flusswire.InvalidTable, Message: err.Error()})
+	}
+	info, err := c.control.TableInfo(ctx, path)
+	if err != nil {
+		return nil, controlError(err)
+	}
+	if known != nil && known.info.ID != info.ID {
+		known = nil
+	}
+	if known != nil && known.info.Schema == info.Schema && bytes.Equal(known.info.JSON, info.JSON) {
+		return known, nil
+	}
+	t, err := newTable(c.config, path, info)
+	if err != nil {
+		return nil, driver.Permanent(err)
+	}
+	if t.HasPrimaryKey() {
+		err = c.loadEarlierSchemas(ctx, t, cmp.Or(known, t))
+	}
+	return t, err
+}
+
+// loadEarlierSchemas fetches those that known lacks, so that reading an answer needs no I/O.
+func (c *cluster) loadEarlierSchemas(ctx context.Context, t, known *table) error {
+	t.earlier = map[int16]*flussrow.Type{}
+	for id := int16(1); id < t.info.Schema; id++ {
+		if t.earlier[id] = known.rowType(id); t.earlier[id] != nil {
+			continue
+		}
+		text, err := c.control.Schema(ctx, t.path, id)
+		if errors.Is(err, flusswire.SchemaNotExist) {
+			continue
+		}
+		if err != nil {
+			return controlError(err)
+		}
+		schema, err := flussrow.ParseSchema(text)
+		if err != nil {
+			return driver.Permanent(err)
+		}
+		t.earlier[id] = schema.Row
+	}
+	return nil
+}
+
+// rowType returns nil for a schema that is not known.
+func (t *table) rowType(schema int16) *flussrow.Type {
+	if schema == t.info.Schema {
+		return t.Row
+	}
+	return t.earlier[schema]
+}

@@ -1,0 +1,66 @@
+package fluss
+
+import (
+	"fmt"
+
+	"github.com/sluice/sluice/internal/driver"
+	"github.com/sluice/sluice/internal/flusswire"
+	"github.com/sluice/sluice/messages"
+)
+
+// verdictOn is the error table: what the refusal of a bucket, or of a whole request to a node, means for a batch.
+func verdictOn(err *flusswire.Error, scope messages.Scope) driver.Verdict {
+	refused, doubtful := driver.Refused(driver.Retry, err), driver.Doubtful(driver.Retry, err)
+	switch err.Code {
+	case flusswire.DuplicateSequence:
+		return driver.Stored(-1)
+	case flusswire.OutOfOrderSequence, flusswire.UnknownWriterID:
+		return driver.Refused(driver.OutOfSequence, err)
+
+	case flusswire.DiskWriteLocked:
+		refused.Signal = messages.Signal{Reason: messages.ReasonDisk, Scope: scope}
+		return refused
+	case flusswire.StorageBackpressure:
+		refused.Signal = messages.Signal{Reason: messages.ReasonPressure, Pressure: 1}
+		return refused
+	case flusswire.HistoricalThrottled:
+		return with(refused, driver.NoEvidence, messages.ReasonBusy)
+	case flusswire.NotEnoughReplicas:
+		return with(refused, driver.NoEvidence, messages.ReasonUnavailable)
+	case flusswire.NotEnoughReplicasAfterAppend:
+		return with(doubtful, driver.NoEvidence, messages.ReasonUnavailable)
+	case flusswire.RequestTimeOut: // the replicas are falling behind
+		return with(doubtful, driver.NoEvidence, messages.ReasonBusy)
+	case flusswire.LogStorage, flusswire.KVStorage, flusswire.Storage:
+		return with(doubtful, driver.Suspect, messages.ReasonDisk)
+
+	case flusswire.NotLeaderOrFollower: // it can come after the append, while the server waits for its replicas
+		return with(doubtful, driver.NotHere, messages.ReasonNone)
+	case flusswire.UnknownTableOrBucket, flusswire.LeaderNotAvailable, flusswire.InvalidBucketRouting,
+		flusswire.TableNotExist, flusswire.PartitionNotExists:
+		return with(refused, driver.NotHere, messages.ReasonNone)
+	case flusswire.Network:
+		return with(doubtful, driver.Suspect, messages.ReasonNone)
+	case flusswire.SchemaNotExist: // the server has yet to hear of it
+		return refused
+
+	case flusswire.RecordTooLarge:
+		return driver.Refused(driver.Split, fmt.Errorf("%w: %w", messages.ErrTooLarge, err))
+	case flusswire.DeletionDisabled, flusswire.CorruptMessage, flusswire.CorruptRecord:
+		return driver.Refused(driver.Split, err)
+	case flusswire.UnsupportedVersion, flusswire.InvalidTable, flusswire.InvalidRequiredAcks, flusswire.NonPrimaryKeyTable,
+		flusswire.InvalidTargetColumn, flusswire.TableNotPartitioned, flusswire.AuthenticateFailed, flusswire.Authorization:
+		return driver.Refused(driver.Fail, err)
+	default: // there is no telling whether it came before the append
+		return driver.Doubtful(driver.Fail, err)
+	}
+}
+
+func verdictOnOversized(size int) driver.Verdict {
+	return driver.Refused(driver.Split, fmt.Errorf("%w: an answer of %d bytes, over the limit of %d", messages.ErrTooLarge, size, flusswire.MaxFrame))
+}
+
+func with(verdict driver.Verdict, evidence driver.Evidence, reason messages.Reason) driver.Verdict {
+	verdict.Evidence, verdict.Signal.Reason = evidence, reason
+	return verdict
+}
