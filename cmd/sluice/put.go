@@ -23,7 +23,9 @@ func putCommand() *cobra.Command {
 		Use:   "put --target URL --table T [--key FIELD] [FILE]",
 		Short: "Write each line of a JSON Lines file as a record",
 		Long: `Put streams JSON Lines from FILE, or from standard input, into a table that exists.
-A record's value is its line, byte for byte, without the line ending.
+A record's value is its line, byte for byte, without the line ending. On Fluss
+each member goes to the column of its name instead, unless --key is given and the
+table has just the columns key and value.
 
 Blank lines are skipped. A line that is not JSON, lacks its key, is longer than
 16 MiB or is not applied is reported with its number. The other lines go on, and
@@ -31,7 +33,8 @@ the exit status is 1.
 
 Without --target nothing is kept, which is a way to check a file.`,
 		Example: `  sluice put --target kafka://localhost:9092 --table events --key user events.jsonl
-  go list -json std | jq -c . | sluice put --target kafka://localhost:9092 --table packages --key ImportPath`,
+  go list -json std | jq -c . | sluice put --target kafka://localhost:9092 --table packages --key ImportPath
+  sluice put --target fluss://localhost:9123 --table shop.orders orders.jsonl`,
 		Args:                  cobra.MaximumNArgs(1),
 		DisableFlagsInUseLine: true,
 		RunE:                  f.run,
@@ -63,7 +66,13 @@ func (f *putFlags) run(command *cobra.Command, args []string) error {
 			return err
 		}
 	}
-	summary, err := put.Run(command.Context(), conn.client, put.Job{Input: input, Table: f.table, KeyMember: f.key, Complaints: command.ErrOrStderr()})
+	job := put.Job{Input: input, Table: f.table, KeyMember: f.key, Complaints: command.ErrOrStderr()}
+	if conn.target.Columns != nil {
+		if job.Columns, err = conn.target.Columns(command.Context(), f.table); err != nil {
+			return err
+		}
+	}
+	summary, err := put.Run(command.Context(), conn.client, job)
 	fmt.Fprintf(command.OutOrStdout(), "%v%s\n", summary, note)
 	return err
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/cmd/sluice/internal/jsonl"
+	"github.com/sluice/sluice/internal/flussrow"
 )
 
 // A Job is one input and where it goes.
@@ -17,8 +18,22 @@ type Job struct {
 	Table string
 	// KeyMember names the top-level member that is the key. Without one, records are keyless.
 	KeyMember string
+	// Columns, if set, are the table's, and each member goes to the column of its name.
+	// But with a KeyMember, a table of just a key and a value takes whole lines as on any other system.
+	Columns *flussrow.Type
 	// Complaints gets the number and the cause of each bad or failed line.
 	Complaints io.Writer
+}
+
+// record returns what to send for a good line.
+func (j *Job) record(line jsonl.Line) (r *sluice.Record, err error) {
+	r = &sluice.Record{Table: j.Table, Tag: line.Number}
+	if c := j.Columns; c == nil || j.KeyMember != "" && len(c.Members) == 2 && c.Index("key") >= 0 && c.Index("value") >= 0 {
+		r.Key, r.Value = line.Key, line.Text
+	} else {
+		r.Fields, err = jsonl.Columns(line.Text, c)
+	}
+	return r, err
 }
 
 // A Summary counts the lines that were not blank.
@@ -88,6 +103,10 @@ func (s *source) read(ctx context.Context) {
 }
 
 func (s *source) offer(ctx context.Context, line jsonl.Line) (taken bool) {
+	var record *sluice.Record
+	if line.Err == nil {
+		record, line.Err = s.job.record(line)
+	}
 	records, bad := s.records, s.bad
 	if line.Err != nil {
 		records = nil
@@ -95,7 +114,7 @@ func (s *source) offer(ctx context.Context, line jsonl.Line) (taken bool) {
 		bad = nil
 	}
 	select {
-	case records <- &sluice.Record{Table: s.job.Table, Key: line.Key, Value: line.Text, Tag: line.Number}:
+	case records <- record:
 	case bad <- line:
 	case <-ctx.Done():
 		return false

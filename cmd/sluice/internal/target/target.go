@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/sluice/sluice/drivers"
+	"github.com/sluice/sluice/internal/flussrow"
 )
 
 // schemes holds, for each kind of URL, the function that takes what follows "://".
@@ -27,6 +28,8 @@ type Target struct {
 	EnsureTable func(ctx context.Context, table string, buckets int) error
 	// Mark notes where a table ends, so that what is written from now on can be read back.
 	Mark func(ctx context.Context, table string) (*Mark, error)
+	// Columns returns a table's columns, on a system whose tables have typed ones.
+	Columns func(ctx context.Context, table string) (*flussrow.Type, error)
 	// Counters returns the server's own totals.
 	Counters func() Counters
 	// Capacity is how many bytes of keys and values the cluster can be given, or 0 for any number.
@@ -50,7 +53,7 @@ type Counters struct {
 	Requests, PayloadBytes, Lookups int64
 }
 
-// Close ends a cluster that runs in this process.
+// Close ends the target's own connections, or a cluster that runs in this process.
 func (t *Target) Close() {
 	if t.stop != nil {
 		t.stop()

@@ -18,8 +18,8 @@ func TestParseAcceptsListsOfHostAndPort(t *testing.T) {
 
 func TestParseNamesWhatIsWrongWithAURL(t *testing.T) {
 	for url, want := range map[string]string{
-		"":                             "does not start with embedded:// or kafka://",
-		"localhost:9092":               "does not start with embedded:// or kafka://",
+		"":                             "does not start with embedded:// or fluss://",
+		"localhost:9092":               "does not start with embedded:// or fluss://",
 		"kafka://":                     `"" is not host:port`,
 		"kafka://localhost":            `"localhost" is not host:port`,
 		"kafka://:9092":                `":9092" is not host:port`,
