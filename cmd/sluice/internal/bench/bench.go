@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/sluice/sluice"
-	"github.com/sluice/sluice/cmd/sluice/internal/audit"
 	"github.com/sluice/sluice/cmd/sluice/internal/target"
+	"github.com/sluice/sluice/internal/scenario/audit"
 )
 
 // A Bench is one run, with valid settings and a client that is open on its target.

@@ -16,9 +16,9 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/sluice/sluice"
-	"github.com/sluice/sluice/cmd/sluice/internal/audit"
 	"github.com/sluice/sluice/cmd/sluice/internal/target"
 	"github.com/sluice/sluice/drivers/embedded"
+	"github.com/sluice/sluice/internal/scenario/audit"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

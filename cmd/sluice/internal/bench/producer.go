@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice"
-	"github.com/sluice/sluice/cmd/sluice/internal/audit"
+	"github.com/sluice/sluice/internal/scenario/audit"
 )
 
 const (

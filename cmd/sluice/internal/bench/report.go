@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/sluice/sluice/cmd/sluice/internal/audit"
+	"github.com/sluice/sluice/internal/scenario/audit"
 )
 
 // formatVersion rises when a member of the JSON report goes or changes its meaning.

@@ -6,8 +6,8 @@ import (
 	"math"
 	"time"
 
-	"github.com/sluice/sluice/cmd/sluice/internal/audit"
 	"github.com/sluice/sluice/cmd/sluice/internal/target"
+	"github.com/sluice/sluice/internal/scenario/audit"
 )
 
 // Settings describe a run. Each is the flag of the same name.

@@ -32,6 +32,9 @@ func unpack(packed uint64) ID {
 
 // A Workload is the records of one run. Each is computed from its ID, so none has to be kept.
 type Workload struct {
+	// Keyless says that the records are sent without their keys.
+	Keyless bool
+
 	// run is not drawn from the seed: it tells apart runs that share a seed and a table.
 	run    uint64
 	salt   uint64
@@ -52,11 +55,14 @@ func NewWorkload(seed uint64, size int) *Workload {
 
 // Fill writes a record into key and value, which have KeySize and the workload's size.
 func (w *Workload) Fill(id ID, key, value []byte) {
-	binary.BigEndian.PutUint64(key, w.scatter(id))
+	w.FillKey(id, key)
 	binary.BigEndian.PutUint64(value, w.run)
 	binary.BigEndian.PutUint64(value[8:], id.pack())
 	copy(value[MinSize:], w.fillerOf(id))
 }
+
+// FillKey writes only a record's key.
+func (w *Workload) FillKey(id ID, key []byte) { binary.BigEndian.PutUint64(key, w.scatter(id)) }
 
 // identify returns the ID in a value's stamp, if the value is of this run.
 func (w *Workload) identify(value []byte) (id ID, ours bool) {
@@ -67,7 +73,8 @@ func (w *Workload) identify(value []byte) (id ID, ours bool) {
 }
 
 func (w *Workload) intact(id ID, key, value []byte) bool {
-	return len(key) == KeySize && binary.BigEndian.Uint64(key) == w.scatter(id) && bytes.Equal(value[MinSize:], w.fillerOf(id))
+	rightKey := w.Keyless || len(key) == KeySize && binary.BigEndian.Uint64(key) == w.scatter(id)
+	return rightKey && bytes.Equal(value[MinSize:], w.fillerOf(id))
 }
 
 func (w *Workload) fillerOf(id ID) []byte {

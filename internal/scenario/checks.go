@@ -1,0 +1,79 @@
+package scenario
+
+import (
+	"errors"
+
+	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/internal/scenario/audit"
+	"github.com/sluice/sluice/internal/scenario/measure"
+)
+
+func (r *run) check(name string, measured float64, relation measure.Relation, bound float64, unit string) {
+	r.report.Checks = append(r.report.Checks, measure.NewCheck(name, &measured, relation, bound, unit))
+}
+
+func (r *run) checkNone(name string, count int64) {
+	r.check(name, float64(count), measure.AtMost, 0, "")
+}
+
+// bystanders are buckets that a fault should not disturb.
+type bystanders struct {
+	name string
+	// flow may also write to other buckets. perSecond is what these are offered, by all flows.
+	flow      *flow
+	buckets   []int
+	perSecond float64
+}
+
+// checkUnaffected is for after the flow has drained.
+func (r *run) checkUnaffected(b bystanders, during *phase) {
+	healthy := map[int]bool{}
+	for _, bucket := range b.buckets {
+		healthy[bucket] = true
+	}
+	stored := 0
+	for batch := range r.log.during(during) {
+		if batch.stored() && batch.Table == b.flow.table && healthy[batch.bucket()] {
+			stored += batch.Records
+		}
+	}
+	r.check(b.name+": throughput kept", percent(float64(stored), b.perSecond*during.seconds()), measure.AtLeast, 99, "%")
+
+	latencies := measure.NewHistogram()
+	for _, fate := range b.flow.dueDuring(during) {
+		if healthy[fate.bucket] {
+			latencies.Add(fate.latency)
+		}
+	}
+	p99 := 1000 * during.seconds() // if not one result came
+	if summary := latencies.Summary(); summary != nil {
+		p99 = summary.P99
+	}
+	r.check(b.name+": p99 latency", p99, measure.Under, 50, "ms")
+}
+
+// checkWhatWasStored reads every table back.
+func (r *run) checkWhatWasStored() {
+	var failed, untrue, duplicated, reordered int64
+	for _, f := range r.flows {
+		failed += f.sent
+		for _, fate := range f.fates {
+			if fate.err == nil || f.shed && errors.Is(fate.err, sluice.ErrFull) {
+				failed--
+			}
+		}
+		check := audit.New(f.workload, []*audit.Ledger{&f.ledger})
+		for entry := range r.cluster.Table(f.table).Entries() {
+			bucket, _ := entry.Bucket.Number()
+			check.See(bucket, entry.Key, entry.Value)
+		}
+		found := check.Findings()
+		untrue += found.Lost + found.Corrupted + found.NotAppliedStored
+		duplicated += found.Duplicated
+		reordered += found.Reordered
+	}
+	r.checkNone("writes that failed", failed)
+	r.checkNone("records lost, changed or wrongly stored", untrue)
+	r.checkNone("records duplicated", duplicated)
+	r.checkNone("records reordered", reordered)
+}

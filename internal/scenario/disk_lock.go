@@ -1,0 +1,45 @@
+package scenario
+
+import (
+	"time"
+
+	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/drivers/embedded"
+	"github.com/sluice/sluice/internal/scenario/measure"
+)
+
+func diskLock() Scenario {
+	return Scenario{
+		Name:   "disk-lock",
+		SetUp:  "one bucket, one 4 KiB record, linger 0, locked for 5 s",
+		tables: map[string]embedded.TableConfig{"events": {}},
+		script: playDiskLock,
+	}
+}
+
+func playDiskLock(r *run) error {
+	if err := r.open(sluice.WithLinger(0)); err != nil {
+		return err
+	}
+	writes := r.flow(load{table: "events", size: 4 << 10, buckets: span(1)})
+
+	r.begin("before")
+	writes.sendFor(calm, 10)
+
+	during := r.begin("during")
+	lift := r.lockDisk("disk locked", r.cluster.Table("events").Bucket(0).LockDisk)
+	writes.burst(1)
+	r.sleep(5 * time.Second)
+
+	after := r.begin("after")
+	lift()
+	writes.drain()
+	recovery := r.log.untilStored(r.cluster.Node(0), after.from.at)
+	writes.sendFor(calm, 10)
+
+	r.check("rejected requests", float64(during.Rejected), measure.AtMost, 3, "")
+	r.check("payload sent while locked", float64(during.PayloadBytes), measure.AtMost, 12_500, "B")
+	r.check("from the lift to the write", recovery.Seconds(), measure.AtMost, 4, "s")
+	r.report.Checks = append(r.report.Checks, measure.NewCheck("CPU while locked", during.CPUPercent, measure.AtMost, 2, "%"))
+	return nil
+}

@@ -1,0 +1,78 @@
+package scenario
+
+import (
+	"errors"
+	"time"
+
+	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/drivers/embedded"
+	"github.com/sluice/sluice/internal/scenario/measure"
+)
+
+func sickBucket() Scenario {
+	return Scenario{
+		Name:  "sick-bucket",
+		SetUp: "1 of 8 buckets rejects for 10 s; 1,000 keyed and 250 keyless records of 1 KiB a second, a memory limit of 1 MiB, Shed()",
+		// Small batches make keyless records change bucket often, so they do meet the sick one.
+		tables: map[string]embedded.TableConfig{"events": {Buckets: 8, BatchBytes: 16 << 10}},
+		script: playSickBucket,
+	}
+}
+
+func playSickBucket(r *run) error {
+	const limit, keyedPerSecond, keylessPerSecond, sick = 1 << 20, 1000, 250, 7
+	if err := r.open(sluice.WithMemoryLimit(limit)); err != nil {
+		return err
+	}
+	keyed := r.flow(load{table: "events", size: 1 << 10, buckets: span(8), shed: true})
+	keyless := r.flow(load{table: "events", size: 1 << 10, shed: true})
+
+	r.begin("before")
+	stopKeyed, stopKeyless := keyed.steady(keyedPerSecond), keyless.steady(keylessPerSecond)
+	r.sleep(2 * calm)
+
+	during := r.begin("during")
+	lift := r.lockDisk("1 of 8 buckets rejects", r.cluster.Table("events").Bucket(sick).LockDisk)
+	r.sleep(10 * time.Second)
+
+	r.begin("after")
+	lift()
+	keyed.drain()
+	r.sleep(2 * calm)
+	stopKeyed()
+	stopKeyless()
+	keyed.drain()
+	keyless.drain()
+
+	r.checkUnaffected(bystanders{"healthy buckets", keyed, span(sick), keyedPerSecond*7/8 + keylessPerSecond}, during)
+
+	var shedSick, shedHealthy, strayed float64
+	for _, fate := range keyed.dueDuring(during) {
+		switch {
+		case !errors.Is(fate.err, sluice.ErrFull):
+		case fate.bucket == sick:
+			shedSick++
+		default:
+			shedHealthy++
+		}
+	}
+	free := keyless.dueDuring(during)
+	for _, fate := range free {
+		if fate.bucket == sick || fate.err != nil {
+			strayed++
+		}
+	}
+	r.check("records shed for the sick bucket", shedSick, measure.AtLeast, 1, "")
+	r.checkNone("records shed for healthy buckets", int64(shedHealthy))
+	r.check("keyless records shed or sent to the sick bucket", percent(strayed, float64(len(free))), measure.AtMost, 1, "%")
+
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	var charged int64
+	for _, sample := range r.meter.Timeline {
+		charged = max(charged, sample.QueuedBytes)
+	}
+	r.check("peak of records without a result", float64(r.peakUnresolved), measure.AtMost, limit, "B")
+	r.check("peak of memory charged, by Stats", float64(charged), measure.AtMost, limit, "B")
+	return nil
+}

@@ -1,0 +1,157 @@
+package scenario
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/drivers/embedded"
+	"github.com/sluice/sluice/internal/scenario/measure"
+)
+
+const (
+	regions     = 1000
+	callers     = 64
+	keysPerCall = 500
+	callBudget  = time.Second
+)
+
+func slowMeta() Scenario {
+	var splits [][]byte
+	for region := 1; region < regions; region++ {
+		splits = append(splits, rowOf(region))
+	}
+	return Scenario{
+		Name: "slow-meta",
+		SetUp: "1,000 regions, cold cache; a lookup takes 200 ms and returns at most 32 regions, 4 at a time; " +
+			"64 callers each make a 500-key multi-get every second, with a 1 s budget",
+		nodes:  3,
+		tables: map[string]embedded.TableConfig{"cold": {SplitKeys: splits}, "cached": {Buckets: 8}},
+		script: playSlowMeta,
+	}
+}
+
+// rowOf returns the key of a region's only row.
+func rowOf(region int) []byte { return fmt.Appendf(nil, "row-%04d", region) }
+
+func playSlowMeta(r *run) error {
+	if err := fillRegions(r); err != nil {
+		return err
+	}
+	if err := r.open(); err != nil {
+		return err
+	}
+	const perSecond, settledAfter = 500, 10 * time.Second
+	cached := r.flow(load{table: "cached", size: 256, buckets: span(8)})
+
+	before := r.begin("before")
+	stopCached := cached.steady(perSecond)
+	r.sleep(calm)
+
+	during := r.begin("during")
+	over := r.fault("slow lookups")
+	r.cluster.SetLookups(embedded.Lookups{Delay: 200 * time.Millisecond, MaxRanges: 32, Concurrency: 4})
+	calls := make([][]call, callers)
+	var stops []func()
+	for caller := range callers {
+		random := rand.New(rand.NewPCG(uint64(caller), 0))
+		stops = append(stops, r.every(time.Duration(caller)*callBudget/callers, callBudget, func(due time.Time) {
+			calls[caller] = append(calls[caller], multiGet(r, due, random))
+		}))
+	}
+	r.sleep(settledAfter + 3*time.Second)
+
+	r.begin("after")
+	r.cluster.SetLookups(embedded.Lookups{})
+	over()
+	r.sleep(calm)
+	for _, stop := range append(stops, stopCached) {
+		stop()
+	}
+	cached.drain()
+
+	var slowest time.Duration
+	var firstTimedOut, late, lateSucceeded float64
+	for _, own := range calls {
+		for i, c := range own {
+			slowest = max(slowest, c.took)
+			if i == 0 && c.locateTimeout {
+				firstTimedOut++
+			}
+			// Only calls whose whole budget lies within the fault count.
+			if during.covers(c.due.Add(callBudget)) && c.due.Sub(during.from.at) >= settledAfter {
+				if late++; c.succeeded {
+					lateSucceeded++
+				}
+			}
+		}
+	}
+	r.check("slowest call", slowest.Seconds(), measure.AtMost, 1.05, "s")
+	r.check("first calls with a LocateTimeoutError", firstTimedOut, measure.AtLeast, callers, "")
+	r.checkNone("evictions", r.client.Stats().Evictions.Total())
+	r.check("lookups", float64(r.cluster.Counters().Lookups-before.from.server.Lookups), measure.AtMost, 100, "")
+	r.check("calls that succeed from 10 s on", percent(lateSucceeded, late), measure.AtLeast, 100, "%")
+	r.checkUnaffected(bystanders{"cached table", cached, span(8), perSecond}, during)
+	return nil
+}
+
+// fillRegions uses a client of its own, so that the one on trial starts cold.
+func fillRegions(r *run) error {
+	client, err := sluice.Open(r.ctx, r.cluster.Driver())
+	if err != nil {
+		return err
+	}
+	defer client.Close(r.ctx)
+	var rows []*sluice.Record
+	for region := range regions {
+		rows = append(rows, &sluice.Record{Table: "cold", Key: rowOf(region), Value: rowOf(region)})
+	}
+	for _, result := range client.Do(r.ctx, rows) {
+		if result.Err != nil {
+			return result.Err
+		}
+	}
+	return nil
+}
+
+type call struct {
+	due  time.Time
+	took time.Duration
+	// succeeded says that every row came back with its value.
+	succeeded, locateTimeout bool
+}
+
+// multiGet fails without trying if its caller was stuck in an earlier call for all of this one's budget.
+func multiGet(r *run, due time.Time, random *rand.Rand) call {
+	if time.Since(due) >= callBudget {
+		return call{due: due}
+	}
+	gets := make([]*sluice.Record, keysPerCall)
+	for i := range gets {
+		gets[i] = &sluice.Record{Table: "cold", Op: sluice.Get, Key: rowOf(random.IntN(regions))}
+	}
+	r.mu.Lock()
+	r.meter.Offered += keysPerCall
+	r.mu.Unlock()
+
+	c, began := call{due: due, succeeded: true}, time.Now()
+	ctx, cancel := context.WithTimeout(r.ctx, callBudget)
+	defer cancel()
+	results := r.client.Do(ctx, gets)
+	c.took = time.Since(began)
+
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, result := range results {
+		r.count(result.Outcome, c.took)
+		c.succeeded = c.succeeded && result.Found && slices.Equal(result.Value, result.Record.Key)
+		if !c.locateTimeout {
+			_, c.locateTimeout = errors.AsType[*sluice.LocateTimeoutError](result.Err)
+		}
+	}
+	return c
+}
