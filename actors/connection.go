@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"slices"
 	"sync"
 
 	"github.com/sluice/sluice/internal/driver"
@@ -157,7 +158,7 @@ func (c *connection) transmit(r *request) error {
 
 	unsent := muted || err != nil || len(r.written) == 0 && r.probe == nil
 	c.mu.Lock()
-	c.queue = append(c.queue[:0], c.queue[1:]...)
+	c.queue = slices.Delete(c.queue, 0, 1)
 	if !unsent {
 		c.pending[c.lastID] = r
 	}

@@ -88,6 +88,12 @@ func (l *lobby) keep(h *batching.Header, e *batching.Entry, opened mono.Time) {
 	l.line.Append(h, e, lobbyBatch, opened)
 }
 
+func (l *lobby) summary() batching.Summary {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.line.Summary()
+}
+
 func (l *lobby) wishPending() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -83,7 +83,8 @@ func (l *locatorActor) recoverFrom(_ message, _ error, now mono.Time) {
 		}
 		t.troubled.Store(true)
 		t.rung.Store(false)
-		t.wakeAt(now.Add(pause), now)
+		t.tidyLobby(now)
+		t.wakeAt(min(now.Add(pause), t.lobby.summary().Deadline()), now)
 	}
 }
 

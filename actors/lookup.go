@@ -41,7 +41,7 @@ func (l *locatorActor) launch(now mono.Time) {
 		var cause *atomic.Int64
 		for len(l.queued) > 0 && len(next.queries) < e.limits.Queries {
 			s := l.queued[0]
-			l.queued = l.queued[1:]
+			l.queued[0], l.queued = nil, l.queued[1:]
 			if query, why := s.query(now); why != nil {
 				next.spaces, next.queries, cause = append(next.spaces, s), append(next.queries, query), why
 			} else {

@@ -85,9 +85,7 @@ func (e *Engine) Stats() messages.Stats {
 }
 
 func (t *table) stats(now mono.Time) *messages.TableStats {
-	t.lobby.mu.Lock()
-	waiting := t.lobby.line.Summary()
-	t.lobby.mu.Unlock()
+	waiting := t.lobby.summary()
 	return &messages.TableStats{
 		Name: t.name, Backlog: backlogOf(waiting, &t.lobby.account, now), Unlocated: waiting.Records,
 		LastError: textOf(t.routes.Load().lastError),

@@ -51,7 +51,7 @@ func (t *tap) shortest(v *driver.Verdict) time.Duration {
 	case v.Action != driver.Retry && !retriesAny(v) || v.Evidence == driver.Moved:
 		return 0
 	case s.Reason == messages.ReasonDisk && s.Scope == messages.ScopeNode && options.QuickProbe > 0:
-		return options.QuickProbe
+		return min(options.QuickProbe, options.DiskBackoff.Initial*8/10)
 	case s.Reason == messages.ReasonDisk:
 		return options.DiskBackoff.Initial * 8 / 10
 	case s.Reason == messages.ReasonQuota:
