@@ -1,11 +1,9 @@
 package sluice
 
 import (
-	"bytes"
 	"encoding/json"
-	"fmt"
 
-	"github.com/vmihailenco/msgpack/v5"
+	"github.com/sluice/sluice/internal/pack"
 )
 
 // A Codec turns the values of a [Table] into Record.Value, and back. It must be safe for concurrent use.
@@ -29,28 +27,11 @@ func (jsonCodec[T]) Decode(data []byte) (v T, err error) {
 	return v, err
 }
 
-// msgpackCodec goes by a field's sluice tag, unless it has a msgpack tag.
 type msgpackCodec[T any] struct{}
 
-func (msgpackCodec[T]) Encode(v T) ([]byte, error) {
-	encoder := msgpack.GetEncoder()
-	defer msgpack.PutEncoder(encoder)
-	var out bytes.Buffer
-	encoder.Reset(&out)
-	encoder.SetCustomStructTag("sluice")
-	encoder.UseCompactInts(true)
-	err := encoder.Encode(&v)
-	return out.Bytes(), err
-}
+func (msgpackCodec[T]) Encode(v T) ([]byte, error) { return pack.Marshal(&v) }
 
 func (msgpackCodec[T]) Decode(data []byte) (v T, err error) {
-	decoder, in := msgpack.GetDecoder(), bytes.NewReader(data)
-	defer msgpack.PutDecoder(decoder)
-	decoder.Reset(in)
-	decoder.SetCustomStructTag("sluice")
-	// Almost any byte starts some MessagePack, so leftovers are the sign of another format.
-	if err = decoder.Decode(&v); err == nil && in.Len() > 0 {
-		err = fmt.Errorf("%d bytes follow the MessagePack value", in.Len())
-	}
+	err = pack.Unmarshal(data, &v)
 	return v, err
 }
