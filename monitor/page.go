@@ -1,0 +1,109 @@
+package monitor
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/sluice/sluice/messages"
+)
+
+// These keep the page small, however large the cluster.
+const (
+	maxRows  = 100
+	maxHolds = 4
+)
+
+// A page is what page.html shows.
+type page struct {
+	messages.Stats
+	Now   time.Time
+	Nonce string
+	// Held sums up the holds of all buckets, listed or not.
+	Held        holdsByReason
+	WorstNodes  listing[messages.NodeStats]
+	WorstTables listing[messages.TableStats]
+	Buckets     listing[bucketRow]
+}
+
+type bucketRow struct {
+	Table string
+	*messages.BucketStats
+}
+
+type listing[Row any] struct {
+	Rows    []Row
+	Omitted int
+}
+
+func newPage(s messages.Stats, now time.Time) page {
+	p := page{Stats: s, Now: now.UTC(), Held: holdsByReason{}}
+	var buckets []bucketRow
+	heldTables := map[string]bool{}
+	for _, t := range s.Tables {
+		for i, b := range t.Buckets {
+			p.Held.add(b.Holds)
+			heldTables[t.Name] = heldTables[t.Name] || len(b.Holds) > 0
+			buckets = append(buckets, bucketRow{t.Name, &t.Buckets[i]})
+		}
+	}
+	p.Buckets = worst(buckets, func(b bucketRow) (bool, time.Duration) { return len(b.Holds) > 0, b.Backlog.Oldest })
+	p.WorstNodes = worst(s.Nodes, func(n messages.NodeStats) (bool, time.Duration) {
+		return len(n.Holds) > 0 || n.Silent, n.Backlog.Oldest
+	})
+	p.WorstTables = worst(s.Tables, func(t messages.TableStats) (bool, time.Duration) {
+		return heldTables[t.Name] || t.LastError != "", t.Backlog.Oldest
+	})
+	return p
+}
+
+// worst puts the rows in trouble first, and then goes by the age of the oldest
+// record. Whole seconds keep healthy rows from changing places at each refresh.
+func worst[Row any](rows []Row, state func(Row) (troubled bool, oldest time.Duration)) listing[Row] {
+	rank := func(row Row) time.Duration {
+		troubled, oldest := state(row)
+		if troubled {
+			return 1<<62 + oldest/time.Second
+		}
+		return oldest / time.Second
+	}
+	sorted := slices.SortedStableFunc(slices.Values(rows), func(a, b Row) int { return cmp.Compare(rank(b), rank(a)) })
+	shown := min(len(sorted), maxRows)
+	return listing[Row]{sorted[:shown], len(sorted) - shown}
+}
+
+func longestHolds(holds []messages.Hold) listing[messages.Hold] {
+	sorted := slices.SortedStableFunc(slices.Values(holds), func(a, b messages.Hold) int { return cmp.Compare(b.Left, a.Left) })
+	shown := min(len(sorted), maxHolds)
+	return listing[messages.Hold]{sorted[:shown], len(sorted) - shown}
+}
+
+// Clock returns the time of day that is d from now.
+func (p page) Clock(d time.Duration) string { return p.Now.Add(d).Format(time.TimeOnly) }
+
+// Amplification returns the bytes sent for each byte applied.
+func (p page) Amplification() string {
+	if p.AppliedBytes == 0 {
+		return "–"
+	}
+	return fmt.Sprintf("%.2f", float64(p.SentBytes)/float64(p.AppliedBytes))
+}
+
+func size(bytes int64) string {
+	switch {
+	case bytes < 1<<10:
+		return fmt.Sprintf("%d B", bytes)
+	case bytes < 1<<20:
+		return fmt.Sprintf("%.1f KiB", float64(bytes)/(1<<10))
+	default:
+		return fmt.Sprintf("%.1f MiB", float64(bytes)/(1<<20))
+	}
+}
+
+func span(d time.Duration) time.Duration {
+	if d < time.Second {
+		return d.Round(time.Millisecond)
+	}
+	return d.Round(100 * time.Millisecond)
+}
