@@ -114,7 +114,7 @@ func (t *table) checkColumns(b *binding, r *messages.Record) (size int, err erro
 		case role == generated && named:
 			err = errGenerated
 		case named || !t.HasPrimaryKey():
-			extra, err = t.Row.Members[column].Check(v, t.Format)
+			extra, err = t.Row.Members[column].Check(v, t.Table)
 		}
 		if err != nil {
 			return 0, t.blame(column, err)

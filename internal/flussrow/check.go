@@ -51,6 +51,7 @@ var (
 	errNotUTF8   = errors.New("the value is not UTF-8")
 	errNotDate   = errors.New("the value is not a midnight in UTC")
 	errPadding   = errors.New("the value ends in NUL, which INDEXED takes for padding")
+	errShortChar = errors.New("the value must have exactly that many bytes, since Java reads that many from an Arrow array")
 	errOddMap    = errors.New("the last key has no value")
 	errRepeated  = errors.New("a member is given twice")
 	errTooLong   = errors.New("the value is too long")
@@ -60,8 +61,8 @@ var (
 // Room is the most that a value takes in a batch, besides what Check returns.
 func (t *Type) Room() int { return t.room }
 
-// Check says why v does not fit, or returns how much it takes beyond Room.
-func (t *Type) Check(v Value, format Format) (extra int, err error) {
+// Check says why v does not fit in a table, or returns how much it takes beyond Room.
+func (t *Type) Check(v Value, in *Table) (extra int, err error) {
 	switch {
 	case v == nil && t.NotNull:
 		return 0, errNull
@@ -72,11 +73,11 @@ func (t *Type) Check(v Value, format Format) (extra int, err error) {
 	}
 	switch t.Kind {
 	case Char, String, Binary, Bytes:
-		return len(v.Text()), t.checkText(v.Text(), format)
+		return len(v.Text()), t.checkText(v.Text(), in)
 	case Array, Map:
-		return t.checkElements(v.Items(), format)
+		return t.checkElements(v.Items(), in)
 	case Row:
-		return t.checkMembers(v.Items(), format)
+		return t.checkMembers(v.Items(), in)
 	case Decimal:
 		_, err := t.unscaled(v)
 		return 0, err
@@ -137,19 +138,21 @@ func (t *Type) inRange(v Value) bool {
 	}
 }
 
-func (t *Type) checkText(text string, format Format) error {
+func (t *Type) checkText(text string, in *Table) error {
 	switch {
 	case t.Kind == Binary && len(text) != t.Length:
 		return errWrongSize
+	case t.Kind == Binary && in.Format == Indexed && in.HasPrimaryKey() && strings.HasSuffix(text, "\x00"):
+		return errPadding // the server would cut it short, and then fail the whole batch
 	case t.Kind == Binary || t.Kind == Bytes:
 		return nil
 	case !utf8.ValidString(text):
 		return errNotUTF8
 	case t.Kind == String:
 		return nil
-	case utf8.RuneCountInString(text) > t.Length, format == Indexed && len(text) > t.Length:
+	case utf8.RuneCountInString(text) > t.Length, in.Format == Indexed && len(text) > t.Length:
 		return errTooLong
-	case format == Indexed && strings.HasSuffix(text, "\x00"):
+	case in.Format == Indexed && strings.HasSuffix(text, "\x00"):
 		return errPadding
 	default:
 		return nil
@@ -157,13 +160,17 @@ func (t *Type) checkText(text string, format Format) error {
 }
 
 // checkElements takes a map's keys and values in turn.
-func (t *Type) checkElements(items []messages.Field, format Format) (size int, err error) {
+func (t *Type) checkElements(items []messages.Field, in *Table) (size int, err error) {
 	if len(items)%len(t.Members) != 0 {
 		return 0, errOddMap
 	}
 	for i := range items {
 		member := &t.Members[i%len(t.Members)]
-		extra, err := member.Check(ValueOf(&items[i]), format)
+		v := ValueOf(&items[i])
+		extra, err := member.Check(v, in)
+		if err == nil && in.Format == Arrow && member.Kind == Char && v != nil && len(v.Text()) != member.Length {
+			err = errShortChar
+		}
 		if err != nil {
 			return 0, fmt.Errorf("%s %d, %v: %w", member.Name, i/len(t.Members), member.Type, err)
 		}
@@ -172,13 +179,13 @@ func (t *Type) checkElements(items []messages.Field, format Format) (size int, e
 	return size, nil
 }
 
-func (t *Type) checkMembers(fields []messages.Field, format Format) (size int, err error) {
+func (t *Type) checkMembers(fields []messages.Field, in *Table) (size int, err error) {
 	matched := 0
 	for i, member := range t.Members {
 		if findField(fields, member.Name, i) != nil {
 			matched++
 		}
-		extra, err := member.Check(t.member(fields, i), format)
+		extra, err := member.Check(t.member(fields, i), in)
 		if err != nil {
 			return 0, fmt.Errorf("member %q, %v: %w", member.Name, member.Type, err)
 		}
