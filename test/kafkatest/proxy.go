@@ -137,7 +137,7 @@ func readFrame(conn net.Conn) ([]byte, error) {
 	if _, err := io.ReadFull(conn, frame); err != nil {
 		return nil, err
 	}
-	frame = append(frame, make([]byte, binary.BigEndian.Uint32(frame))...)
+	frame = slices.Concat(frame, make([]byte, binary.BigEndian.Uint32(frame)))
 	_, err := io.ReadFull(conn, frame[4:])
 	return frame, err
 }
