@@ -119,9 +119,9 @@ func (s *space) wanted(now mono.Time, cause **atomic.Int64) iter.Seq[[]byte] {
 			want(nil, &counters.refreshes)
 		}
 		for _, d := range s.buckets {
-			if d.wanted.Load() > 0 && d.place.Load().node == nil {
+			if stale := d.stale.Load(); d.place.Load().node == nil && (stale || d.wanted.Load() > 0) {
 				want(d.span.Start, &counters.lost)
-			} else if d.stale.Load() {
+			} else if stale {
 				want(d.span.Start, &counters.refreshes)
 			}
 		}

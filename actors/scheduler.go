@@ -28,8 +28,8 @@ func newScheduler() *scheduler {
 	return s
 }
 
-// Throughput is how many messages an actor handles before it yields the processor.
-func (s *scheduler) Throughput() int { return 1024 }
+// Throughput is for the stock mailbox, which is not used.
+func (s *scheduler) Throughput() int { return 0 }
 
 // Schedule has a worker call run.
 func (s *scheduler) Schedule(run func()) {

@@ -39,8 +39,9 @@ func newSystem(e *Engine) *system {
 
 // An address is where an actor's messages go.
 type address struct {
-	system *system
-	pid    *actor.PID
+	system  *system
+	pid     *actor.PID
+	mailbox mailbox
 }
 
 // spawn starts an actor. It is nobody's child, because a parent's restart would stop it and lose its mail.
@@ -50,7 +51,8 @@ func (s *system) spawn(at *address, kind string, b behaviour) {
 			s.deliver(kind, b, m)
 		}
 	}
-	*at = address{s, s.root.Spawn(actor.PropsFromFunc(receive, actor.WithDispatcher(s.scheduler)))}
+	own := func() actor.Mailbox { return &at.mailbox }
+	at.system, at.pid = s, s.root.Spawn(actor.PropsFromFunc(receive, actor.WithDispatcher(s.scheduler), actor.WithMailbox(own)))
 }
 
 // deliver is the supervisor: an actor that panics recovers in place and keeps its mailbox.
