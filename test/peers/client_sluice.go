@@ -31,8 +31,11 @@ func openSluice(t trial, results *tally) (producer, error) {
 		}
 		opts = append(opts, sluice.WithMemoryLimit(max(bytes, 1<<20)))
 	}
-	ctx := context.Background()
-	client, err := sluice.Open(ctx, kafka.New(kafka.Config{Seeds: []string{t.Seed}}), opts...)
+	ctx, config := context.Background(), kafka.Config{Seeds: []string{t.Seed}}
+	if err := config.Compression.UnmarshalText([]byte(t.Codec)); err != nil {
+		return nil, err
+	}
+	client, err := sluice.Open(ctx, kafka.New(config), opts...)
 	if err != nil {
 		return nil, err
 	}

@@ -6,15 +6,17 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"sync"
 )
 
-func printHeader() {
+var printHeader = sync.OnceFunc(func() {
 	fmt.Println("| Load | Client | CPU ns per record (min-max) | Ratio to franz-go | Thousand records/s | Allocations per record | p50 / p99 µs |")
 	fmt.Println("|---|---|---|---|---|---|---|")
-}
+})
 
 // printRows prints a row per client. A ratio above 1 is cheaper than the cheaper franz-go.
 func printRows(l load, measured map[string][]measurement) {
+	printHeader()
 	cpu := func(m measurement) float64 { return float64(m.CPU) / float64(m.Records) }
 	baseline := math.Inf(1)
 	for name, ms := range measured {
@@ -29,12 +31,15 @@ func printRows(l load, measured map[string][]measurement) {
 				median(ms, func(m measurement) float64 { return m.P50.Seconds() * 1e6 }),
 				median(ms, func(m measurement) float64 { return m.P99.Seconds() * 1e6 }))
 		}
+		allocations := ""
+		if name != "java" {
+			allocations = fmt.Sprintf("%.3f", median(ms, func(m measurement) float64 { return float64(m.Allocations) / float64(m.Records) }))
+		}
 		costs := sorted(ms, cpu)
-		fmt.Printf("| %s | %s | %.0f (%.0f-%.0f) | %.2f | %.0f | %.3f | %s |\n",
+		fmt.Printf("| %s | %s | %.0f (%.0f-%.0f) | %.2f | %.0f | %s | %s |\n",
 			l.Name, name, median(ms, cpu), costs[0], costs[len(costs)-1], baseline/median(ms, cpu),
 			median(ms, func(m measurement) float64 { return float64(m.Records) / m.Wall.Seconds() / 1000 }),
-			median(ms, func(m measurement) float64 { return float64(m.Allocations) / float64(m.Records) }),
-			latency)
+			allocations, latency)
 	}
 }
 

@@ -164,7 +164,7 @@ func makeKeys(l load) [][]byte {
 // makeValues returns words from a small vocabulary, which compress about as well as log lines.
 func makeValues(l load) [][]byte {
 	count := 64
-	if l.Codec != "" {
+	if l.Codec != "none" {
 		count = 1024 // no batch should repeat one
 	}
 	var text []byte
