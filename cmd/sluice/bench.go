@@ -1,10 +1,13 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
+	"os"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -15,9 +18,11 @@ import (
 
 type benchFlags struct {
 	destination
-	settings bench.Settings
-	scenario string
-	json     bool
+	settings                   bench.Settings
+	minThroughput, maxFailures int64
+	maxP99                     time.Duration
+	scenario, html             string
+	json                       bool
 }
 
 func benchCommand() *cobra.Command {
@@ -28,8 +33,9 @@ func benchCommand() *cobra.Command {
 		Long: `Bench writes keyed records for a while, and reports throughput and latency.
 Then it reads them back, and fails if any was lost, duplicated or reordered.
 
-It uses the table if it exists and creates it if not. It touches no other table,
-and deletes nothing. Progress goes to standard error.
+The table must exist, unless --create is given or the cluster is the one in this
+process. Bench touches no other table, and deletes nothing. Progress goes to
+standard error.
 
 With --rate the load is open-loop, and latency counts from each record's
 scheduled time. Without it the load is flat out. The exception is the cluster
@@ -40,8 +46,10 @@ With --scenario it plays a fault on a cluster in this process instead, in under
 30 seconds, and fails if the client misses one of the scenario's bounds.`,
 		Example: `  sluice bench
   sluice bench --read-back=false
-  sluice bench --scenario sick-bucket
-  sluice bench --target kafka://localhost:9092 --rate 50000 --duration 1m --json`,
+  sluice bench --scenario sick-bucket --html report.html
+  sluice bench --keys 1000000 --skew 1.2 --reads 0.8
+  sluice bench --input events.jsonl --key user --rate 20000 --max-p99 50ms --max-failures 0
+  sluice bench --target kafka://localhost:9092 --create --rate 50000 --duration 1m --json`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error { return f.run(command) },
 	}
@@ -51,42 +59,102 @@ With --scenario it plays a fault on a cluster in this process instead, in under
 	flags.DurationVar(&s.Duration, "duration", 10*time.Second, "how long to offer records")
 	flags.IntVar(&s.Size, "size", 100, "bytes in each value, at least 16")
 	flags.IntVar(&s.Buckets, "buckets", 16, "buckets, or Kafka partitions, of a table that is created")
+	flags.BoolVar(&s.Create, "create", false, "create the table if it is missing")
 	flags.IntVar(&s.Producers, "producers", 2, "streams that share the client")
 	flags.Uint64Var(&s.Seed, "seed", 1, "seed of the keys and values")
 	flags.BoolVar(&s.ReadBack, "read-back", true, "check what was stored, where the target allows it")
+	flags.Int64Var(&s.Keys, "keys", 0, "draw keys from this many, or 0 for a new key each time")
+	flags.Float64Var(&s.Skew, "skew", 0, "Zipf `exponent` of those keys, from 1.001 to 10, or 0 for even odds")
+	flags.Float64Var(&s.Reads, "reads", 0, "`share` of the records that are gets, from 0 to 1")
+	flags.StringVar(&s.Input, "input", "", "JSON Lines `file` to replay, over and over, as the values; - is standard input")
+	flags.StringVar(&s.Key, "key", "", "top-level `field` of those lines that is the key (default: no key)")
+	flags.Int64Var(&f.minThroughput, "min-throughput", 0, "fail if fewer `records` a second are applied")
+	flags.DurationVar(&f.maxP99, "max-p99", 0, "fail if the 99th percentile of latency is higher")
+	flags.Int64Var(&f.maxFailures, "max-failures", 0, "fail if more `records` are not applied, unknown or unsent (default: no limit)")
+	flags.StringVar(&f.html, "html", "", "also write the report, with charts, as one page to this `file`")
 	flags.StringVar(&f.scenario, "scenario", "", "play the scenario of this `name`: "+scenario.Names())
 	flags.BoolVar(&f.json, "json", false, "print the report as one JSON object")
 	return command
 }
 
 func (f *benchFlags) run(command *cobra.Command) error {
+	if command.Flags().Changed("html") {
+		if err := checkWritable(f.html); err != nil {
+			return fmt.Errorf("--html: %w", err)
+		}
+	}
 	if command.Flags().Changed("scenario") {
 		return f.play(command)
 	}
-	settings := f.settings
-	settings.Table, settings.Timeout = f.table, f.timeout
-	if err := settings.Validate(); err != nil {
+	b, err := f.plan(command)
+	if err != nil {
 		return err
 	}
-	conn, err := f.connect(command, settings.ReadBack)
+	conn, err := f.connect(command, b.NeedsStorage())
 	if err != nil {
 		return err
 	}
 	defer conn.close()
+	b.Target, b.Client = conn.target, conn.client
 	if !command.Flags().Changed("rate") {
-		settings.Rate = settings.DefaultRate(conn.target)
+		b.Rate = b.DefaultRate(conn.target)
 	}
 
-	report, err := bench.Bench{Settings: settings, Target: conn.target, Client: conn.client, Progress: command.ErrOrStderr()}.Run(command.Context())
+	report, err := b.Run(command.Context())
 	if report == nil {
 		return err
 	}
-	return errors.Join(err, f.print(command.OutOrStdout(), report))
+	return errors.Join(err, f.print(command.OutOrStdout(), report), f.save(report.Page()))
+}
+
+// plan checks the flags and reads the input, before any cluster is contacted.
+func (f *benchFlags) plan(command *cobra.Command) (bench.Bench, error) {
+	given := command.Flags().Changed
+	b := bench.Bench{Settings: f.settings, Progress: command.ErrOrStderr()}
+	b.Table, b.Timeout = f.table, f.timeout
+	b.Create = b.Create || f.kafka.create || !given("target")
+	b.Thresholds = bench.Thresholds{
+		MinThroughput: onlyIf(given("min-throughput"), f.minThroughput),
+		MaxP99:        onlyIf(given("max-p99"), f.maxP99),
+		MaxFailures:   onlyIf(given("max-failures"), f.maxFailures),
+	}
+	switch err := cmp.Or(b.Validate(), b.Thresholds.Validate()); {
+	case err != nil:
+		return b, err
+	case given("input") && b.Input == "":
+		return b, errors.New("--input needs the name of a file")
+	case given("key") && (b.Key == "" || b.Input == ""):
+		return b, errors.New("--key needs the name of a field, and --input")
+	case given("input") && (given("size") || given("keys") || given("reads")):
+		return b, errors.New("--input does not go with --size, --keys or --reads, since its lines are the records")
+	case given("read-back") && b.ReadBack && !b.Traceable():
+		return b, errors.New("--read-back does not go with --input or --keys, whose records cannot be told apart once stored")
+	}
+	b.ReadBack = b.ReadBack && b.Traceable()
+	if b.Input == "" {
+		return b, nil
+	}
+	input, err := openInput(command, []string{b.Input})
+	if err == nil {
+		defer input.Close()
+		b.Replay, err = bench.ReadReplay(input, b.Key)
+	}
+	if err != nil {
+		return b, fmt.Errorf("--input: %w", err)
+	}
+	return b, nil
+}
+
+func onlyIf[T any](given bool, value T) *T {
+	if !given {
+		return nil
+	}
+	return &value
 }
 
 func (f *benchFlags) play(command *cobra.Command) error {
 	for _, name := range given(command.Flags()) {
-		if name != "scenario" && name != "json" {
+		if name != "scenario" && name != "json" && name != "html" {
 			return fmt.Errorf("--%s does not go with --scenario, which brings its own cluster, load and bounds", name)
 		}
 	}
@@ -98,7 +166,7 @@ func (f *benchFlags) play(command *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(report.Misses(), f.print(command.OutOrStdout(), report))
+	return errors.Join(report.Misses(), f.print(command.OutOrStdout(), report), f.save(bench.ScenarioPage(report)))
 }
 
 func (f *benchFlags) print(out io.Writer, report interface{ Text() string }) error {
@@ -107,4 +175,29 @@ func (f *benchFlags) print(out io.Writer, report interface{ Text() string }) err
 	}
 	_, err := io.WriteString(out, report.Text())
 	return err
+}
+
+func (f *benchFlags) save(page bench.Page) error {
+	if f.html == "" {
+		return nil
+	}
+	html, err := page.HTML()
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(f.html, html, 0o666)
+}
+
+// checkWritable finds out before a long run, and leaves the path as it was.
+func checkWritable(path string) error {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	if err == nil {
+		defer os.Remove(path)
+	} else if errors.Is(err, fs.ErrExist) {
+		file, err = os.OpenFile(path, os.O_WRONLY, 0)
+	}
+	if err != nil {
+		return err
+	}
+	return file.Close()
 }

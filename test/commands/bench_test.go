@@ -1,6 +1,9 @@
 package commands_test
 
 import (
+	"encoding/json"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -31,7 +34,8 @@ func TestBenchReportsItsSettingsAndTheServersCounts(t *testing.T) {
 	r.assertAll(t, "5", "table_buckets")
 	r.assertAll(t, `"server"`, "counted_by")
 	assert.JSONEq(t, `{"table": "sluice-bench", "rate": 1000, "duration_ns": 1200000000, "size": 16, "buckets": 5,
-		"producers": 3, "seed": 42, "timeout_ns": 30000000000, "read_back": true}`, string(r["settings"]))
+		"producers": 3, "seed": 42, "timeout_ns": 30000000000, "read_back": true, "create": true,
+		"keys": 0, "skew": 0, "reads": 0, "input": "", "key": ""}`, string(r["settings"]))
 }
 
 func TestBenchOnAnotherProcessesEmbeddedClusterCannotReadBack(t *testing.T) {
@@ -58,7 +62,7 @@ func kafkaClient(t *testing.T, fake *kafkatest.Fake, options ...kgo.Opt) *kgo.Cl
 
 func TestBenchCreatesItsTopicAndTouchesNoOther(t *testing.T) {
 	fake := kafkatest.Start(t, kfake.NumBrokers(3), kfake.SeedTopics(1, "other"))
-	r := benchJSON(t, "--target", kafkaURL(fake.ListenAddrs()), "--table", "new", "--buckets", "5", "--rate", "5000", "--duration", "300ms")
+	r := benchJSON(t, "--target", kafkaURL(fake.ListenAddrs()), "--table", "new", "--create", "--buckets", "5", "--rate", "5000", "--duration", "300ms")
 	r.assertClean(t)
 	r.assertAll(t, `"client"`, "counted_by")
 
@@ -87,8 +91,105 @@ func TestBenchFailsOnABrokerThatAcknowledgesWithoutStoring(t *testing.T) {
 		fake.KeepControl()
 		return kafkatest.AnswerProduce(request.(*kmsg.ProduceRequest), func(*kafkatest.PartitionAnswer) {}), nil, true
 	})
-	got := sluice(t, "", "bench", "--json", "--target", kafkaURL(fake.ListenAddrs()), "--rate", "1", "--duration", "1s")
+	got := sluice(t, "", "bench", "--json", "--target", kafkaURL(fake.ListenAddrs()), "--create", "--rate", "1", "--duration", "1s")
 	assert.Equal(t, 1, got.status)
 	assert.Contains(t, got.stdout, `"lost":1,`)
 	assert.Contains(t, got.stderr, "reading back found 1 lost")
+}
+
+func TestBenchCreatesNoTableUnlessAsked(t *testing.T) {
+	fake := kafkatest.Start(t, kfake.AllowAutoTopicCreation())
+	_, embeddedURL := startEmbedded(t)
+	for _, url := range []string{kafkaURL(fake.ListenAddrs()), embeddedURL} {
+		got := sluice(t, "", "bench", "--target", url, "--table", "absent")
+		assert.Equal(t, outcome{status: 1, stderr: "sluice bench: " + url + ` has no table "absent"; --create makes it` + "\n"}, got)
+	}
+	topics, err := kadm.NewClient(kafkaClient(t, fake)).ListTopics(t.Context())
+	require.NoError(t, err)
+	assert.Empty(t, topics)
+}
+
+func TestBenchSaysThatKafkaHasNoGets(t *testing.T) {
+	fake := kafkatest.Start(t, kfake.SeedTopics(1, "t"))
+	got := sluice(t, "", "bench", "--target", kafkaURL(fake.ListenAddrs()), "--table", "t", "--reads", "0.5", "--rate", "1000", "--duration", "1h")
+	assert.Equal(t, 1, got.status)
+	assert.Regexp(t, `sluice bench: .*\bget`, got.stderr)
+}
+
+func TestBenchReplaysTheLinesOfItsInputInTurn(t *testing.T) {
+	table, url := startEmbedded(t)
+	lines := []string{`{"id": "a"}`, `{"id": "b", "n": 1}`}
+	got := sluice(t, strings.Join(lines, "\n"), "bench", "--target", url, "--table", "t", "--input", "-", "--key", "id",
+		"--producers", "1", "--rate", "100", "--duration", "50ms")
+	require.Zero(t, got.status, got.stderr)
+	stored := 0
+	for entry := range table.Entries() {
+		assert.Equal(t, []string{"a", "b"}[stored%2], string(entry.Key))
+		assert.Equal(t, lines[stored%2], string(entry.Value))
+		stored++
+	}
+	assert.Equal(t, 5, stored)
+}
+
+func TestAThresholdDecidesTheExitStatus(t *testing.T) {
+	load := []string{"bench", "--rate", "1000", "--duration", "200ms", "--max-p99", "1m"}
+	got := sluice(t, "", append(load, "--min-throughput", "1")...)
+	assert.Zero(t, got.status, got.stderr)
+	got = sluice(t, "", append(load, "--min-throughput", "2000")...)
+	assert.Equal(t, 1, got.status)
+	assert.Contains(t, got.stdout, "MISSED      throughput is ")
+	assert.Contains(t, got.stderr, "must be at least 2,000 records/s")
+}
+
+func TestAScenarioRunsInRealTimeAndWritesItsPage(t *testing.T) {
+	t.Parallel()
+	page := filepath.Join(t.TempDir(), "report.html")
+	// Whether the bounds in real time are met depends on the machine. The exit status must say which.
+	got := sluice(t, "", "bench", "--scenario", "disk-lock", "--json", "--html", page)
+	var r struct {
+		Met    bool
+		Phases []struct {
+			Name     string
+			Rejected int
+		}
+	}
+	require.NoError(t, json.Unmarshal([]byte(got.stdout), &r), got.stderr)
+	assert.Equal(t, r.Met, got.status == 0)
+	require.Len(t, r.Phases, 3)
+	assert.Equal(t, "during", r.Phases[1].Name)
+	assert.Contains(t, []int{1, 2, 3}, r.Phases[1].Rejected)
+
+	html, err := os.ReadFile(page)
+	require.NoError(t, err)
+	assert.Contains(t, string(html), "fault: disk locked")
+	assert.Contains(t, string(html), "hold: disk")
+}
+
+func TestBenchRefusesFlagsThatMakeNoSenseAndLeavesNoPage(t *testing.T) {
+	dir := t.TempDir()
+	for args, want := range map[string]string{
+		"--scenario flood":              `"flood" is not one of disk-lock, `,
+		"--scenario quota --rate 5":     "--rate does not go with --scenario",
+		"--skew 2":                      "--skew needs --keys",
+		"--keys 10 --skew 0.5":          "--skew must be from 1.001 to 10",
+		"--keys -1":                     "--keys must be from 0 to",
+		"--keys 10 --read-back":         "--read-back does not go with",
+		"--reads NaN":                   "--reads must be from 0 to 1",
+		"--max-p99 0s":                  "--max-p99 must be from",
+		"--max-failures -1":             "--max-failures must be from",
+		"--min-throughput 0":            "--min-throughput must be from",
+		"--key id":                      "--key needs",
+		"--input=":                      "--input needs",
+		"--input absent.jsonl":          "absent.jsonl",
+		"--input - --size 20":           "--input does not go with",
+		"--input -":                     "--input: line 2: not one JSON value",
+		"--input " + os.DevNull:         "--input: it has no lines",
+		"--html absent/directory/a.htm": "--html: ",
+	} {
+		got := sluice(t, "{}\n{\n", append([]string{"bench", "--html", filepath.Join(dir, "page.html")}, strings.Fields(args)...)...)
+		assert.Equal(t, 1, got.status, args)
+		assert.Contains(t, got.stderr, want, args)
+		assert.Empty(t, got.stdout, args)
+	}
+	assert.NoFileExists(t, filepath.Join(dir, "page.html"))
 }

@@ -72,10 +72,14 @@ func TestRealKafka(t *testing.T) {
 		assert.Contains(t, got.stderr, `no such table: "absent"`)
 	})
 
-	t.Run("bench creates its topic, uses it again, and agrees with Java", func(t *testing.T) {
+	t.Run("bench creates its topic only when asked, uses it again, and agrees with Java", func(t *testing.T) {
+		got := sluice(t, "", "bench", "--target", url, "--table", "measured")
+		assert.Equal(t, 1, got.status)
+		assert.Contains(t, got.stderr, `has no table "measured"`)
+
 		var applied float64
 		for range 2 {
-			r := benchJSON(t, "--target", url, "--table", "measured", "--buckets", "6", "--rate", "20000", "--duration", "1s")
+			r := benchJSON(t, "--target", url, "--table", "measured", "--create", "--buckets", "6", "--rate", "20000", "--duration", "1s")
 			r.assertClean(t)
 			r.assertAll(t, "6", "table_buckets")
 			applied += r.number(t, "applied")

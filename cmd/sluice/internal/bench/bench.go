@@ -12,11 +12,15 @@ import (
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/cmd/sluice/internal/target"
 	"github.com/sluice/sluice/internal/scenario/audit"
+	"github.com/sluice/sluice/internal/scenario/measure"
 )
 
 // A Bench is one run, with valid settings and a client that is open on its target.
 type Bench struct {
 	Settings
+	Thresholds Thresholds
+	// Replay, if set, takes the place of generated records.
+	Replay Replay
 	Target *target.Target
 	Client *sluice.Client
 	// Progress gets a line each second.
@@ -26,17 +30,20 @@ type Bench struct {
 // Run returns a report whenever the load began, and an error if the run failed.
 // When ctx ends it offers no more, but still waits for results and reads back.
 func (b Bench) Run(ctx context.Context) (*Report, error) {
-	b.ReadBack = b.ReadBack && b.Target.Mark != nil
+	b.ReadBack = b.ReadBack && b.Target.Mark != nil && b.Traceable()
+	workload := audit.NewWorkload(b.Seed, b.Size)
+	if b.Replay != nil {
+		b.Size = b.Replay.meanSize()
+	}
+	before, _ := b.counters()
 	mark, err := b.prepareTable(ctx)
 	if err != nil {
 		return nil, err
 	}
 	report := &Report{Format: formatVersion, Target: b.Target.Name, Settings: b.Settings}
-	workload := audit.NewWorkload(b.Seed, b.Size)
-
-	before, _ := b.counters()
-	ledgers, stopped := b.applyLoad(ctx, workload, report)
+	ledgers, stopped := b.applyLoad(ctx, workload, report, before)
 	report.Traffic = b.trafficSince(before)
+	report.Checks = b.Thresholds.check(report)
 
 	var unread error
 	if b.ReadBack {
@@ -50,23 +57,35 @@ func (b Bench) Run(ctx context.Context) (*Report, error) {
 }
 
 func (b Bench) prepareTable(ctx context.Context) (*target.Mark, error) {
-	if b.Target.EnsureTable != nil {
-		if err := b.Target.EnsureTable(ctx, b.Table, b.Buckets); err != nil {
-			return nil, err
-		}
+	var err error
+	switch {
+	case !b.Create:
+		err = b.findTable(ctx)
+	case b.Target.EnsureTable != nil:
+		err = b.Target.EnsureTable(ctx, b.Table, b.Buckets)
 	}
-	if !b.ReadBack {
-		return nil, nil
+	if err != nil || !b.ReadBack {
+		return nil, err
 	}
 	return b.Target.Mark(ctx, b.Table)
 }
 
+// findTable tries a get, which makes the client look the table up on any system and
+// creates nothing. What else may be wrong with it, such as that Kafka has no gets, is beside the point.
+func (b Bench) findTable(ctx context.Context) error {
+	result := b.Client.DoOne(ctx, &sluice.Record{Table: b.Table, Op: sluice.Get, Key: make([]byte, audit.KeySize)})
+	if errors.Is(result.Err, sluice.ErrNoSuchTable) {
+		return fmt.Errorf("%s has no table %q; --create makes it", b.Target.Name, b.Table)
+	}
+	return nil
+}
+
 // applyLoad runs the producers to their last result. The error is what stopped them, if anything did.
-func (b Bench) applyLoad(ctx context.Context, workload *audit.Workload, report *Report) ([]*audit.Ledger, error) {
+func (b Bench) applyLoad(ctx context.Context, workload *audit.Workload, report *Report, before target.Counters) ([]*audit.Ledger, error) {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	limit, whyLimited := b.recordLimit(b.Target)
-	load := &load{Settings: b.Settings, client: b.Client, workload: workload, meter: newMeter(b.Rate > 0), limit: limit, stop: stop}
+	load := &load{Settings: b.Settings, client: b.Client, workload: workload, replay: b.Replay, meter: newMeter(b.Rate > 0), limit: limit, stop: stop}
 	if b.Rate > 0 {
 		load.limit = min(limit, b.scheduled())
 	}
@@ -75,11 +94,11 @@ func (b Bench) applyLoad(ctx context.Context, workload *audit.Workload, report *
 	var ledgers []*audit.Ledger
 	load.start = time.Now()
 	for number := range b.Producers {
-		producer := &producer{load: load, number: number}
+		producer := newProducer(load, number)
 		ledgers = append(ledgers, &producer.ledger)
 		producers.Go(func() { producer.run(ctx) })
 	}
-	report.Timeline = b.watch(load, producers.Wait)
+	b.watch(load, before, producers.Wait)
 
 	load.meter.fill(report)
 	report.ElapsedSeconds = report.Timeline[len(report.Timeline)-1].AtSeconds
@@ -91,7 +110,7 @@ func (b Bench) applyLoad(ctx context.Context, workload *audit.Workload, report *
 	case ctx.Err() != nil:
 		report.EndedEarly = new(context.Cause(ctx).Error())
 	case load.limited.Load() && (b.Rate == 0 || limit < b.scheduled()):
-		report.EndedEarly = new(whyLimited + "; --read-back=false lifts the limit")
+		report.EndedEarly = new(whyLimited)
 	default:
 		// At a low rate the last result comes well before the end of the schedule.
 		span = max(span, b.Duration.Seconds())
@@ -103,7 +122,11 @@ func (b Bench) applyLoad(ctx context.Context, workload *audit.Workload, report *
 }
 
 // watch takes a sample each second until wait returns, and one more then.
-func (b Bench) watch(load *load, wait func()) (timeline []Sample) {
+func (b Bench) watch(load *load, before target.Counters, wait func()) {
+	sample := func() measure.Sample {
+		traffic := b.trafficSince(before)
+		return load.meter.sample(measure.Reading{At: time.Since(load.start), Requests: traffic.Requests, Lookups: traffic.Lookups, Stats: b.Client.Stats()})
+	}
 	done := make(chan struct{})
 	go func() {
 		wait()
@@ -114,11 +137,10 @@ func (b Bench) watch(load *load, wait func()) (timeline []Sample) {
 	for {
 		select {
 		case <-ticker.C:
-			sample := load.meter.sample(time.Since(load.start))
-			timeline = append(timeline, sample)
-			fmt.Fprintln(b.Progress, sample.progress())
+			fmt.Fprintln(b.Progress, progress(sample()))
 		case <-done:
-			return append(timeline, load.meter.sample(time.Since(load.start)))
+			sample()
+			return
 		}
 	}
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/sluice/sluice/cmd/sluice/internal/target"
 	"github.com/sluice/sluice/drivers/embedded"
 	"github.com/sluice/sluice/internal/scenario/audit"
+	"github.com/sluice/sluice/internal/scenario/measure"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -32,7 +33,7 @@ func inBubble(t *testing.T, test func(*testing.T, Bench, *embedded.Cluster), opt
 		client, err := sluice.Open(t.Context(), cluster.Driver(), options...)
 		require.NoError(t, err)
 		defer func() { assert.NoError(t, client.Close(t.Context())) }()
-		settings := Settings{Table: "t", Rate: 100, Duration: 3 * time.Second, Size: audit.MinSize, Buckets: 4, Producers: 2, ReadBack: true}
+		settings := Settings{Table: "t", Rate: 100, Duration: 3 * time.Second, Size: audit.MinSize, Buckets: 4, Producers: 2, ReadBack: true, Create: true}
 		test(t, Bench{Settings: settings, Target: target.InProcess(cluster, true), Client: client, Progress: io.Discard}, cluster)
 	})
 }
@@ -67,7 +68,7 @@ func TestAHealthyRunOffersItsScheduleAndFindsItAllEvenAfterAnEarlierRun(t *testi
 			before := cluster.Counters()
 			report, err := b.Run(t.Context())
 			require.NoError(t, err)
-			assert.Equal(t, Counts{Offered: 300, Applied: 300}, report.Counts)
+			assert.Equal(t, measure.Counts{Offered: 300, Applied: 300}, report.Counts)
 			assert.Equal(t, verificationOf(audit.Findings{}), report.Verification)
 			assert.Equal(t, new(int64(0)), report.Unsent)
 			assert.Nil(t, report.EndedEarly)
@@ -154,11 +155,11 @@ func TestLatencyCountsFromTheScheduleWhileTheClientHoldsTheProducerUp(t *testing
 
 		report, err := b.Run(t.Context())
 		require.NoError(t, err)
-		assert.Equal(t, Counts{Offered: 1000, Applied: 1000}, report.Counts)
+		assert.Equal(t, measure.Counts{Offered: 1000, Applied: 1000}, report.Counts)
 		// 800 records fall due in the freeze, and wait evenly from 8 s down to nothing.
 		assert.InDelta(t, 3000, report.Latency.P50, 200)
 		assert.Less(t, report.LatencyFromOffer.P50, 200.0)
-		assert.True(t, slices.ContainsFunc(report.Timeline, func(s Sample) bool { return s.Latency == nil }), "a second without results has no latency")
+		assert.True(t, slices.ContainsFunc(report.Timeline, func(s measure.Sample) bool { return s.Latency == nil }), "a second without results has no latency")
 	}, sluice.WithMemoryLimit(1<<20))
 }
 
@@ -179,7 +180,7 @@ func TestAFlatOutRunEndsBeforeItOverfillsTheCluster(t *testing.T) {
 		b.Rate, b.Size, b.Target.Capacity = 0, 1024-audit.KeySize, 1<<20
 		report, err := b.Run(t.Context())
 		require.NoError(t, err)
-		assert.Equal(t, Counts{Offered: 1024, Applied: 1024}, report.Counts)
+		assert.Equal(t, measure.Counts{Offered: 1024, Applied: 1024}, report.Counts)
 		assert.Contains(t, report.Text(), "the cluster keeps at most 1 MiB")
 		assert.Nil(t, report.Unsent)
 	})
@@ -191,7 +192,7 @@ func TestAnInterruptedRunStillReadsBack(t *testing.T) {
 		defer cancel()
 		report, err := b.Run(ctx)
 		assert.ErrorIs(t, err, context.DeadlineExceeded)
-		assert.Equal(t, Counts{Offered: 100, Applied: 100}, report.Counts)
+		assert.Equal(t, measure.Counts{Offered: 100, Applied: 100}, report.Counts)
 		assert.Equal(t, verificationOf(audit.Findings{}), report.Verification)
 	})
 }

@@ -2,6 +2,7 @@ package bench
 
 import (
 	"context"
+	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -23,6 +24,7 @@ type load struct {
 	Settings
 	client   *sluice.Client
 	workload *audit.Workload
+	replay   Replay
 	meter    *meter
 	// limit is the most records that may be offered, and limited says that a producer has reached it.
 	limit   int64
@@ -35,6 +37,7 @@ type load struct {
 // A slot is a record with its times, counted from the start. It is reused after its result.
 type slot struct {
 	record       sluice.Record
+	value        []byte
 	sequence     int64
 	due, offered time.Duration
 }
@@ -43,8 +46,20 @@ type slot struct {
 type producer struct {
 	*load
 	number int
-	next   int64
-	ledger audit.Ledger
+	// next counts its records, and puts those of them that are not gets.
+	next, puts int64
+	ledger     audit.Ledger
+	random     *rand.Rand
+	// skewed is nil if all keys are equally likely.
+	skewed *rand.Zipf
+}
+
+func newProducer(l *load, number int) *producer {
+	p := &producer{load: l, number: number, random: rand.New(rand.NewPCG(l.Seed, uint64(number)))}
+	if l.Skew > 0 {
+		p.skewed = rand.NewZipf(p.random, l.Skew, 1, uint64(l.Keys-1))
+	}
+	return p
 }
 
 // run returns when every record that it offered has a result.
@@ -109,12 +124,42 @@ func (p *producer) nextChunk() []*sluice.Record {
 	chunk := make([]*sluice.Record, 0, min(chunkRecords, chunkBytes/p.Size+1))
 	for len(chunk) < cap(chunk) && p.position() < p.limit && p.nextDue() <= now {
 		s := p.spare()
-		s.sequence, s.due, s.offered = p.next, p.nextDue(), now
-		p.workload.Fill(audit.ID{Producer: p.number, Sequence: p.next}, s.record.Key, s.record.Value)
+		s.due, s.offered = p.nextDue(), now
+		p.fill(s)
 		chunk = append(chunk, &s.record)
 		p.next++
 	}
 	return chunk
+}
+
+// fill makes the producer's next record.
+func (p *producer) fill(s *slot) {
+	r := &s.record
+	if p.replay != nil {
+		line := p.replay[p.position()%int64(len(p.replay))]
+		r.Key, r.Value = line.key, line.value
+		return
+	}
+	id := audit.ID{Producer: p.number, Sequence: p.puts}
+	if p.Reads > 0 && (p.puts > 0 || p.Keys > 0) && p.random.Float64() < p.Reads {
+		r.Op, r.Value = sluice.Get, nil
+		id.Sequence = p.random.Int64N(max(p.puts, 1))
+		p.workload.FillKey(id, r.Key)
+	} else {
+		r.Op, r.Value, s.sequence = sluice.Put, s.value, p.puts
+		p.workload.Fill(id, r.Key, r.Value)
+		p.puts++
+	}
+	if p.Keys > 0 {
+		p.workload.FillKey(audit.ID{Sequence: p.drawKey()}, r.Key)
+	}
+}
+
+func (p *producer) drawKey() int64 {
+	if p.skewed != nil {
+		return int64(p.skewed.Uint64())
+	}
+	return p.random.Int64N(p.Keys)
 }
 
 func (l *load) spare() *slot {
@@ -122,8 +167,11 @@ func (l *load) spare() *slot {
 		return s
 	}
 	s := new(slot)
-	bytes := make([]byte, audit.KeySize+l.Size)
-	s.record = sluice.Record{Table: l.Table, Key: bytes[:audit.KeySize:audit.KeySize], Value: bytes[audit.KeySize:], Tag: s}
+	s.record = sluice.Record{Table: l.Table, Tag: s}
+	if l.replay == nil {
+		bytes := make([]byte, audit.KeySize+l.Size)
+		s.record.Key, s.value = bytes[:audit.KeySize:audit.KeySize], bytes[audit.KeySize:]
+	}
 	return s
 }
 
@@ -133,10 +181,10 @@ func (p *producer) collect(results []sluice.Result) {
 	p.meter.finished(results, time.Since(p.start))
 	for i := range results {
 		result := &results[i]
-		if p.ReadBack {
+		if p.ReadBack && result.Record.Op == sluice.Put {
 			p.ledger.Enter(slotOf(result).sequence, result.Outcome)
 		}
-		// The records are all alike, so what is wrong with one is wrong with the rest.
+		// What is wrong with one record will be wrong with many more, and would spoil the figures.
 		if result.Outcome == sluice.NotApplied && !sluice.Retriable(result.Err) {
 			p.stop(result.Err)
 		}

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/sluice/sluice/internal/scenario/audit"
+	"github.com/sluice/sluice/internal/scenario/measure"
 )
 
 // formatVersion rises when a member of the JSON report goes or changes its meaning.
@@ -23,49 +24,29 @@ type Report struct {
 	ElapsedSeconds float64 `json:"elapsed_seconds"`
 	// EndedEarly says why the load did not last for its duration.
 	EndedEarly *string `json:"ended_early"`
-	Counts
+	measure.Counts
 	// Unsent counts the records of an open-loop schedule that were never offered.
 	Unsent           *int64  `json:"unsent"`
 	RecordsPerSecond float64 `json:"records_per_second"`
 	FirstError       *string `json:"first_error"`
 
 	// Latency counts from the scheduled time if there is one, and otherwise from the offer.
-	Latency          *Latency `json:"latency_ms"`
-	LatencyFromOffer *Latency `json:"latency_from_offer_ms"`
+	Latency          *measure.Latency `json:"latency_ms"`
+	LatencyFromOffer *measure.Latency `json:"latency_from_offer_ms"`
+	Gets             *Gets            `json:"gets"`
 
 	Traffic
 	Verification
-	Timeline []Sample `json:"timeline"`
+	// Checks are the thresholds that were set.
+	Checks   []measure.Check  `json:"checks"`
+	Timeline []measure.Sample `json:"timeline"`
 }
 
-// Counts are the records handed to the client, and their results by outcome.
-type Counts struct {
-	Offered    int64 `json:"offered"`
-	Applied    int64 `json:"applied"`
-	NotApplied int64 `json:"not_applied"`
-	Unknown    int64 `json:"unknown"`
-}
-
-func (c Counts) minus(earlier Counts) Counts {
-	return Counts{c.Offered - earlier.Offered, c.Applied - earlier.Applied, c.NotApplied - earlier.NotApplied, c.Unknown - earlier.Unknown}
-}
-
-func (c Counts) results() int64 { return c.Applied + c.NotApplied + c.Unknown }
-
-// Latency is the time to a result, in milliseconds.
-type Latency struct {
-	P50  float64 `json:"p50"`
-	P90  float64 `json:"p90"`
-	P99  float64 `json:"p99"`
-	P999 float64 `json:"p99_9"`
-	Max  float64 `json:"max"`
-}
-
-// A Sample is what happened since the one before.
-type Sample struct {
-	AtSeconds float64 `json:"at_seconds"`
-	Counts
-	Latency *Latency `json:"latency_ms"`
+// Gets are the reads among a run's records.
+type Gets struct {
+	Offered int64            `json:"offered"`
+	Found   int64            `json:"found"`
+	Latency *measure.Latency `json:"latency_ms"`
 }
 
 // Traffic is what the cluster was sent.
@@ -107,9 +88,9 @@ func (v Verification) faults() []fault {
 	}
 }
 
-func (f fault) String() string { return fmt.Sprintf("%s %s", count(f.count), f.name) }
+func (f fault) String() string { return fmt.Sprintf("%s %s", measure.Number(f.count), f.name) }
 
-// verdict returns an error if the run broke a promise of the client, or wrote nothing.
+// verdict returns an error if the run broke a promise of the client, wrote nothing or missed a threshold.
 func (r *Report) verdict() error {
 	var found []string
 	for _, fault := range r.faults() {
@@ -118,13 +99,13 @@ func (r *Report) verdict() error {
 		}
 	}
 	switch {
-	case r.results() != r.Offered:
-		return fmt.Errorf("%d records were offered, but %d results came", r.Offered, r.results())
+	case r.Results() != r.Offered:
+		return fmt.Errorf("%d records were offered, but %d results came", r.Offered, r.Results())
 	case len(found) > 0:
 		return fmt.Errorf("reading back found %s", strings.Join(found, ", "))
 	case r.Applied == 0:
 		return errors.New("no record was applied")
 	default:
-		return nil
+		return measure.Misses(r.Checks)
 	}
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/sluice/sluice/cmd/sluice/internal/target"
 	"github.com/sluice/sluice/internal/scenario/audit"
+	"github.com/sluice/sluice/internal/scenario/measure"
 )
 
 // Settings describe a run. Each is the flag of the same name.
@@ -22,36 +23,67 @@ type Settings struct {
 	Seed      uint64        `json:"seed"`
 	Timeout   time.Duration `json:"timeout_ns"`
 	ReadBack  bool          `json:"read_back"`
+	Create    bool          `json:"create"`
+	// Keys is how many there are to draw from. Zero gives each record its own.
+	Keys  int64   `json:"keys"`
+	Skew  float64 `json:"skew"`
+	Reads float64 `json:"reads"`
+	// Input names the file that is replayed, and Key the member of its lines that is the key.
+	Input string `json:"input"`
+	Key   string `json:"key"`
 }
+
+const maxRate = 100_000_000
 
 // Validate names every setting that is out of range.
 func (s Settings) Validate() error {
 	return errors.Join(
-		within("rate", s.Rate, 0, 100_000_000),
+		within("rate", s.Rate, 0, maxRate),
 		within("duration", s.Duration, time.Millisecond, 24*time.Hour),
 		within("size", s.Size, audit.MinSize, 16<<20),
 		within("buckets", s.Buckets, 1, 10_000),
 		within("producers", s.Producers, 1, 256),
+		within("keys", s.Keys, 0, 1e12),
+		within("reads", s.Reads, 0, 1),
+		s.validateSkew(),
 	)
 }
 
-func within[T ~int | ~int64](flag string, value, low, high T) error {
-	if value < low || value > high {
+func (s Settings) validateSkew() error {
+	switch {
+	case s.Skew == 0:
+		return nil
+	case s.Keys == 0:
+		return errors.New("--skew needs --keys")
+	default:
+		return within("skew", s.Skew, 1.001, 10)
+	}
+}
+
+// Traceable reports whether reading back can tell what became of each record. A
+// replayed line has no stamp, and a record may be replaced by the next of its key.
+func (s Settings) Traceable() bool { return s.Input == "" && s.Keys == 0 }
+
+// NeedsStorage reports whether the run reads anything that it writes.
+func (s Settings) NeedsStorage() bool { return s.ReadBack || s.Reads > 0 }
+
+func within[T ~int | ~int64 | ~float64](flag string, value, low, high T) error {
+	if inRange := low <= value && value <= high; !inRange { // NaN is not
 		return fmt.Errorf("--%s must be from %v to %v, not %v", flag, low, high, value)
 	}
 	return nil
 }
 
-// recordLimit returns the most records that a run can read back from a cluster, and the reason.
+// recordLimit returns the most records that a run can send to a cluster, and the reason.
 func (s Settings) recordLimit(cluster *target.Target) (limit int64, reason string) {
 	fit := cluster.Capacity / int64(audit.KeySize+s.Size)
 	switch {
-	case !s.ReadBack:
-		return math.MaxInt64, ""
-	case cluster.Capacity > 0:
-		return fit, fmt.Sprintf("the cluster keeps at most %d MiB to read back", cluster.Capacity>>20)
+	case cluster.Capacity > 0 && s.NeedsStorage():
+		return fit, fmt.Sprintf("the cluster keeps at most %d MiB to be read; --read-back=false without --reads lifts the limit", cluster.Capacity>>20)
+	case s.ReadBack:
+		return audit.MaxRecords, fmt.Sprintf("at most %s records can be read back; --read-back=false lifts the limit", measure.Number(audit.MaxRecords))
 	default:
-		return audit.MaxRecords, fmt.Sprintf("at most %s records can be read back", count(audit.MaxRecords))
+		return math.MaxInt64, ""
 	}
 }
 

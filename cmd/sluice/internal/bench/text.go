@@ -5,15 +5,28 @@ import (
 	"strconv"
 	"strings"
 
-	"golang.org/x/text/language"
-	"golang.org/x/text/message"
+	"github.com/sluice/sluice/internal/scenario/measure"
 )
+
+var count = measure.Number[int64]
 
 // Text returns the report for people to read.
 func (r *Report) Text() string {
 	var text strings.Builder
+	for _, fact := range r.facts() {
+		fmt.Fprintf(&text, "%-12s%s\n", fact.Label, fact.Text)
+	}
+	for _, c := range r.Checks {
+		fmt.Fprintf(&text, "%-12s%s is %s, and must be %s\n", c.Verdict(), c.Name, c.Figure(), c.Limit())
+	}
+	return text.String()
+}
+
+type fact struct{ Label, Text string }
+
+func (r *Report) facts() (facts []fact) {
 	row := func(label, format string, args ...any) {
-		fmt.Fprintf(&text, "%-12s%s\n", label, fmt.Sprintf(format, args...))
+		facts = append(facts, fact{label, fmt.Sprintf(format, args...)})
 	}
 	s := r.Settings
 
@@ -26,7 +39,7 @@ func (r *Report) Text() string {
 	if s.Rate > 0 {
 		pace, since = count(s.Rate)+" records/s", "the scheduled time"
 	}
-	row("load", "%s for %v, %d-byte values, %d producers, seed %d", pace, s.Duration, s.Size, s.Producers, s.Seed)
+	row("load", "%s for %v, %s, %d producers, seed %d", pace, s.Duration, s.records(), s.Producers, s.Seed)
 	if r.EndedEarly != nil {
 		row("ended early", "%s", *r.EndedEarly)
 	}
@@ -37,13 +50,34 @@ func (r *Report) Text() string {
 	if r.FirstError != nil {
 		row("first error", "%s", *r.FirstError)
 	}
-	row("throughput", "%s records/s, %.1f MB/s of values, over %.1f s", count(int64(r.RecordsPerSecond)), r.RecordsPerSecond*float64(s.Size)/1e6, r.ElapsedSeconds)
+	written := r.RecordsPerSecond * float64(s.Size)
+	if r.Gets != nil {
+		written *= 1 - float64(r.Gets.Offered)/float64(r.Offered)
+	}
+	row("throughput", "%s records/s, %.1f MB/s of values written, over %.1f s", count(int64(r.RecordsPerSecond)), written/1e6, r.ElapsedSeconds)
 	if l := r.Latency; l != nil {
 		row("latency", "p50 %.1f, p99 %.1f, p99.9 %.1f, max %.1f ms from %s", l.P50, l.P99, l.P999, l.Max, since)
 	}
+	if g := r.Gets; g != nil {
+		row("gets", "%s of the records, %s found; p50 %.1f, p99 %.1f ms", count(g.Offered), count(g.Found), g.Latency.P50, g.Latency.P99)
+	}
 	row("traffic", "%s requests, %s payload bytes, %s lookups, counted by the %s", count(r.Requests), count(r.PayloadBytes), count(r.Lookups), r.CountedBy)
 	row("read back", "%s", r.Verification.text())
-	return text.String()
+	return facts
+}
+
+func (s Settings) records() string {
+	if s.Input != "" {
+		return fmt.Sprintf("the lines of %q, of %d bytes on average", s.Input, s.Size)
+	}
+	text := fmt.Sprintf("%d-byte values", s.Size)
+	if s.Keys > 0 {
+		text += fmt.Sprintf(", %s keys with skew %v", count(s.Keys), s.Skew)
+	}
+	if s.Reads > 0 {
+		text += fmt.Sprintf(", %s%% gets", measure.Number(100*s.Reads))
+	}
+	return text
 }
 
 func (v Verification) text() string {
@@ -57,7 +91,7 @@ func (v Verification) text() string {
 	return strings.Join(parts, ", ")
 }
 
-func (s Sample) progress() string {
+func progress(s measure.Sample) string {
 	p99 := "-"
 	if s.Latency != nil {
 		p99 = fmt.Sprintf("%.1f ms", s.Latency.P99)
@@ -65,5 +99,3 @@ func (s Sample) progress() string {
 	return fmt.Sprintf("%4.0f s  offered %9s  applied %9s  not applied %s  unknown %s  p99 %s",
 		s.AtSeconds, count(s.Offered), count(s.Applied), count(s.NotApplied), count(s.Unknown), p99)
 }
-
-func count(n int64) string { return message.NewPrinter(language.English).Sprint(n) }
