@@ -1,0 +1,116 @@
+package hbase
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/sluice/sluice/internal/driver"
+	"github.com/sluice/sluice/internal/hbasewire"
+	"github.com/sluice/sluice/messages"
+)
+
+const (
+	// requestsInFlight leaves most of a server's 30 handlers to its other clients.
+	requestsInFlight = 4
+	requestBytes     = 2 << 20
+	// requestRecords is how many a server takes without a warning in its log (hbase.rpc.rows.warning.threshold).
+	requestRecords = 5000
+	lookups        = 4
+)
+
+var errDisabled = errors.New("the table is disabled")
+
+type cluster struct {
+	catalog  hbasewire.Catalog
+	defaults *writeDefaults
+	timeout  time.Duration
+}
+
+func (c *cluster) Limits() driver.Limits {
+	return driver.Limits{Requests: requestsInFlight, RequestBytes: requestBytes, RequestRecords: requestRecords, Lookups: lookups, Queries: 1}
+}
+
+func (c *cluster) Locate(ctx context.Context, queries []driver.Query) []driver.Located {
+	answers := make([]driver.Located, len(queries))
+	for i, q := range queries {
+		regions, err := c.regions(ctx, q)
+		if err != nil {
+			answers[i].Err = err
+			continue
+		}
+		if answers[i].Table = q.Known; q.Known == nil {
+			answers[i].Table = &table{c.defaults}
+		}
+		for _, r := range regions {
+			answers[i].Locations = append(answers[i].Locations, locationOf(r))
+		}
+	}
+	return answers
+}
+
+func (c *cluster) regions(ctx context.Context, q driver.Query) ([]hbasewire.Region, error) {
+	name, err := hbasewire.ParseTableName(q.Table)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", messages.ErrNoSuchTable, err)
+	}
+	regions, err := c.catalog.Regions(ctx, name, q.Key)
+	switch {
+	case errors.Is(err, hbasewire.ErrNoRegions):
+		return nil, fmt.Errorf("%w: %q", messages.ErrNoSuchTable, q.Table)
+	case err != nil:
+		return nil, err
+	case len(regions) == 0:
+		return nil, errors.New("hbase:meta has no live region at or below the row")
+	case !regions[len(regions)-1].Closed:
+		return regions, nil
+	}
+	// The servers of a disabled table would only ever say that its regions are elsewhere.
+	disabled, err := c.catalog.Disabled(ctx, name)
+	if disabled {
+		return nil, driver.Permanent(errDisabled)
+	}
+	return regions, err
+}
+
+func locationOf(r hbasewire.Region) driver.Location {
+	return driver.Location{
+		ID: r.Name, Bucket: messages.Bucket{}.Named(r.Hash()), Start: r.Start, End: r.End,
+		Node: nodeAt(r.Server), Version: r.Opened,
+		Handle: &region{name: r.Name, specifier: hbasewire.RegionSpecifier(r.Name)},
+	}
+}
+
+// nodeAt names a server by its address, which is all of its name that outlasts a restart.
+func nodeAt(addr string) driver.Node {
+	if !validAddress(addr) {
+		return driver.Node{}
+	}
+	return driver.Node{ID: addr, Addr: addr}
+}
+
+// A region is the handle of a bucket.
+type region struct {
+	name      string
+	specifier hbasewire.Message
+}
+
+func (r *region) String() string { return r.name }
+
+func (c *cluster) Identity(context.Context, driver.Table, driver.Identity) (driver.Identity, error) {
+	return driver.Identity{}, driver.Permanent(errors.New("HBase has no producer identities"))
+}
+
+func (c *cluster) Dial(ctx context.Context, node driver.Node) (driver.Conn, error) {
+	wire, err := c.catalog.Dialer.Dial(ctx, node.Addr, hbasewire.ClientService)
+	if err != nil {
+		return nil, err
+	}
+	return newConn(wire, c.defaults, c.timeout), nil
+}
+
+func (c *cluster) Close() error {
+	c.catalog.Close()
+	return nil
+}

@@ -1,0 +1,83 @@
+package hbase
+
+import (
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/sluice/sluice/internal/hbasewire"
+	"github.com/sluice/sluice/messages"
+)
+
+// Fields of these names are not cells. No cell could have them, since a family cannot be empty.
+const (
+	ttlField        = ":ttl"
+	durabilityField = ":durability"
+	familyField     = ":family"
+)
+
+var (
+	errFamily     = errors.New("a family has 1 to 127 bytes and no colon")
+	errDurability = errors.New("a durability is TableDefault, SkipWAL, AsyncWAL, SyncWAL or FsyncWAL")
+)
+
+// TTL returns a field that makes the cells of its record expire, counting from
+// their timestamp. It takes at least a millisecond, and cannot outlast the family's own.
+func TTL(d time.Duration) messages.Field { return messages.Duration(ttlField, d) }
+
+// Family returns a field that names all columns of a family, to get or delete.
+func Family(name string) messages.Field { return messages.String(familyField, name) }
+
+// A Durability says how far a write has got when the server acknowledges it.
+type Durability uint8
+
+const (
+	// TableDefault is what the table says, normally SyncWAL.
+	TableDefault Durability = iota
+	// SkipWAL leaves the write in memory only, so a crash loses it although it was Applied.
+	SkipWAL
+	// AsyncWAL logs the write soon afterwards. A crash meanwhile loses it.
+	AsyncWAL
+	// SyncWAL hands the write to the log's file system first.
+	SyncWAL
+	// FsyncWAL also has it forced to disk.
+	FsyncWAL
+)
+
+// Field returns a field that gives its record this durability.
+func (d Durability) Field() messages.Field { return messages.Int16(durabilityField, int16(d)) }
+
+type writeOptions struct {
+	durability Durability
+	ttl        time.Duration
+}
+
+// take reports whether the field is an option, and if so applies it.
+func (o *writeOptions) take(f *messages.Field) bool {
+	switch f.Name {
+	case ttlField:
+		o.ttl = f.Duration()
+	case durabilityField:
+		o.durability = Durability(f.Int())
+	default:
+		return false
+	}
+	return true
+}
+
+type column struct{ family, qualifier string }
+
+// columnOf returns the column that a field names, or for a Family field just that.
+func (d *writeDefaults) columnOf(f *messages.Field) column {
+	if f.Name == familyField {
+		return column{family: f.Text()}
+	}
+	if family, qualifier, full := strings.Cut(f.Name, ":"); full {
+		return column{family, qualifier}
+	}
+	return column{d.value.family, f.Name}
+}
+
+func validFamily(name string) bool {
+	return name != "" && len(name) <= hbasewire.MaxFamily && strings.IndexByte(name, ':') < 0
+}

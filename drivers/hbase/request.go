@@ -1,0 +1,130 @@
+package hbase
+
+import (
+	"github.com/sluice/sluice/internal/driver"
+	"github.com/sluice/sluice/internal/hbasewire"
+	"github.com/sluice/sluice/messages"
+)
+
+// mutationTypes are the protocol's numbers for the operations that write.
+var mutationTypes = [...]uint64{messages.Append: 0, messages.Increment: 1, messages.Put: 2, messages.Delete: 3}
+
+// A manifest is what is needed to read the answer to a request, whose records may be gone by then.
+type manifest struct {
+	// ops has the operation of each record, and sizes the number of records in each batch.
+	ops   []messages.Op
+	sizes []int
+}
+
+// An encoder writes a MultiRequest, and beside it the block of its cells.
+type encoder struct {
+	*writeDefaults
+	body  hbasewire.Message
+	cells hbasewire.Block
+}
+
+func (e *encoder) encode(req *driver.Request, m *manifest) {
+	const regionAction, regionSpecifier, action, actionIndex = 1, 1, 3, 1
+	e.body, e.cells, m.ops, m.sizes = e.body[:0], e.cells[:0], m.ops[:0], m.sizes[:0]
+	for i := range req.Batches {
+		b := &req.Batches[i]
+		body, batch := e.body.Begin(regionAction)
+		body = body.Bytes(regionSpecifier, b.Handle.(*region).specifier)
+		for index, r := range b.Records {
+			driver.Warm(b.Records, index)
+			var mark int
+			body, mark = body.Begin(action)
+			if body = body.Uint(actionIndex, uint64(index)); r.Op == messages.Get {
+				body = e.appendGet(body, r)
+			} else {
+				body = e.appendMutation(body, r, b.Stamp)
+			}
+			body, m.ops = body.End(mark), append(m.ops, r.Op)
+		}
+		e.body, m.sizes = body.End(batch), append(m.sizes, len(b.Records))
+	}
+}
+
+func (e *encoder) appendMutation(m hbasewire.Message, r *messages.Record, stamp int64) hbasewire.Message {
+	const mutation = 2
+	const row, mutateType, timestamp, attribute, durability, associatedCellCount = 1, 2, 4, 5, 6, 8
+	const attributeName, attributeValue = 1, 2
+	switch {
+	case r.Op == messages.Increment || r.Op == messages.Append:
+		stamp = hbasewire.ServerTime // the new cell has to be later than the one it replaces
+	case !r.Timestamp.IsZero():
+		stamp = r.Timestamp.UnixMilli()
+	case e.serverTimestamps:
+		stamp = hbasewire.ServerTime
+	}
+	cells, options := e.appendCells(r, stamp)
+
+	m, mark := m.Begin(mutation)
+	m = m.Bytes(row, r.Key).Uint(mutateType, mutationTypes[r.Op])
+	if cells > 0 {
+		m = m.Uint(associatedCellCount, uint64(cells))
+	} else {
+		m = m.Uint(timestamp, uint64(stamp)) // a delete of the whole row
+	}
+	if options.durability != TableDefault {
+		m = m.Uint(durability, uint64(options.durability))
+	}
+	if options.ttl > 0 && r.Op != messages.Delete {
+		var pair int
+		var long [8]byte
+		m, pair = m.Begin(attribute)
+		m = m.Text(attributeName, "_ttl").Bytes(attributeValue, appendLong(long[:0], options.ttl.Milliseconds())).End(pair)
+	}
+	return m.End(mark)
+}
+
+func (e *encoder) appendCells(r *messages.Record, stamp int64) (count int, options writeOptions) {
+	cells, options := e.cells, e.writeOptions
+	if storesValue(r) {
+		cells = append(cells.AppendKey(r.Key, e.value.family, e.value.qualifier, stamp, hbasewire.PutCell, len(r.Value)), r.Value...)
+		count++
+	}
+	for i := range r.Fields {
+		f := &r.Fields[i]
+		if options.take(f) {
+			continue
+		}
+		count++
+		switch c := e.columnOf(f); {
+		case f.Name == familyField:
+			cells = cells.AppendKey(r.Key, c.family, "", stamp, hbasewire.DeleteFamily, 0)
+		case r.Op == messages.Delete || f.Kind() == messages.KindNull: // HBase's only null is absence
+			cells = cells.AppendKey(r.Key, c.family, c.qualifier, stamp, hbasewire.DeleteColumn, 0)
+		case r.Op == messages.Increment:
+			cells = appendLong(cells.AppendKey(r.Key, c.family, c.qualifier, stamp, hbasewire.PutCell, 8), f.Int())
+		default:
+			size, _ := valueSize(f)
+			cells = appendValue(cells.AppendKey(r.Key, c.family, c.qualifier, stamp, hbasewire.PutCell, size), f)
+		}
+	}
+	e.cells = cells
+	return count, options
+}
+
+func (e *encoder) appendGet(m hbasewire.Message, r *messages.Record) hbasewire.Message {
+	const get, row, columns, family, qualifier = 3, 1, 2, 1, 2
+	m, mark := m.Begin(get)
+	m = m.Bytes(row, r.Key)
+	// Whole families go last: a server narrows one down to any column that is named after it.
+	for _, whole := range [...]bool{false, true} {
+		for i := range r.Fields {
+			f := &r.Fields[i]
+			if whole != (f.Name == familyField) {
+				continue
+			}
+			var entry int
+			c := e.columnOf(f)
+			m, entry = m.Begin(columns)
+			if m = m.Text(family, c.family); !whole {
+				m = m.Text(qualifier, c.qualifier)
+			}
+			m = m.End(entry)
+		}
+	}
+	return m.End(mark)
+}

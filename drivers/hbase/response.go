@@ -1,0 +1,154 @@
+package hbase
+
+import (
+	"bytes"
+	"encoding/binary"
+	"slices"
+
+	"github.com/sluice/sluice/internal/driver"
+	"github.com/sluice/sluice/internal/hbasewire"
+	"github.com/sluice/sluice/messages"
+)
+
+// The names of this many columns, of up to this length, are shared among a connection's results.
+const maxSharedNames, maxSharedName = 1024, 256
+
+// A decoder reads MultiResponses.
+type decoder struct {
+	hbasewire.Decoder
+	value column
+	names map[string]string
+
+	// block is the cells of the reply that have not been read yet. The rest is scratch space.
+	block    hbasewire.Block
+	cells    []hbasewire.Cell
+	answered []bool
+	name     []byte
+	// Actions that fail together each carry the same stack trace, which is read once.
+	failure []byte
+	verdict driver.Verdict
+}
+
+func newDecoder(value column) decoder { return decoder{value: value, names: map[string]string{}} }
+
+func (d *decoder) decode(reply hbasewire.Reply, m *manifest, resp *driver.Response) error {
+	const regionActionResult = 1
+	resp.ID = reply.ID
+	if reply.Exception != nil {
+		for _, records := range m.sizes {
+			resp.Verdicts = append(resp.Verdicts, verdictOnCall(reply.Exception, records, len(m.sizes)))
+		}
+		return nil
+	}
+
+	d.block = reply.Cells
+	results, ops := d.Open(reply.Body), m.ops
+	for _, records := range m.sizes {
+		if !d.Require(results.Seek(regionActionResult), "a region has no result") {
+			break
+		}
+		resp.Verdicts, ops = append(resp.Verdicts, d.readRegion(results.Message(), ops[:records])), ops[records:]
+	}
+	d.Require(!results.Seek(regionActionResult) && len(d.block) == 0, "it has more than was asked for")
+	d.block, d.failure = nil, nil
+	clear(d.cells[:cap(d.cells)])
+	return d.Err
+}
+
+// readRegion reads the fates of a batch's records, which come in any order.
+func (d *decoder) readRegion(f hbasewire.Fields, ops []messages.Op) driver.Verdict {
+	const resultOrException, regionException = 1, 2
+	verdict := driver.Stored(-1)
+	d.answered = slices.Grow(d.answered[:0], len(ops))[:len(ops)]
+	clear(d.answered)
+	for f.Next() {
+		switch f.Number {
+		case regionException:
+			verdict = verdictOn(hbasewire.ReadException(f.Message()), ofRegion)
+			d.Require(!slices.Contains(d.answered, true) && !f.Seek(resultOrException), "a region has both results and an exception")
+			return verdict
+		case resultOrException:
+			d.readAction(f.Message(), ops, &verdict)
+		}
+	}
+	d.Require(!slices.Contains(d.answered, false), "an action has no result")
+	return verdict
+}
+
+func (d *decoder) readAction(f hbasewire.Fields, ops []messages.Op, batch *driver.Verdict) {
+	const actionIndex, actionResult, actionException = 1, 2, 3
+	var index uint64
+	var succeeded, failed bool
+	d.cells = d.cells[:0]
+	for f.Next() {
+		switch f.Number {
+		case actionIndex:
+			index = f.Uint()
+		case actionResult:
+			succeeded, d.cells = true, d.Result(d.cells, f.Message(), &d.block)
+		case actionException:
+			if failed = true; d.failure == nil || !bytes.Equal(f.Bytes(), d.failure) {
+				d.failure, d.verdict = f.Bytes(), verdictOn(hbasewire.ReadException(f.Message()), ofAction)
+			}
+		}
+	}
+	if !d.Require(index < uint64(len(ops)) && !d.answered[index] && succeeded != failed, "an action has other than one fate") {
+		return
+	}
+	d.answered[index] = true
+	if succeeded && len(d.cells) == 0 {
+		return
+	}
+
+	// Only now is the batch's own answer not enough, which spares plain writes an allocation.
+	if batch.Answers == nil {
+		batch.Answers = slices.Repeat([]driver.Answer{batch.Answer}, len(ops))
+	}
+	if succeeded {
+		d.fill(&batch.Answers[index], ops[index])
+		return
+	}
+	batch.Answers[index] = d.verdict.Answer
+	if d.verdict.Signal.Reason != messages.ReasonNone && d.verdict.Signal.Wait >= batch.Signal.Wait {
+		batch.Signal = d.verdict.Signal
+	}
+	if d.verdict.Evidence > batch.Evidence {
+		batch.Evidence, batch.Hint, batch.HintVersion = d.verdict.Evidence, d.verdict.Hint, d.verdict.HintVersion
+	}
+}
+
+// fill copies a row's cells into one allocation of its own, so that a caller who keeps it holds on to no other.
+func (d *decoder) fill(answer *driver.Answer, op messages.Op) {
+	size := 0
+	for i := range d.cells {
+		size += len(d.cells[i].Value)
+	}
+	values := make([]byte, 0, size)
+	answer.Found = op == messages.Get
+	for i := range d.cells {
+		c := &d.cells[i]
+		start := len(values)
+		values = append(values, c.Value...)
+		value := values[start:len(values):len(values)]
+		if op != messages.Increment && string(c.Family) == d.value.family && string(c.Qualifier) == d.value.qualifier {
+			answer.Value = value
+			continue
+		}
+		field := messages.Bytes(d.nameOf(c), value)
+		if op == messages.Increment && len(value) == 8 {
+			field = messages.Int64(field.Name, int64(binary.BigEndian.Uint64(value)))
+		}
+		answer.Fields = append(slices.Grow(answer.Fields, len(d.cells)-i), field)
+	}
+}
+
+func (d *decoder) nameOf(c *hbasewire.Cell) string {
+	d.name = append(append(append(d.name[:0], c.Family...), ':'), c.Qualifier...)
+	name, shared := d.names[string(d.name)]
+	if !shared {
+		if name = string(d.name); len(d.names) < maxSharedNames && len(name) <= maxSharedName {
+			d.names[name] = name
+		}
+	}
+	return name
+}

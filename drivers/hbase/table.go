@@ -1,0 +1,122 @@
+package hbase
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/sluice/sluice/internal/driver"
+	"github.com/sluice/sluice/internal/hbasewire"
+	"github.com/sluice/sluice/messages"
+)
+
+const (
+	batchBytes = 1 << 20
+	// maxRecord leaves room within the request size that a server takes by default.
+	maxRecord = 255 << 20
+	// actionOverhead covers the tags, lengths and options of one action.
+	actionOverhead = 32
+	ttlOverhead    = 18
+)
+
+// A table needs no schema: a server checks the families of each record, and fails it alone.
+type table struct{ *writeDefaults }
+
+func (*table) Traits() driver.Traits {
+	return driver.Traits{Ranged: true, ExclusiveRows: true, Window: 1, BatchBytes: batchBytes, BatchRecords: requestRecords}
+}
+
+func (t *table) Route(r *messages.Record) (driver.Route, error) {
+	if err := checkRow(r); err != nil {
+		return driver.Route{}, err
+	}
+	perCell := hbasewire.CellOverhead + len(r.Key)
+	size, cells, options := actionOverhead+len(r.Key), 0, t.writeOptions
+	if storesValue(r) {
+		size, cells = size+perCell+len(t.value.family)+len(t.value.qualifier)+len(r.Value), 1
+	}
+	for i := range r.Fields {
+		f := &r.Fields[i]
+		if options.take(f) {
+			if err := checkOption(r.Op, f); err != nil {
+				return driver.Route{}, err
+			}
+			continue
+		}
+		c := t.columnOf(f)
+		value, err := measure(r.Op, f)
+		if err == nil && !validFamily(c.family) {
+			err = errFamily
+		}
+		if err != nil {
+			return driver.Route{}, fmt.Errorf("field %.100q: %w", f.Name, err)
+		}
+		size, cells = size+perCell+len(c.family)+len(c.qualifier)+value, cells+1
+	}
+	if options.ttl > 0 {
+		size += ttlOverhead
+	}
+	switch {
+	case cells == 0 && stores(r.Op):
+		return driver.Route{}, fmt.Errorf("there is nothing to %v: the record has no Value and no field with one", r.Op)
+	case size > maxRecord:
+		return driver.Route{}, fmt.Errorf("%w: it has %d bytes, and the limit is %d", messages.ErrTooLarge, size, maxRecord)
+	}
+	return driver.Route{Size: size, Once: r.Op == messages.Increment || r.Op == messages.Append}, nil
+}
+
+// stores reports whether an operation carries values, as opposed to naming columns.
+func stores(op messages.Op) bool { return op != messages.Get && op != messages.Delete }
+
+func storesValue(r *messages.Record) bool { return r.Value != nil && stores(r.Op) }
+
+func checkRow(r *messages.Record) error {
+	switch {
+	case r.Op > messages.Append:
+		return fmt.Errorf("HBase has no operation %v", r.Op)
+	case len(r.Key) == 0: // a server would refuse the whole request
+		return errors.New("the key is the row, and cannot be empty")
+	case len(r.Key) > hbasewire.MaxRow:
+		return fmt.Errorf("%w: the key has %d bytes, and the limit is %d", messages.ErrTooLarge, len(r.Key), hbasewire.MaxRow)
+	case r.Op == messages.Increment && r.Value != nil:
+		return errors.New("an increment takes integer fields, and no Value")
+	case !r.Timestamp.IsZero() && r.Timestamp.UnixMilli() < 0:
+		return fmt.Errorf("the timestamp %v is before 1970", r.Timestamp)
+	}
+	return nil
+}
+
+func checkOption(op messages.Op, f *messages.Field) error {
+	switch {
+	case op == messages.Get || op == messages.Delete && f.Name == ttlField:
+		return fmt.Errorf("a %v takes no %s", op, f.Name[1:])
+	case f.Name == ttlField && f.Duration() < time.Millisecond:
+		return fmt.Errorf("the TTL is %v, and must be at least 1ms", f.Duration())
+	case f.Name == durabilityField && (f.Kind() != messages.KindInt16 || uint64(f.Int()) > uint64(FsyncWAL)):
+		return errDurability
+	}
+	return nil
+}
+
+// measure checks that a field suits the operation, and returns the size of its value.
+func measure(op messages.Op, f *messages.Field) (int, error) {
+	kind := f.Kind()
+	names := kind == messages.KindColumn || f.Name == familyField
+	switch {
+	case !stores(op) && !names:
+		return 0, fmt.Errorf("a %v takes the names of columns, not a %v", op, kind)
+	case !stores(op), op == messages.Put && kind == messages.KindNull && !names:
+		return 0, nil
+	case names:
+		return 0, fmt.Errorf("it has no value to %v", op)
+	case op == messages.Increment && (kind < messages.KindInt8 || kind > messages.KindInt64):
+		return 0, fmt.Errorf("an increment takes an integer, not a %v", kind)
+	case op == messages.Increment:
+		return 8, nil
+	}
+	size, ok := valueSize(f)
+	if !ok {
+		return 0, fmt.Errorf("a cell cannot hold a %v", kind)
+	}
+	return size, nil
+}

@@ -1,0 +1,144 @@
+package hbase
+
+import (
+	"fmt"
+	"net"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/sluice/sluice/internal/driver"
+	"github.com/sluice/sluice/messages"
+)
+
+// A level is how much of a Multi an exception refuses.
+type level uint8
+
+const (
+	ofCall level = iota
+	ofRegion
+	ofAction
+)
+
+var (
+	nodeBusy   = messages.Signal{Reason: messages.ReasonBusy, Scope: messages.ScopeNode}
+	regionBusy = messages.Signal{Reason: messages.ReasonBusy, Scope: messages.ScopeBucket}
+	nodeDown   = messages.Signal{Reason: messages.ReasonUnavailable, Scope: messages.ScopeNode}
+)
+
+// verdictOn is the exception table. Inside a Multi an exception has only a name and a text, so it goes by those.
+func verdictOn(e *Exception, at level) driver.Verdict {
+	retry := driver.Refused(driver.Retry, e)
+	switch e.Name() {
+	case "CallQueueTooBigException", "CallDroppedException":
+		retry.Signal = nodeBusy
+	case "RegionTooBusyException":
+		retry.Signal = regionBusy
+	case "RpcThrottlingException":
+		retry.Signal = messages.Signal{Reason: messages.ReasonQuota, Scope: messages.ScopeTable, Wait: throttleWait(e.Message)}
+	case "MultiActionResultTooLarge", "RetryImmediatelyException":
+		if at != ofAction {
+			return driver.Refused(driver.Split, e)
+		}
+		return driver.Refused(driver.Resend, e)
+
+	case "NotServingRegionException", "WrongRegionException":
+		retry.Evidence = driver.NotHere
+	case "RegionMovedException":
+		retry.Evidence, retry.Hint, retry.HintVersion = movedTo(e.Message)
+	case "RegionOpeningException": // it is in the right place
+	case "ServerNotRunningYetException": // a restarted server has lost its regions
+		retry.Signal, retry.Evidence = nodeDown, driver.Suspect
+	case "RegionServerStoppedException", "RegionServerAbortedException":
+		if at == ofAction { // it went down in the middle of the work
+			retry.Outcome = messages.Unknown
+		}
+		retry.Evidence = driver.NotHere
+
+	case "RequestTooBigException":
+		return tooLarge(e)
+	case "TableNotFoundException":
+		return driver.Refused(driver.Fail, fmt.Errorf("%w: %w", messages.ErrNoSuchTable, e))
+	case "NoSuchColumnFamilyException", "FailedSanityCheckException", "AccessDeniedException",
+		"SpaceLimitingException", "QuotaExceededException", "TableNotEnabledException":
+		return driver.Refused(driver.Fail, e)
+	case "DoNotRetryIOException":
+		return verdictOnText(e)
+	default:
+		return verdictOnUnlisted(e)
+	}
+	return retry
+}
+
+// verdictOnText tells apart the refusals that have no class of their own.
+func verdictOnText(e *Exception) driver.Verdict {
+	says := func(text string) bool { return strings.Contains(e.Message, text) }
+	switch {
+	case says("exceeds limit of"), says("Rejecting large batch operation"):
+		return tooLarge(e) // one oversized cell fails all the puts around it
+	case says("Field is not a long"), says("region is read only"):
+		return driver.Refused(driver.Fail, e)
+	default: // a coprocessor may throw it after the write
+		return driver.Doubtful(driver.Fail, e)
+	}
+}
+
+func verdictOnUnlisted(e *Exception) driver.Verdict {
+	if e.DoNotRetry {
+		return driver.Doubtful(driver.Fail, e)
+	}
+	verdict := driver.Doubtful(driver.Retry, e)
+	if e.Overloaded {
+		verdict.Signal = nodeBusy
+	} else {
+		verdict.Evidence = driver.Suspect // a dying server's log fails in many ways
+	}
+	return verdict
+}
+
+func tooLarge(e *Exception) driver.Verdict {
+	return driver.Refused(driver.Split, fmt.Errorf("%w: %w", messages.ErrTooLarge, e))
+}
+
+// verdictOnCall is for one of the batches of a call that was refused whole.
+func verdictOnCall(e *Exception, records, batches int) driver.Verdict {
+	verdict := verdictOn(e, ofCall)
+	if verdict.Action == driver.Split && records == 1 && batches > 1 {
+		// Split would fail a record that may only have been in bad company. This makes requests smaller instead.
+		verdict = driver.Refused(driver.Retry, e)
+		verdict.Signal = nodeBusy
+	}
+	return verdict
+}
+
+var hintPattern = regexp.MustCompile(`hostname=(\S+) port=(\d+) startCode=\S+ As of locationSeqNum=(-?\d+)`)
+
+func movedTo(message string) (driver.Evidence, driver.Node, int64) {
+	if hint := hintPattern.FindStringSubmatch(message); hint != nil {
+		node := nodeAt(net.JoinHostPort(hint[1], hint[2]))
+		if version, err := strconv.ParseInt(hint[3], 10, 64); err == nil && node.ID != "" {
+			return driver.Moved, node, version
+		}
+	}
+	return driver.NotHere, driver.Node{}, 0
+}
+
+// maxWait keeps an absurd wait from overflowing.
+const maxWait = 24 * time.Hour
+
+var (
+	waitPattern = regexp.MustCompile(`(\d+(?:\.\d+)?) ?(hr|min|sec|ms)`)
+	waitUnits   = map[string]time.Duration{"hr": time.Hour, "min": time.Minute, "sec": time.Second, "ms": time.Millisecond}
+)
+
+// throttleWait reads a text such as "number of write requests exceeded - wait 1min, 2sec, 30ms".
+func throttleWait(message string) time.Duration {
+	_, wait, _ := strings.Cut(message, " - wait ")
+	var sum float64
+	for _, part := range waitPattern.FindAllStringSubmatch(wait, -1) {
+		number, _ := strconv.ParseFloat(part[1], 64) // out of range it is infinite
+		sum += number * float64(waitUnits[part[2]])
+	}
+	return time.Duration(min(sum, float64(maxWait)))
+}

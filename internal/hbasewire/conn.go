@@ -1,0 +1,268 @@
+// Package hbasewire speaks HBase's RPC protocol: connections and their
+// authentication, protobuf messages, cell blocks, and the catalog of regions.
+package hbasewire
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"crypto/tls"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"net"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/encoding/protowire"
+)
+
+const (
+	// MaxFrame is the size of the largest answer that is read.
+	MaxFrame = 256 << 20
+	// KeptBuffer is the size above which a buffer is not kept for the next frame.
+	KeptBuffer = 8 << 20
+
+	// refusalID is the call id with which a server refuses a connection.
+	refusalID = -1
+	// systemPriority selects the handlers that are set aside for hbase:meta.
+	systemPriority = 200
+)
+
+// A Service is a set of methods. A connection serves one.
+type Service string
+
+// The services that this client uses.
+const (
+	ClientService   Service = "ClientService"
+	MasterService   Service = "MasterService"
+	RegistryService Service = "ClientMetaService"
+)
+
+// A Dialer connects and authenticates.
+type Dialer struct {
+	// User is the name that simple authentication claims.
+	User string
+	// TLS is nil for plain text, and Kerberos for simple authentication.
+	TLS      *tls.Config
+	Kerberos *Kerberos
+}
+
+// A Conn is a connection to one service. One goroutine may send while another receives.
+type Conn struct {
+	socket net.Conn // beneath TLS, whose own Close may block
+	in     io.Reader
+	out    io.Writer
+	frame  []byte
+	lastID int32
+}
+
+// NewConn returns a Conn on a socket that needs no greeting.
+func NewConn(socket net.Conn) *Conn {
+	return &Conn{socket: socket, in: bufio.NewReader(socket), out: socket}
+}
+
+// Dial connects to addr. A server accepts simple authentication in silence, so its refusal comes with the first answer.
+func (d *Dialer) Dial(ctx context.Context, addr string, service Service) (*Conn, error) {
+	socket, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
+	if err != nil {
+		return nil, err
+	}
+	c := NewConn(socket)
+	host, _, _ := net.SplitHostPort(addr)
+	if err := c.within(ctx, func() error { return d.greet(ctx, c, host, service) }); err != nil {
+		c.Close()
+		return nil, err
+	}
+	return c, nil
+}
+
+func (d *Dialer) greet(ctx context.Context, c *Conn, host string, service Service) error {
+	const simplePreamble, kerberosPreamble = "HBas\x00\x50", "HBas\x00\x51"
+	if d.TLS != nil {
+		config := d.TLS.Clone()
+		config.ServerName = cmp.Or(config.ServerName, host)
+		secured := tls.Client(c.socket, config)
+		if err := secured.Handshake(); err != nil {
+			return fmt.Errorf("TLS handshake: %w", err)
+		}
+		c.in, c.out = secured, secured
+	}
+	if d.Kerberos == nil {
+		// One write, since a second could fail before the reason for a refusal is read.
+		_, err := c.out.Write(appendSized([]byte(simplePreamble), connectionHeader(d.User, service)))
+		return err
+	}
+	if err := d.Kerberos.authenticate(ctx, c, host, kerberosPreamble); err != nil {
+		return fmt.Errorf("Kerberos: %w", err)
+	}
+	_, err := c.out.Write(appendSized(nil, connectionHeader("", service)))
+	return err
+}
+
+func connectionHeader(user string, service Service) (m Message) {
+	const userInfo, serviceName, cellBlockCodec, versionInfo = 1, 2, 3, 5
+	const effectiveUser = 1
+	const version, url, revision, builder, date, checksum, major, minor = 1, 2, 3, 4, 5, 6, 7, 8
+	if user != "" {
+		m = m.Bytes(userInfo, Message{}.Text(effectiveUser, user))
+	}
+	// A server caps the size of its answers only for a client that states a version.
+	return m.Text(serviceName, string(service)).
+		Text(cellBlockCodec, "org.apache.hadoop.hbase.codec.KeyValueCodec").
+		Bytes(versionInfo, Message{}.Text(version, "2.5.0-sluice").Text(url, "").Text(revision, "").
+			Text(builder, "").Text(date, "").Text(checksum, "").Uint(major, 2).Uint(minor, 5))
+}
+
+// within runs I/O that is interrupted, by closing the connection, if ctx ends.
+func (c *Conn) within(ctx context.Context, exchange func() error) error {
+	stop := context.AfterFunc(ctx, func() { c.Close() })
+	err := exchange()
+	if !stop() {
+		return ctx.Err()
+	}
+	return err
+}
+
+// Close does not block, and may be called more than once.
+func (c *Conn) Close() error { return c.socket.Close() }
+
+// A Call is one request.
+type Call struct {
+	ID     int32
+	Method string
+	// Timeout lets the server drop a call that nobody waits for any more. Zero is none.
+	Timeout time.Duration
+	// System is for calls to hbase:meta.
+	System bool
+	Body   Message
+	Cells  Block
+}
+
+// Send writes a call, and returns its size.
+func (c *Conn) Send(call *Call) (int, error) {
+	const callID, methodName, requestParam, cellBlockMeta, priority, timeout = 1, 3, 4, 5, 6, 7
+	const blockLength = 1
+	// The frame's length is filled in last, and the header's is a byte that End expects.
+	m := append(make(Message, 0, 96), 0, 0, 0, 0, 0)
+	header := len(m)
+	m = m.Uint(callID, uint64(call.ID)).Text(methodName, call.Method).Bool(requestParam, true)
+	if len(call.Cells) > 0 {
+		var meta int
+		m, meta = m.Begin(cellBlockMeta)
+		m = m.Uint(blockLength, uint64(len(call.Cells))).End(meta)
+	}
+	if call.System {
+		m = m.Uint(priority, systemPriority)
+	}
+	if call.Timeout > 0 {
+		m = m.Uint(timeout, uint64(min(max(call.Timeout.Milliseconds(), 1), math.MaxInt32)))
+	}
+	m = binary.AppendUvarint(m.End(header), uint64(len(call.Body)))
+	binary.BigEndian.PutUint32(m, uint32(len(m)-4+len(call.Body)+len(call.Cells)))
+	n, err := (&net.Buffers{m, call.Body, call.Cells}).WriteTo(c.out)
+	return int(n), err
+}
+
+// A Reply answers a Call. Its bytes are valid until the next one is received.
+type Reply struct {
+	ID int32
+	// Exception, if not nil, refuses the whole call.
+	Exception *Exception
+	Body      []byte
+	Cells     Block
+}
+
+// Receive waits for the next reply. An *Exception as the error is a refusal of the connection.
+func (c *Conn) Receive() (_ Reply, err error) {
+	if cap(c.frame) > KeptBuffer {
+		c.frame = nil
+	}
+	if c.frame, err = readSized(c.in, c.frame, MaxFrame); err != nil {
+		return Reply{}, err
+	}
+	return parseReply(c.frame)
+}
+
+func parseReply(frame []byte) (Reply, error) {
+	const callID, exception = 1, 2
+	header, n := protowire.ConsumeBytes(frame)
+	if n < 0 {
+		return Reply{}, fmt.Errorf("%w: the header is cut short", ErrMalformed)
+	}
+	var d Decoder
+	var r Reply
+	for f := d.Open(header); f.Next(); {
+		switch f.Number {
+		case callID:
+			r.ID = int32(f.Uint())
+		case exception:
+			r.Exception = ReadException(f.Message())
+		}
+	}
+	switch rest := frame[n:]; {
+	case r.Exception == nil:
+		if r.Body, n = protowire.ConsumeBytes(rest); d.Require(n >= 0, "the body is cut short") {
+			r.Cells = rest[n:]
+		}
+	case r.ID == refusalID && d.Err == nil:
+		return Reply{}, r.Exception
+	}
+	return r, d.Err
+}
+
+// RoundTrip makes a call on a connection that has no other in flight. The call gets its id and its timeout here.
+func (c *Conn) RoundTrip(ctx context.Context, call Call) (reply Reply, err error) {
+	c.lastID = c.lastID%math.MaxInt32 + 1
+	call.ID = c.lastID
+	if deadline, ok := ctx.Deadline(); ok {
+		call.Timeout = time.Until(deadline)
+	}
+	err = c.within(ctx, func() (err error) {
+		// A server that refuses a connection says why and hangs up, so a failed write is not the cause.
+		_, unsent := c.Send(&call)
+		reply, err = c.Receive()
+		return cmp.Or(err, unsent)
+	})
+	switch {
+	case err != nil:
+		return Reply{}, err
+	case reply.ID != call.ID:
+		return Reply{}, fmt.Errorf("%w: it is to call %d, not %d", ErrMalformed, reply.ID, call.ID)
+	case reply.Exception != nil:
+		return Reply{}, reply.Exception
+	}
+	return reply, nil
+}
+
+func appendSized(b, data []byte) []byte {
+	return append(binary.BigEndian.AppendUint32(b, uint32(len(data))), data...)
+}
+
+// readSized reads a 32-bit length and that many bytes, into buffer if they fit.
+func readSized(r io.Reader, buffer []byte, limit int) ([]byte, error) {
+	buffer = slices.Grow(buffer[:0], 4)[:4]
+	if _, err := io.ReadFull(r, buffer); err != nil {
+		return nil, err
+	}
+	size := int(binary.BigEndian.Uint32(buffer))
+	if size > limit {
+		return nil, fmt.Errorf("%w: it has %d bytes, and the limit is %d", ErrMalformed, size, limit)
+	}
+	buffer = slices.Grow(buffer[:0], size)[:size]
+	_, err := io.ReadFull(r, buffer)
+	return buffer, err
+}
+
+// Denied reports whether err is about credentials, so that dialling again will not help.
+func Denied(err error) bool {
+	if e, ok := errors.AsType[*Exception](err); ok {
+		return slices.Contains([]string{"AccessDeniedException", "BadAuthException", "FatalConnectionException", "SaslException"}, e.Name())
+	}
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	op, _ := errors.AsType[*net.OpError](err)
+	alerted := op != nil && op.Op == "remote error"
+	return untrusted || alerted || errors.Is(err, errDenied)
+}

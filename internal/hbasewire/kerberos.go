@@ -1,0 +1,103 @@
+package hbasewire
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/jcmturner/gokrb5/v8/client"
+	"github.com/jcmturner/gokrb5/v8/config"
+	"github.com/jcmturner/gokrb5/v8/credentials"
+	"github.com/jcmturner/gokrb5/v8/keytab"
+	"github.com/jcmturner/gokrb5/v8/krberror"
+)
+
+// errDenied marks a failure of Kerberos that is not the network's.
+var errDenied = errors.New("not authenticated")
+
+// Kerberos is a login, from a keytab or else from a ticket cache.
+type Kerberos struct {
+	// Config, Keytab and Cache are paths.
+	Config, Keytab, Cache string
+	// Principal goes with Keytab. Empty means its first.
+	Principal string
+	// Service is the servers' principal, in which _HOST stands for each one's host name.
+	Service string
+	// Least is the weakest protection that is accepted.
+	Least Protection
+}
+
+// begin gets a ticket for a host, and makes the first token from it.
+//
+// A server checks a ticket only when a connection opens, and those live long.
+// So each one logs in afresh, which needs no timer to renew tickets and picks up
+// a rotated keytab or a refreshed cache.
+func (k *Kerberos) begin(ctx context.Context, host string) (*gssContext, error) {
+	type outcome struct {
+		gss *gssContext
+		err error
+	}
+	done := make(chan outcome, 1)
+	go func() { // gokrb5 takes no context, and gives up on a KDC after some seconds
+		gss, err := k.ticketFor(host)
+		done <- outcome{gss, err}
+	}()
+	select {
+	case o := <-done:
+		if e, ok := errors.AsType[krberror.Krberror](o.err); o.err == nil || ok && e.RootCause == krberror.NetworkingError {
+			return o.gss, o.err
+		}
+		return nil, fmt.Errorf("%w: %w", errDenied, o.err)
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+func (k *Kerberos) ticketFor(host string) (_ *gssContext, err error) {
+	defer func() {
+		if recover() != nil { // gokrb5 indexes past the end of a damaged file
+			err = errors.New("the keytab, the ticket cache or the KDC's answer is damaged")
+		}
+	}()
+	login, err := k.login()
+	if err != nil {
+		return nil, err
+	}
+	defer login.Destroy()
+	service, _, _ := strings.Cut(strings.ReplaceAll(k.Service, "_HOST", strings.ToLower(host)), "@")
+	ticket, key, err := login.GetServiceTicket(service)
+	if err != nil {
+		return nil, fmt.Errorf("get a ticket for %s: %w", service, err)
+	}
+	return newGSSContext(login.Credentials, ticket, key)
+}
+
+func (k *Kerberos) login() (*client.Client, error) {
+	conf, err := config.Load(k.Config)
+	if _, ignorable := errors.AsType[config.UnsupportedDirective](err); err != nil && !ignorable {
+		return nil, err
+	}
+	if k.Keytab == "" {
+		cache, err := credentials.LoadCCache(k.Cache)
+		if err != nil {
+			return nil, fmt.Errorf("read the ticket cache: %w", err)
+		}
+		return client.NewFromCCache(cache, conf, client.DisablePAFXFAST(true))
+	}
+
+	data, err := os.ReadFile(k.Keytab)
+	if err != nil {
+		return nil, err
+	}
+	keys := keytab.New()
+	if keys.Unmarshal(data) != nil || len(keys.Entries) == 0 { // gokrb5's own error quotes the keys
+		return nil, fmt.Errorf("%s is not a keytab with a key", k.Keytab)
+	}
+	first := keys.Entries[0].Principal
+	name, realm, _ := strings.Cut(cmp.Or(k.Principal, strings.Join(first.Components, "/")), "@")
+	login := client.NewWithKeytab(name, cmp.Or(realm, first.Realm), keys, conf, client.DisablePAFXFAST(true))
+	return login, login.Login()
+}
