@@ -144,7 +144,10 @@ func (a *admission) placed(b *bucket, news bool) {
 
 // awaitRoom returns nil when it is worth trying again.
 func (a *admission) awaitRoom(account *batching.Account, budget locator.Budget) *messages.Error {
-	a.engine.makeRoom()
+	// What a sick bucket sheds would not fit anyway, and must not cost the others their linger.
+	if !a.shed || account.Healthy() {
+		a.engine.makeRoom()
+	}
 	if a.shed {
 		return a.full(nil, budget)
 	}

@@ -27,38 +27,33 @@ type slotList struct {
 	length, due int
 }
 
-func (l *slotList) push(s *slot) {
-	if s.list, s.prev = l, l.last; l.last == nil {
-		l.first = s
-	} else {
-		l.last.next = s
-	}
-	l.last = s
+func (l *slotList) push(s *slot)      { l.insert(s, l.last, nil) }
+func (l *slotList) pushFront(s *slot) { l.insert(s, nil, l.first) }
+
+func (l *slotList) insert(s, prev, next *slot) {
+	s.list = l
+	l.connect(prev, s)
+	l.connect(s, next)
 	l.length++
 }
 
-func (l *slotList) pushFront(s *slot) {
-	if s.list, s.next = l, l.first; l.first == nil {
-		l.last = s
+// connect makes two slots neighbours. A nil one is that end of the list.
+func (l *slotList) connect(prev, next *slot) {
+	if prev == nil {
+		l.first = next
 	} else {
-		l.first.prev = s
+		prev.next = next
 	}
-	l.first = s
-	l.length++
+	if next == nil {
+		l.last = prev
+	} else {
+		next.prev = prev
+	}
 }
 
 func (l *slotList) remove(s *slot) {
 	s.setDue(false)
-	if s.prev == nil {
-		l.first = s.next
-	} else {
-		s.prev.next = s.next
-	}
-	if s.next == nil {
-		l.last = s.prev
-	} else {
-		s.next.prev = s.prev
-	}
+	l.connect(s.prev, s.next)
 	s.list, s.prev, s.next = nil, nil, nil
 	l.length--
 }

@@ -80,6 +80,13 @@ func (a *Account) Load() int64 {
 	return a.held.pools[shared] + a.held.borrowed()
 }
 
+// Healthy reports whether the account has no ailment and its node is well.
+func (a *Account) Healthy() bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.healthy()
+}
+
 // Charge takes n bytes if there is room, and the extra too if there is plenty. It returns how many it took.
 func (a *Account) Charge(n, extra int64) int64 {
 	a.mu.Lock()

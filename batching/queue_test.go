@@ -189,13 +189,14 @@ func TestEveryEntryMeetsOneTrueFateWhateverTheNetworkDoes(t *testing.T) {
 			MaxRetries: rapid.SampledFrom([]int{0, 2, math.MaxInt}).Draw(t, "retries"),
 		}, w.resolve(t))
 		t.Repeat(map[string]func(*rapid.T){
-			"add":    w.add,
-			"take":   func(*rapid.T) { _ = w.take() && w.take() },
-			"arrive": w.arrive,
-			"answer": w.answer,
-			"stray":  w.stray,
-			"expire": func(*rapid.T) { w.now++; w.queue.Withdraw(batching.Expired(w.now)) },
-			"":       func(t *rapid.T) { require.LessOrEqual(t, len(w.flying), window) },
+			"add":      w.add,
+			"take":     func(*rapid.T) { w.take() },
+			"pipeline": func(*rapid.T) { w.take(); w.take() },
+			"arrive":   w.arrive,
+			"answer":   w.answer,
+			"stray":    w.stray,
+			"expire":   func(*rapid.T) { w.now++; w.queue.Withdraw(batching.Expired(w.now)) },
+			"":         func(t *rapid.T) { require.LessOrEqual(t, len(w.flying), window) },
 		})
 		w.calm(t)
 
