@@ -95,7 +95,11 @@ func (m *mapping[T]) decode(r *Result, asked *T) (v T, err error) {
 		if t := reflect.TypeFor[T](); t.Kind() == reflect.Pointer {
 			reflect.ValueOf(&v).Elem().Set(reflect.New(t.Elem()))
 		}
-		err = m.plan.Decode(membersOf(&v), r.Fields)
+		fields := r.Fields
+		if m.Layout == AsCells && r.Value != nil { // HBase answers with this one cell apart
+			fields = append([]Field{Bytes("d:v", r.Value)}, fields...)
+		}
+		err = m.plan.Decode(membersOf(&v), fields)
 	}
 	if members := membersOf(&v); members.IsValid() {
 		m.plan.CopyKeys(members, membersOf(asked))
