@@ -108,11 +108,12 @@ func expired(fate batching.Fate) bool {
 func (b *bucket) describe(err *messages.Error) {
 	place := b.dest.place.Load()
 	err.Bucket, err.Node = b.dest.name, place.lastNode
-	if err.Last != nil {
-		return
+	err.Last = cmp.Or(err.Last, b.view.load().last)
+	for h := range b.holdsInView() {
+		err.Last = cmp.Or(err.Last, h.why)
 	}
-	if err.Last = b.view.load().last; err.Last == nil && place.node != nil {
-		err.Last = place.node.link(b.gets).view.load().last
+	if place.node != nil {
+		err.Last = cmp.Or(err.Last, place.node.link(b.gets).view.load().last)
 	}
 }
 

@@ -17,6 +17,8 @@ type gate struct {
 	key    gateKey // zero for the node's
 	scope  messages.Scope
 	parked slotList
+	// why is the server's reason for the last rejection.
+	why error
 }
 
 // A gateKey names a table's gate or a cohort's.
@@ -130,9 +132,8 @@ func (l *link) hold(g *gate, o throttle.Observation, why error, now mono.Time) {
 	}
 	added := g.Reject(&e.policies, now, o)
 	l.noteTrouble(g.key, g.Until(), "holding back", o.Signal.Reason, why)
-	if g.scope != messages.ScopeBucket { // a cohort's buckets count their own time, and keep their own errors
+	if g.why = why; g.scope != messages.ScopeBucket { // a cohort's buckets count their own time
 		e.counters.noteHold(o.Signal.Reason, added)
-		l.last = why
 	}
 	l.recallHeld(now)
 }

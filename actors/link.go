@@ -41,7 +41,6 @@ type link struct {
 	// probe is set while an empty request for this table should go before any batch.
 	probe    driver.Table
 	probedAt mono.Time
-	last     error
 	silent   bool
 	// spells has the trouble that has been logged, and when it may count as over.
 	spells map[subject]mono.Time
@@ -172,7 +171,7 @@ func (l *link) answered(r *request, now mono.Time) {
 		l.window.Answered(now.Sub(r.sent), inFlight)
 	}
 	if wasProbing && !l.gate.Probing() {
-		l.last, l.changed = nil, true
+		l.gate.why, l.changed = nil, true
 	}
 }
 

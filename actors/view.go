@@ -26,6 +26,7 @@ type seenHold struct {
 	until  mono.Time
 	scope  messages.Scope
 	table  string
+	why    error
 }
 
 var nothingToSee sight
@@ -37,23 +38,23 @@ func (v *view) load() *sight {
 	return &nothingToSee
 }
 
-func (s *sight) add(c *throttle.Controller, scope messages.Scope, table string, now mono.Time) {
+func (s *sight) add(c *throttle.Controller, scope messages.Scope, table string, why error, now mono.Time) {
 	for reason, until := range c.Active(now) {
-		s.holds = append(s.holds, seenHold{reason, until, scope, table})
+		s.holds = append(s.holds, seenHold{reason, until, scope, table, why})
 	}
 }
 
 func (b *bucket) publish(last error) {
 	s := &sight{last: last, cohort: b.cohort}
-	s.add(&b.holds, messages.ScopeBucket, "", b.now)
+	s.add(&b.holds, messages.ScopeBucket, "", last, b.now)
 	b.view.current.Store(s)
 }
 
 func (l *link) publish(now mono.Time) {
-	s := &sight{last: l.last, silent: l.silent}
-	s.add(&l.gate.Controller, messages.ScopeNode, "", now)
+	s := &sight{last: l.gate.why, silent: l.silent}
+	s.add(&l.gate.Controller, messages.ScopeNode, "", l.gate.why, now)
 	for key, g := range l.gates {
-		s.add(&g.Controller, key.scope(), key.table, now)
+		s.add(&g.Controller, key.scope(), key.table, g.why, now)
 	}
 	l.view.current.Store(s)
 }

@@ -18,8 +18,8 @@ import (
 // open, so the zero Span is every key.
 type Span struct{ Start, End []byte }
 
-// Overlaps reports whether some key is in both spans.
-func (s Span) Overlaps(other Span) bool { return s.endsAfter(other.Start) && other.endsAfter(s.Start) }
+// overlaps reports whether some key is in both spans.
+func (s Span) overlaps(other Span) bool { return s.endsAfter(other.Start) && other.endsAfter(s.Start) }
 
 func (s Span) endsAfter(key []byte) bool { return len(s.End) == 0 || bytes.Compare(key, s.End) < 0 }
 
@@ -56,7 +56,7 @@ func (m Map[B]) Merge(fresh Map[B]) (merged Map[B], displaced []B) {
 	for _, bucket := range fresh {
 		below := m.firstEndingAfter(bucket.Span().Start)
 		merged, m = append(merged, m[:below]...), m[below:]
-		for len(m) > 0 && m[0].Span().Overlaps(bucket.Span()) {
+		for len(m) > 0 && m[0].Span().overlaps(bucket.Span()) {
 			displaced, m = append(displaced, m[0]), m[1:]
 		}
 		merged = append(merged, bucket)
@@ -70,6 +70,6 @@ func (m Map[B]) Without(others []B) Map[B] {
 		return m
 	}
 	return slices.DeleteFunc(slices.Clone(m), func(bucket B) bool {
-		return slices.ContainsFunc(others, func(other B) bool { return other.Span().Overlaps(bucket.Span()) })
+		return slices.ContainsFunc(others, func(other B) bool { return other.Span().overlaps(bucket.Span()) })
 	})
 }
