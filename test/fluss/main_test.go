@@ -60,10 +60,6 @@ func get(table string, fields ...sluice.Field) *sluice.Record {
 	return &sluice.Record{Table: table, Op: sluice.Get, Fields: fields}
 }
 
-func remove(table string, fields ...sluice.Field) *sluice.Record {
-	return &sluice.Record{Table: table, Op: sluice.Delete, Fields: fields}
-}
-
 // send returns where the record's result will come.
 func send(t *testing.T, client *sluice.Client, r *sluice.Record) <-chan sluice.Result {
 	done := make(chan sluice.Result, 1)

@@ -170,3 +170,7 @@ func TestSASLPlainLetsInOnlyTheRightPassword(t *testing.T) {
 		require.NotContains(t, err.Error(), cluster.FlussPassword)
 	}
 }
+
+func remove(table string, fields ...sluice.Field) *sluice.Record {
+	return &sluice.Record{Table: table, Op: sluice.Delete, Fields: fields}
+}
