@@ -1,0 +1,140 @@
+package fluss
+
+import (
+	"crypto/rand"
+	"math/big"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/sluice/sluice/internal/driver"
+	"github.com/sluice/sluice/internal/flusswire"
+	"github.com/sluice/sluice/messages"
+)
+
+const (
+	plainColumns = `"columns":[{"name":"key","data_type":{"type":"BYTES"}},{"name":"value","data_type":{"type":"BYTES"}}`
+	typedColumns = plainColumns + `,{"name":"day","data_type":{"type":"DATE"}},{"name":"unused","data_type":{"type":"INTEGER"}},
+		{"name":"prices","data_type":{"type":"ARRAY","element_type":{"type":"DECIMAL","precision":30,"scale":2}}}`
+	keyedTable = `{"schema":{` + plainColumns + `],"primary_key":["key"]}}`
+)
+
+func logTable(property, value string) string {
+	return `{"schema":{` + plainColumns + `]},"properties":{"` + property + `":"` + value + `"}}`
+}
+
+var writeCases = map[string]string{
+	"Arrow ZSTD":        logTable("table.log.format", "ARROW"),
+	"Arrow LZ4":         logTable("table.log.arrow.compression.type", "LZ4_FRAME"),
+	"Arrow NONE":        logTable("table.log.arrow.compression.type", "NONE"),
+	"INDEXED":           logTable("table.log.format", "INDEXED"),
+	"COMPACTED":         logTable("table.log.format", "COMPACTED"),
+	"upsert":            keyedTable,
+	"typed Arrow":       `{"schema":{` + typedColumns + `]},"partition_key":["day"]}`,
+	"typed partial put": `{"schema":{` + typedColumns + `],"primary_key":["day","key"]},"partition_key":["day"]}`,
+}
+
+func tableOf(t require.TestingT, description string) *table {
+	config := New(Config{}).(flussDriver).config
+	described, err := newTable(config, flusswire.Path{}, flusswire.TableInfo{Schema: 1, JSON: []byte(description)})
+	require.NoError(t, err)
+	return described
+}
+
+// writerOf returns a function that routes and encodes a batch of random rows of 116 bytes.
+func writerOf(t require.TestingT, description string, count int) func() {
+	described := tableOf(t, description)
+	records := make([]*messages.Record, count)
+	for i := range records {
+		random := make([]byte, 116)
+		rand.Read(random)
+		records[i] = &messages.Record{Key: random[:16], Value: random[16:]}
+		if described.IsPartitioned() {
+			records[i].Fields = []messages.Field{
+				messages.List("prices", messages.Decimal("", big.NewInt(int64(i)), 1)), messages.Time("day", time.Unix(0, 0)),
+			}
+		}
+	}
+	req := &driver.Request{Batches: []driver.Batch{{Table: described, Handle: &bucket{latest: described}, Records: records}}}
+	e, m := newEncoder(nil, time.Second), new(manifest)
+	return func() {
+		for _, r := range records {
+			if _, err := described.Route(r); err != nil {
+				require.NoError(t, err)
+			}
+		}
+		e.encode(req, m)
+	}
+}
+
+func BenchmarkRouteAndEncode(b *testing.B) {
+	const count = 500
+	for name, description := range writeCases {
+		b.Run(name, func(b *testing.B) {
+			write := writerOf(b, description, count)
+			for b.ReportAllocs(); b.Loop(); {
+				write()
+			}
+			b.ReportMetric(float64(b.Elapsed())/float64(b.N*count), "ns/record")
+		})
+	}
+}
+
+func TestRouteSaysWhatIsWrongWithARecord(t *testing.T) {
+	described, key := tableOf(t, keyedTable), []byte("k")
+	for mention, r := range map[string]messages.Record{
+		`column "key" is given twice`:           {Key: key, Fields: []messages.Field{messages.String("key", "k")}},
+		`column "key", BYTES: it is part of`:    {Value: key},
+		"a put needs a value":                   {Key: key, Fields: []messages.Field{messages.Column("value")}},
+		"cannot be deleted by itself":           {Op: messages.Delete, Key: key, Fields: []messages.Field{messages.Column("key")}},
+		"its value cannot name a row":           {Op: messages.Get, Key: key, Fields: []messages.Field{messages.String("value", "v")}},
+		`the table has no column "other"`:       {Op: messages.Get, Key: key, Fields: []messages.Field{messages.Column("other")}},
+		"Fluss has no append, only put, delete": {Op: messages.Append, Key: key},
+	} {
+		_, err := described.Route(&r)
+		require.ErrorContains(t, err, mention)
+	}
+}
+
+func TestTheOldestRetainedPartitionIsNamedAsJavaNamesIt(t *testing.T) {
+	now := time.Date(2024, 3, 31, 23, 30, 0, 0, time.UTC)
+	for _, c := range []struct{ unit, kept, format, want string }{
+		{"YEAR", "2", "", "2022"}, {"QUARTER", "1", "", "20234"}, {"MONTH", "1", "", "202402"}, {"", "", "", "20240324"},
+		{"HOUR", "24", "", "2024033023"}, {"quarter", "0", "yyyy-'Q'Q", "2024-Q1"}, {"DAY", "31", "yyyy-MM-dd", "2024-02-29"}, {"DAY", "-1", "", ""},
+	} {
+		const prefix = "table.auto-partition."
+		oldest, err := oldestRetained(map[string]string{
+			prefix + "time-unit": c.unit, prefix + "num-retention": c.kept, prefix + "time-format": c.format, prefix + "time-zone": "UTC",
+		}, now)
+		require.NoError(t, err)
+		require.Equal(t, c.want, oldest)
+	}
+}
+
+func FuzzDecodeAnswer(f *testing.F) {
+	described := tableOf(f, keyedTable)
+	both := func(first flusswire.Message) []byte {
+		return flusswire.Message{}.Bytes(1, first.Int(2, 0)).Bytes(1, flusswire.Message{}.Int(2, 1).Int(3, 72).Text(4, "why"))
+	}
+	f.Add(both(flusswire.Message{}.Int(5, 12)), uint8(0))
+	f.Add(both(flusswire.Message{}.Float(6, 0.5)), uint8(1))
+	f.Add(both(flusswire.Message{}.Bytes(5, nil).Bytes(5, flusswire.Message{}.Text(1, "\x01\x00\x00\x01k\x01v"))), uint8(2))
+	f.Fuzz(func(t *testing.T, body []byte, kind uint8) {
+		m := manifest{api: []flusswire.API{flusswire.ProduceLog, flusswire.PutKV, flusswire.Lookup}[kind%3], listed: [][]string{nil, {"value"}}}
+		for i := range 2 {
+			m.entries = append(m.entries, entry{address: address{flusswire.None, int32(i)}, latest: described, batch: i, first: 2 * i, records: 2})
+		}
+		var resp driver.Response
+		if err := m.decode(flusswire.Answer{Body: body}, &resp); err != nil {
+			require.ErrorIs(t, err, flusswire.ErrMalformed)
+			return
+		}
+		require.Len(t, resp.Verdicts, 2)
+		for _, v := range resp.Verdicts {
+			require.Equal(t, v.Action == driver.Done, v.Err == nil)
+			require.True(t, v.Signal.Pressure >= 0 && v.Signal.Pressure <= 1 && v.Offset >= -1)
+			require.Contains(t, []int{0, 2}, len(v.Answers))
+		}
+	})
+}
