@@ -25,16 +25,18 @@ func (b *binding) bind(t *table, r *messages.Record) error {
 	clear(b.row)
 	clear(b.named)
 	if r.Key != nil {
-		b.key = messages.Bytes(t.config.KeyColumn, r.Key)
-		if err := b.set(t.keyColumn, &b.key); err != nil {
-			return err
+		if t.keyColumn < 0 {
+			return noColumn(t.config.KeyColumn)
 		}
+		b.key = messages.Bytes("", r.Key)
+		b.row[t.keyColumn], b.named[t.keyColumn] = &b.key, true
 	}
 	if r.Value != nil && r.Op == messages.Put {
-		b.value = messages.Bytes(t.config.ValueColumn, r.Value)
-		if err := b.set(t.valueColumn, &b.value); err != nil {
-			return err
+		if t.valueColumn < 0 {
+			return noColumn(t.config.ValueColumn)
 		}
+		b.value = messages.Bytes("", r.Value)
+		b.row[t.valueColumn], b.named[t.valueColumn] = &b.value, true
 	}
 	next := 0
 	for i := range r.Fields {
@@ -58,12 +60,16 @@ func (t *table) position(name string) int {
 	return -1
 }
 
+func noColumn(name string) error {
+	return driver.Misfit(fmt.Errorf("the table has no column %q", name))
+}
+
 func (b *binding) set(column int, f *messages.Field) error {
 	switch {
 	case column < 0:
-		return driver.Misfit(fmt.Errorf("the table has no column %q", f.Name))
+		return noColumn(f.Name)
 	case f.Kind() == messages.KindColumn:
-	case b.row[column] != nil || b.named[column]:
+	case b.named[column]:
 		return fmt.Errorf("column %q is given twice", f.Name)
 	default:
 		b.row[column], b.named[column] = flussrow.ValueOf(f), true
