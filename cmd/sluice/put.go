@@ -1,26 +1,33 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
+	"os/signal"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/term"
 
+	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/cmd/sluice/internal/deadletter"
 	"github.com/sluice/sluice/cmd/sluice/internal/put"
 )
 
 type putFlags struct {
 	destination
-	key string
+	job         put.Job
+	deadLetters string
 }
 
 func putCommand() *cobra.Command {
 	f := putFlags{destination: destination{timeout: 2 * time.Minute}}
 	command := &cobra.Command{
-		Use:   "put --target URL --table T [--key FIELD] [FILE]",
+		Use:   "put --target URL --table T [--key FIELD] [--dead-letters FILE] [--replay] [FILE]",
 		Short: "Write each line of a JSON Lines file as a record",
 		Long: `Put streams JSON Lines from FILE, or from standard input, into a table that exists.
 A record's value is its line, byte for byte, without the line ending. On Fluss
@@ -29,30 +36,81 @@ table has just the columns key and value.
 
 Blank lines are skipped. A line that is not JSON, lacks its key, is longer than
 16 MiB or is not applied is reported with its number. The other lines go on, and
-the exit status is 1.
+the exit status is 1. --dead-letters keeps the failed lines, and --replay sends
+them again, except those that may be stored already.
+
+Ctrl-C stops reading, finishes the lines that were read, and says where to resume.
+A second Ctrl-C gives up on those lines, and they count as failed.
 
 Without --target nothing is kept, which is a way to check a file.`,
 		Example: `  sluice put --target kafka://localhost:9092 --table events --key user events.jsonl
   go list -json std | jq -c . | sluice put --target kafka://localhost:9092 --table packages --key ImportPath
-  sluice put --target fluss://localhost:9123 --table shop.orders orders.jsonl`,
+  sluice put --target fluss://localhost:9123 --table shop.orders orders.jsonl
+
+  # Keep the lines that fail, and send them again later.
+  sluice put --target kafka://localhost:9092 --table events --dead-letters failed.jsonl events.jsonl
+  sluice put --target kafka://localhost:9092 --table events --dead-letters failed-again.jsonl --replay failed.jsonl
+
+  # Resume a load that stopped after line 5000.
+  sluice put --target kafka://localhost:9092 --table events --from-line 5001 events.jsonl`,
 		Args:                  cobra.MaximumNArgs(1),
 		DisableFlagsInUseLine: true,
 		RunE:                  f.run,
 	}
 	f.addFlags(command)
-	command.Flags().StringVar(&f.key, "key", "", "top-level `FIELD` whose string, number or boolean is the key (default: no key)")
+	flags := command.Flags()
+	flags.StringVar(&f.job.KeyMember, "key", "", "top-level `FIELD` whose string, number or boolean is the key (default: no key, or on replay the same as before)")
+	flags.StringVar(&f.deadLetters, "dead-letters", "", "new `FILE` that keeps each failed line with its number, outcome and cause")
+	flags.BoolVar(&f.job.Replay, "replay", false, "the input is a file that --dead-letters wrote")
+	flags.BoolVar(&f.job.ReplayUnknown, "replay-unknown", false, "with --replay, also send lines of unknown outcome, which may store them twice")
+	flags.Int64Var(&f.job.FromLine, "from-line", 1, "start at line `N` of the input")
 	return command
 }
 
-func (f *putFlags) run(command *cobra.Command, args []string) error {
-	if f.key == "" && command.Flags().Changed("key") {
+func (f *putFlags) check(command *cobra.Command) error {
+	switch given := command.Flags().Changed; {
+	case given("key") && f.job.KeyMember == "":
 		return errors.New("--key needs the name of a field")
+	case given("dead-letters") && (f.deadLetters == "" || f.deadLetters[0] == '-'):
+		return fmt.Errorf("--dead-letters needs the name of a file, not %q", f.deadLetters)
+	case f.job.ReplayUnknown && !f.job.Replay:
+		return errors.New("--replay-unknown needs --replay")
+	case f.job.FromLine < 1:
+		return fmt.Errorf("--from-line must be at least 1, not %d", f.job.FromLine)
+	default:
+		return nil
+	}
+}
+
+func (f *putFlags) run(command *cobra.Command, args []string) (err error) {
+	if err := f.check(command); err != nil {
+		return err
 	}
 	input, err := openInput(command, args)
 	if err != nil {
 		return err
 	}
 	defer input.Close()
+	job := f.job
+	job.Input, job.Table, job.Complaints = input, f.table, os.Stderr
+	showProgress(&job)
+	if f.deadLetters != "" {
+		letters, createErr := deadletter.Create(f.deadLetters)
+		if createErr != nil {
+			return fmt.Errorf("--dead-letters needs a new file that can be written: %w", createErr)
+		}
+		defer func() { err = errors.Join(err, letters.Close()) }()
+		job.DeadLetters = letters
+	}
+
+	err = f.send(command, job)
+	if stopped, ok := errors.AsType[*put.StoppedError](err); ok && stopped.LastLine > 0 {
+		return fmt.Errorf("%w\nto resume, give the same input and --from-line %d", err, stopped.LastLine+1)
+	}
+	return err
+}
+
+func (f *putFlags) send(command *cobra.Command, job put.Job) error {
 	conn, err := f.connect(command, false)
 	if err != nil {
 		return err
@@ -66,12 +124,14 @@ func (f *putFlags) run(command *cobra.Command, args []string) error {
 			return err
 		}
 	}
-	job := put.Job{Input: input, Table: f.table, KeyMember: f.key, Complaints: command.ErrOrStderr()}
 	if conn.target.Columns != nil {
 		if job.Columns, err = conn.target.Columns(command.Context(), f.table); err != nil {
 			return err
 		}
 	}
+	// In "sluice put 2>&1 | tee log", Ctrl-C ends tee. The next message must not end the drain.
+	signal.Ignore(syscall.SIGPIPE)
+	defer giveUpAtSecondSignal(conn.client)()
 	summary, err := put.Run(command.Context(), conn.client, job)
 	fmt.Fprintf(command.OutOrStdout(), "%v%s\n", summary, note)
 	return err
@@ -82,4 +142,43 @@ func openInput(command *cobra.Command, args []string) (io.ReadCloser, error) {
 		return io.NopCloser(command.InOrStdin()), nil
 	}
 	return os.Open(args[0])
+}
+
+// showProgress asks for progress on a terminal, unless it would overwrite what the user is typing.
+func showProgress(job *put.Job) {
+	input, named := job.Input.(*os.File)
+	if !named {
+		input = os.Stdin
+	}
+	screen := int(os.Stderr.Fd())
+	if !term.IsTerminal(screen) || term.IsTerminal(int(input.Fd())) {
+		return
+	}
+	job.TerminalWidth = func() int {
+		width, _, _ := term.GetSize(screen)
+		return width
+	}
+	if info, err := input.Stat(); err == nil && info.Mode().IsRegular() {
+		job.InputSize = info.Size()
+	}
+}
+
+// giveUpAtSecondSignal closes the client instead of ending the process, so that
+// every line still gets its result and its dead letter. A third signal does end it.
+func giveUpAtSecondSignal(client *sluice.Client) (stop func()) {
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	ctx, stop := context.WithCancel(context.Background())
+	go func() {
+		for range 2 {
+			select {
+			case <-signals:
+			case <-ctx.Done():
+			}
+		}
+		signal.Stop(signals)
+		stop()
+		_ = client.Close(ctx) // the results say what it cut short
+	}()
+	return stop
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/sluice/sluice/messages"
 )
 
-func rowOf(t *testing.T, columnType string) *flussrow.Type {
+func rowOf(t testing.TB, columnType string) *flussrow.Type {
 	schema, err := flussrow.ParseSchema([]byte(`{"columns":[{"name":"c","data_type":{"type":` + columnType + `}}]}`))
 	require.NoError(t, err)
 	return schema.Row

@@ -7,8 +7,8 @@ import (
 	"unicode/utf8"
 )
 
-// parse checks a line and, if keyMember is not empty, returns its key.
-func parse(line []byte, keyMember string) (key []byte, err error) {
+// Parse checks a line and, if keyMember is not empty, returns its key.
+func Parse(line []byte, keyMember string) (key []byte, err error) {
 	if !utf8.Valid(line) {
 		return nil, ErrNotUTF8
 	}

@@ -38,13 +38,22 @@ type Line struct {
 	Key []byte
 	// Err says why the line is bad.
 	Err error
+	// Part counts from 1 the pieces in which an overlong line comes, and is 0 for any other.
+	Part int
+	// More is set on each of those pieces but the last.
+	More bool
 }
 
-// A Reader holds one line at a time, and never much more than MaxLine of it.
+// A Reader holds one line at a time, and never much more than its limit of it.
 type Reader struct {
+	// Limit is the size of the longest line that comes whole. It starts as MaxLine.
+	Limit int
+
 	input     *bufio.Reader
 	keyMember string
 	number    int64
+	part      int
+	midLine   bool
 	buffer    []byte
 }
 
@@ -52,42 +61,48 @@ type Reader struct {
 // member keyMember, unless that is empty.
 func NewReader(input io.Reader, keyMember string) *Reader {
 	text := transform.NewReader(input, unicode.BOMOverride(transform.Nop))
-	return &Reader{input: bufio.NewReader(text), keyMember: keyMember}
+	return &Reader{Limit: MaxLine, input: bufio.NewReader(text), keyMember: keyMember}
 }
 
 // Next returns the next line, good or bad, and io.EOF after the last.
 func (r *Reader) Next() (Line, error) {
 	for {
-		text, err := r.readLine()
+		continued := r.midLine
+		text, err := r.read()
 		if err != nil {
 			return Line{}, err
 		}
-		r.number++
-		if len(text) > MaxLine {
-			return Line{Number: r.number, Err: ErrTooLong}, nil
+		if !continued {
+			r.number, r.part = r.number+1, 0
+			text = bytes.TrimPrefix(text, []byte(byteOrderMark))
+		}
+		if continued || len(text) > r.Limit {
+			r.part++
+			return Line{Number: r.number, Text: bytes.Clone(text), Err: ErrTooLong, Part: r.part, More: r.midLine}, nil
 		}
 		if len(bytes.TrimSpace(text)) > 0 {
-			key, err := parse(text, r.keyMember)
+			key, err := Parse(text, r.keyMember)
 			return Line{Number: r.number, Text: bytes.Clone(text), Key: key, Err: err}, nil
 		}
 	}
 }
 
-// readLine consumes a whole line, but keeps only enough of an overlong one to tell that it is.
-func (r *Reader) readLine() ([]byte, error) {
-	const keep = len(byteOrderMark) + MaxLine + len("\r\n")
+// read returns the rest of a line without its ending, or else more of it than the limit, and sets midLine.
+func (r *Reader) read() ([]byte, error) {
 	r.buffer = r.buffer[:0]
 	for {
 		piece, err := r.input.ReadSlice('\n')
-		if len(r.buffer) <= keep {
-			r.buffer = append(r.buffer, piece...)
-		}
+		r.buffer = append(r.buffer, piece...)
 		switch {
 		case errors.Is(err, bufio.ErrBufferFull):
+			// The last byte goes back, as it may be the CR of the line's ending.
+			if last := len(r.buffer) - 1; last > len(byteOrderMark)+r.Limit {
+				r.midLine = true
+				return r.buffer[:last], r.input.UnreadByte()
+			}
 		case err == nil, errors.Is(err, io.EOF) && len(r.buffer) > 0:
-			line := bytes.TrimPrefix(r.buffer, []byte(byteOrderMark))
-			line = bytes.TrimSuffix(line, []byte("\n"))
-			return bytes.TrimSuffix(line, []byte("\r")), nil
+			r.midLine = false
+			return bytes.TrimSuffix(bytes.TrimSuffix(r.buffer, []byte("\n")), []byte("\r")), nil
 		default:
 			return nil, err
 		}

@@ -95,12 +95,18 @@ func TestALinePastTheLimitIsRefusedWithoutBeingHeld(t *testing.T) {
 	}
 	r := NewReader(io.MultiReader(parts...), "")
 	lines := readAll(t, r)
-	require.Len(t, lines, 4)
+	sizes := map[int64]int{}
+	for _, line := range lines {
+		sizes[line.Number] += len(line.Text)
+	}
+	assert.Equal(t, map[int64]int{1: MaxLine, 2: MaxLine + 1, 3: 3 * MaxLine, 4: 1}, sizes)
+	require.Len(t, lines, 6)
 	assert.NoError(t, lines[0].Err)
-	assert.Equal(t, MaxLine, len(lines[0].Text))
-	assert.ErrorIs(t, lines[1].Err, ErrTooLong)
-	assert.ErrorIs(t, lines[2].Err, ErrTooLong)
-	assert.Equal(t, Line{Number: 4, Text: []byte("1")}, lines[3])
+	for i, part := range []int{1, 1, 2, 3} {
+		assert.ErrorIs(t, lines[1+i].Err, ErrTooLong)
+		assert.Equal(t, part, lines[1+i].Part)
+	}
+	assert.Equal(t, Line{Number: 4, Text: []byte("1")}, lines[5])
 	assert.Less(t, cap(r.buffer), 2*MaxLine)
 }
 

@@ -1,0 +1,144 @@
+package put
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+
+	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/cmd/sluice/internal/deadletter"
+	"github.com/sluice/sluice/cmd/sluice/internal/jsonl"
+)
+
+var (
+	errWithheld    = errors.New("not sent without --replay-unknown")
+	errNeedsReplay = errors.New("the input is dead letters, which need --replay")
+)
+
+// An entry is a line to put: one of the input, or the one inside a dead letter.
+// Its Number is always that in the input, and its Err says why it is not sent.
+type entry struct {
+	jsonl.Line
+	keyMember string
+	// origin is its number in the input that it first came from.
+	origin int64
+	// maybeStored says that an earlier run left its outcome unknown.
+	maybeStored bool
+}
+
+// A source sorts the input into records and entries that are not sent. Neither
+// channel is buffered, so every line up to the last one taken is accounted for.
+type source struct {
+	job     Job
+	records chan *sluice.Record
+	unsent  chan *entry
+	ended   chan error
+
+	bytesRead, recordsTaken atomic.Int64
+}
+
+func newSource(job Job) *source {
+	return &source{job: job, records: make(chan *sluice.Record), unsent: make(chan *entry), ended: make(chan error, 1)}
+}
+
+// Read counts the bytes of the input.
+func (s *source) Read(p []byte) (int, error) {
+	n, err := s.job.Input.Read(p)
+	s.bytesRead.Add(int64(n))
+	return n, err
+}
+
+func (s *source) read(ctx context.Context) {
+	defer close(s.records)
+	lines, toEntry := jsonl.NewReader(s, s.job.KeyMember), s.plain
+	if s.job.Replay {
+		lines, toEntry = jsonl.NewReader(s, ""), s.replayed
+		lines.Limit = deadletter.MaxSize
+	}
+	for ctx.Err() == nil {
+		line, err := lines.Next()
+		if err != nil {
+			s.ended <- err
+			return
+		}
+		if line.Number < s.job.FromLine {
+			continue
+		}
+		e, err := toEntry(line)
+		if err != nil {
+			s.ended <- err
+			return
+		}
+		s.offer(ctx, e)
+	}
+}
+
+func (s *source) plain(line jsonl.Line) (*entry, error) {
+	if line.Number == max(1, s.job.FromLine) && deadletter.Is(line.Text) {
+		return nil, errNeedsReplay
+	}
+	return &entry{Line: line, keyMember: s.job.KeyMember, origin: line.Number}, nil
+}
+
+// replayed ends the job at a damaged letter, which can be neither sent nor kept: its outcome is in doubt.
+func (s *source) replayed(line jsonl.Line) (*entry, error) {
+	letter, err := deadletter.Decode(line)
+	if err != nil {
+		return nil, fmt.Errorf("line %d is no dead letter: %w", line.Number, err)
+	}
+	e := &entry{
+		Line:        jsonl.Line{Number: line.Number, Text: letter.Text, Part: letter.Part},
+		keyMember:   cmp.Or(s.job.KeyMember, letter.KeyMember),
+		origin:      letter.Line,
+		maybeStored: letter.Outcome == deadletter.Unknown,
+	}
+	switch {
+	case e.maybeStored && !s.job.ReplayUnknown:
+		e.Err = errWithheld
+	case e.Part > 0 || len(e.Text) > jsonl.MaxLine:
+		e.Err = jsonl.ErrTooLong
+	default:
+		e.Key, e.Err = jsonl.Parse(e.Text, e.keyMember)
+	}
+	return e, nil
+}
+
+// record returns what to send for a good line.
+func (s *source) record(e *entry) (r *sluice.Record, err error) {
+	r = &sluice.Record{Table: s.job.Table, Tag: e}
+	if c := s.job.Columns; c == nil || e.keyMember != "" && len(c.Members) == 2 && c.Index("key") >= 0 && c.Index("value") >= 0 {
+		r.Key, r.Value = e.Key, e.Text
+	} else {
+		r.Fields, err = jsonl.Columns(e.Text, c)
+	}
+	return r, err
+}
+
+func (s *source) offer(ctx context.Context, e *entry) {
+	var record *sluice.Record
+	if e.Err == nil {
+		record, e.Err = s.record(e)
+	}
+	records, unsent := s.records, s.unsent
+	if e.Err != nil {
+		records = nil
+	} else {
+		unsent = nil
+	}
+	select {
+	case records <- record:
+		s.recordsTaken.Add(1)
+	case unsent <- e:
+	case <-ctx.Done():
+	}
+}
+
+// whyEnded returns io.EOF if the whole input was taken and nothing stopped the job.
+func (s *source) whyEnded(ctx context.Context) error {
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	return <-s.ended
+}
