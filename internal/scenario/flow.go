@@ -27,8 +27,9 @@ type flow struct {
 }
 
 type fate struct {
-	due     time.Time
-	latency time.Duration
+	sequence int64
+	due      time.Time
+	latency  time.Duration
 	// bucket is where the record was meant to go, or where a keyless one went.
 	bucket int
 	err    error
@@ -109,7 +110,7 @@ func (f *flow) finish(sequence int64, due time.Time, result sluice.Result) {
 	f.run.mu.Lock()
 	defer f.run.mu.Unlock()
 	f.ledger.Enter(sequence, result.Outcome)
-	f.fates = append(f.fates, fate{due: due, latency: latency, bucket: bucket, err: result.Err})
+	f.fates = append(f.fates, fate{sequence: sequence, due: due, latency: latency, bucket: bucket, err: result.Err})
 	f.run.count(result.Outcome, latency)
 }
 
@@ -128,20 +129,18 @@ func (r *run) retain(bytes int) {
 
 // drain waits until all that the flow has sent so far has a result. It may go on sending meanwhile.
 func (f *flow) drain() {
-	began := time.Now()
 	f.run.mu.Lock()
-	sent := f.sent
+	sent, awaited, seen := f.sent, f.sent, 0
 	f.run.mu.Unlock()
 	f.run.await(func() bool {
 		f.run.mu.Lock()
 		defer f.run.mu.Unlock()
-		var resolved int64
-		for _, fate := range f.fates {
-			if !fate.due.After(began) {
-				resolved++
+		for ; seen < len(f.fates); seen++ {
+			if f.fates[seen].sequence < sent {
+				awaited--
 			}
 		}
-		return resolved >= sent
+		return awaited == 0
 	})
 }
 

@@ -21,22 +21,23 @@ const (
 )
 
 func slowMeta() Scenario {
-	var splits [][]byte
-	for region := 1; region < regions; region++ {
-		splits = append(splits, rowOf(region))
-	}
 	return Scenario{
 		Name: "slow-meta",
 		SetUp: "1,000 regions, cold cache; a lookup takes 200 ms and returns at most 32 regions, 4 at a time; " +
 			"64 callers each make a 500-key multi-get every second, with a 1 s budget",
 		nodes:  3,
-		tables: map[string]embedded.TableConfig{"cold": {SplitKeys: splits}, "cached": {Buckets: 8}},
+		tables: map[string]embedded.TableConfig{"cold": {SplitKeys: rowKeys()[1:]}, "cached": {Buckets: 8}},
 		script: playSlowMeta,
 	}
 }
 
-// rowOf returns the key of a region's only row.
-func rowOf(region int) []byte { return fmt.Appendf(nil, "row-%04d", region) }
+// rowKeys returns the key of each region's only row, which is also its value.
+func rowKeys() (keys [][]byte) {
+	for region := range regions {
+		keys = append(keys, fmt.Appendf(nil, "row-%04d", region))
+	}
+	return keys
+}
 
 func playSlowMeta(r *run) error {
 	if err := fillRegions(r); err != nil {
@@ -55,12 +56,12 @@ func playSlowMeta(r *run) error {
 	during := r.begin("during")
 	over := r.fault("slow lookups")
 	r.cluster.SetLookups(embedded.Lookups{Delay: 200 * time.Millisecond, MaxRanges: 32, Concurrency: 4})
-	calls := make([][]call, callers)
+	rows, calls := rowKeys(), make([][]call, callers)
 	var stops []func()
 	for caller := range callers {
 		random := rand.New(rand.NewPCG(uint64(caller), 0))
 		stops = append(stops, r.every(time.Duration(caller)*callBudget/callers, callBudget, func(due time.Time) {
-			calls[caller] = append(calls[caller], multiGet(r, due, random))
+			calls[caller] = append(calls[caller], multiGet(r, due, rows, random))
 		}))
 	}
 	r.sleep(settledAfter + 3*time.Second)
@@ -107,8 +108,8 @@ func fillRegions(r *run) error {
 	}
 	defer client.Close(r.ctx)
 	var rows []*sluice.Record
-	for region := range regions {
-		rows = append(rows, &sluice.Record{Table: "cold", Key: rowOf(region), Value: rowOf(region)})
+	for _, key := range rowKeys() {
+		rows = append(rows, &sluice.Record{Table: "cold", Key: key, Value: key})
 	}
 	for _, result := range client.Do(r.ctx, rows) {
 		if result.Err != nil {
@@ -126,13 +127,13 @@ type call struct {
 }
 
 // multiGet fails without trying if its caller was stuck in an earlier call for all of this one's budget.
-func multiGet(r *run, due time.Time, random *rand.Rand) call {
+func multiGet(r *run, due time.Time, rows [][]byte, random *rand.Rand) call {
 	if time.Since(due) >= callBudget {
 		return call{due: due}
 	}
 	gets := make([]*sluice.Record, keysPerCall)
 	for i := range gets {
-		gets[i] = &sluice.Record{Table: "cold", Op: sluice.Get, Key: rowOf(random.IntN(regions))}
+		gets[i] = &sluice.Record{Table: "cold", Op: sluice.Get, Key: rows[random.IntN(regions)]}
 	}
 	r.mu.Lock()
 	r.meter.Offered += keysPerCall

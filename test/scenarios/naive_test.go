@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sort"
 	"sync"
 	"time"
 
@@ -24,10 +25,12 @@ type naive struct {
 	cancel  context.CancelFunc
 	writers sync.WaitGroup
 
-	mu      sync.Mutex
-	stats   sluice.Stats
-	tables  map[string]driver.Table
-	cache   map[string][]driver.Location
+	mu     sync.Mutex
+	stats  sluice.Stats
+	tables map[string]driver.Table
+	// buckets has all that was ever found of each table, in order, and cached says which of them may be used.
+	buckets map[string][]driver.Location
+	cached  map[string]bool
 	queues  map[string]chan write
 	keyless int
 }
@@ -43,7 +46,10 @@ func (deaf) Left(string) time.Duration  { return 0 }
 func (deaf) Mute(string, time.Duration) {}
 
 func openNaive(ctx context.Context, d drivers.Driver, opts ...sluice.Option) (scenario.Client, error) {
-	n := &naive{Settings: settings.Default(), tables: map[string]driver.Table{}, cache: map[string][]driver.Location{}, queues: map[string]chan write{}}
+	n := &naive{
+		Settings: settings.Default(), tables: map[string]driver.Table{}, buckets: map[string][]driver.Location{},
+		cached: map[string]bool{}, queues: map[string]chan write{},
+	}
 	for _, opt := range opts {
 		opt(&n.Settings)
 	}
@@ -74,48 +80,55 @@ func (n *naive) Close(context.Context) error {
 
 // locate makes a lookup of its own for each miss, whatever time the caller has left.
 func (n *naive) locate(r *sluice.Record) (table driver.Table, at driver.Location, err error) {
-	serves := func(l driver.Location) bool {
-		if r.Bucket != (sluice.Bucket{}) {
-			return l.Bucket == r.Bucket
-		}
-		return bytes.Compare(l.Start, r.Key) <= 0 && (len(l.End) == 0 || bytes.Compare(r.Key, l.End) < 0)
-	}
-	n.locked(func() {
-		if i := slices.IndexFunc(n.cache[r.Table], serves); i >= 0 {
-			table, at = n.tables[r.Table], n.cache[r.Table][i]
-		}
-	})
-	if table != nil {
+	n.locked(func() { table, at = n.tables[r.Table], n.find(r) })
+	if at.ID != "" {
 		return table, at, nil
 	}
 	found := n.cluster.Locate(n.ctx, []driver.Query{{Table: r.Table, Key: r.Key}})[0]
 	if found.Err != nil {
 		return nil, at, found.Err
 	}
-	n.locked(func() {
-		n.forget(r.Table, found.Locations)
-		n.tables[r.Table], n.cache[r.Table] = found.Table, append(n.cache[r.Table], found.Locations...)
-	})
-	return found.Table, found.Locations[slices.IndexFunc(found.Locations, serves)], nil
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.tables[r.Table] = found.Table
+	for _, l := range found.Locations {
+		if _, seen := n.cached[l.ID]; !seen {
+			n.buckets[r.Table] = slices.Insert(n.buckets[r.Table], n.startingAfter(r.Table, l.Start), l)
+		}
+		n.cached[l.ID] = true
+	}
+	return found.Table, n.find(r), nil
 }
 
-// forget returns how many of the locations were cached. The caller holds mu.
-func (n *naive) forget(table string, locations []driver.Location) int64 {
-	ids := map[string]bool{}
-	for _, l := range locations {
-		ids[l.ID] = true
+// find returns the zero location for a miss. The caller holds mu.
+func (n *naive) find(r *sluice.Record) driver.Location {
+	i, numbered := r.Bucket.Number()
+	if !numbered {
+		i = n.startingAfter(r.Table, r.Key) - 1
 	}
-	before := len(n.cache[table])
-	n.cache[table] = slices.DeleteFunc(n.cache[table], func(l driver.Location) bool { return ids[l.ID] })
-	return int64(before - len(n.cache[table]))
+	all := n.buckets[r.Table]
+	if i < 0 || i >= len(all) || !n.cached[all[i].ID] || len(all[i].End) > 0 && bytes.Compare(r.Key, all[i].End) >= 0 {
+		return driver.Location{}
+	}
+	return all[i]
+}
+
+func (n *naive) startingAfter(table string, key []byte) int {
+	all := n.buckets[table]
+	return sort.Search(len(all), func(i int) bool { return bytes.Compare(all[i].Start, key) > 0 })
 }
 
 // timedOut takes slowness for a sign that the buckets have moved.
-func (n *naive) timedOut(table string, used ...driver.Location) {
-	n.locked(func() {
-		n.stats.Timeouts++
-		n.stats.Evictions.NotServed += n.forget(table, used)
-	})
+func (n *naive) timedOut(used ...driver.Location) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.stats.Timeouts++
+	for _, l := range used {
+		if n.cached[l.ID] {
+			n.cached[l.ID] = false
+			n.stats.Evictions.NotServed++
+		}
+	}
 }
 
 // exchange sends one request and waits for its answer. After an error the connection is closed.
@@ -151,7 +164,7 @@ func (n *naive) Send(_ context.Context, r *sluice.Record, done func(sluice.Resul
 		return sluice.ErrFull
 	}
 	n.stats.MemoryUsed += sizeOf(r)
-	if all := n.cache[r.Table]; r.Key == nil && len(all) > 0 {
+	if all := n.buckets[r.Table]; r.Key == nil {
 		at = all[n.keyless%len(all)]
 		n.keyless++
 	}
@@ -185,7 +198,7 @@ func (n *naive) writeBucket(table driver.Table, at driver.Location, queue chan w
 		verdicts, err := n.exchange(conn, []driver.Batch{{Table: table, Handle: at.Handle, Records: []*sluice.Record{r}}})
 		if err != nil {
 			conn = nil
-			n.timedOut(r.Table, at)
+			n.timedOut(at)
 			return false
 		}
 		return verdicts[0].Action == driver.Done
@@ -226,7 +239,7 @@ func (n *naive) Do(ctx context.Context, rs []*sluice.Record, _ ...sluice.CallOpt
 		batches[at.Node] = append(batches[at.Node], driver.Batch{Table: table, Handle: at.Handle, Records: rs[i : i+1]})
 	}
 	if ctx.Err() != nil {
-		n.timedOut(rs[0].Table, used...)
+		n.timedOut(used...)
 		return fail(ctx.Err())
 	}
 	for node := range batches {

@@ -41,6 +41,7 @@ func (h Histogram) Summary() *Latency {
 	if h.values.TotalCount() == 0 {
 		return nil
 	}
-	at := func(percentile float64) float64 { return float64(h.values.ValueAtPercentile(percentile)) / 1000 }
+	values := h.values.ValueAtPercentiles([]float64{50, 90, 99, 99.9, 100})
+	at := func(percentile float64) float64 { return float64(values[percentile]) / 1000 }
 	return &Latency{P50: at(50), P90: at(90), P99: at(99), P999: at(99.9), Max: at(100)}
 }
