@@ -93,7 +93,7 @@ func (f *putFlags) run(command *cobra.Command, args []string) (err error) {
 	defer input.Close()
 	job := f.job
 	job.Input, job.Table, job.Complaints = input, f.table, os.Stderr
-	showProgress(&job)
+	inspectStreams(&job)
 	if f.deadLetters != "" {
 		letters, createErr := deadletter.Create(f.deadLetters)
 		if createErr != nil {
@@ -144,22 +144,21 @@ func openInput(command *cobra.Command, args []string) (io.ReadCloser, error) {
 	return os.Open(args[0])
 }
 
-// showProgress asks for progress on a terminal, unless it would overwrite what the user is typing.
-func showProgress(job *put.Job) {
+// inspectStreams tells the job the size of its input, and has it show progress
+// on a terminal, unless that would overwrite what the user is typing.
+func inspectStreams(job *put.Job) {
 	input, named := job.Input.(*os.File)
 	if !named {
 		input = os.Stdin
 	}
-	screen := int(os.Stderr.Fd())
-	if !term.IsTerminal(screen) || term.IsTerminal(int(input.Fd())) {
-		return
-	}
-	job.TerminalWidth = func() int {
-		width, _, _ := term.GetSize(screen)
-		return width
-	}
 	if info, err := input.Stat(); err == nil && info.Mode().IsRegular() {
 		job.InputSize = info.Size()
+	}
+	if screen := int(os.Stderr.Fd()); term.IsTerminal(screen) && !term.IsTerminal(int(input.Fd())) {
+		job.TerminalWidth = func() int {
+			width, _, _ := term.GetSize(screen)
+			return width
+		}
 	}
 }
 

@@ -94,6 +94,16 @@ func TestAnInterruptedJobFinishesTheLinesItTook(t *testing.T) {
 	})
 }
 
+func TestALineThatCtrlCCutShortInAPipeIsNotSent(t *testing.T) {
+	inBubble(t, func(t *testing.T, client *sluice.Client, _ *embedded.Cluster) {
+		ctx, cancel := context.WithCancel(t.Context())
+		time.AfterFunc(signalLag/2, cancel)
+		summary, err := Run(ctx, client, Job{Input: strings.NewReader("123\n45"), Table: "t", Complaints: io.Discard})
+		assert.EqualError(t, err, "stopped after line 1: context canceled")
+		assert.Equal(t, Summary{Applied: 1}, summary)
+	})
+}
+
 func TestAReadErrorFailsTheJobAndSaysHowFarItGot(t *testing.T) {
 	inBubble(t, func(t *testing.T, client *sluice.Client, _ *embedded.Cluster) {
 		input := io.MultiReader(strings.NewReader("1\n2\n3"), iotest.ErrReader(errors.New("disk failed")))

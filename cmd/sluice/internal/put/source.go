@@ -5,7 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"sync/atomic"
+	"time"
 
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/cmd/sluice/internal/deadletter"
@@ -43,18 +45,34 @@ func newSource(job Job) *source {
 	return &source{job: job, records: make(chan *sluice.Record), unsent: make(chan *entry), ended: make(chan error, 1)}
 }
 
-// Read counts the bytes of the input.
-func (s *source) Read(p []byte) (int, error) {
-	n, err := s.job.Input.Read(p)
-	s.bytesRead.Add(int64(n))
+// signalLag is how long a pipe's end is doubted. Ctrl-C also kills its writer, perhaps in
+// mid-line, and that end can arrive before the signal does.
+const signalLag = 100 * time.Millisecond
+
+// An input counts its bytes, and does not take the end of an interrupted pipe for a true one.
+type input struct {
+	*source
+	ctx context.Context
+}
+
+func (in input) Read(p []byte) (int, error) {
+	n, err := in.job.Input.Read(p)
+	in.bytesRead.Add(int64(n))
+	if errors.Is(err, io.EOF) && in.job.InputSize == 0 {
+		select {
+		case <-time.After(signalLag):
+		case <-in.ctx.Done():
+			err = in.ctx.Err()
+		}
+	}
 	return n, err
 }
 
 func (s *source) read(ctx context.Context) {
 	defer close(s.records)
-	lines, toEntry := jsonl.NewReader(s, s.job.KeyMember), s.plain
+	lines, toEntry := jsonl.NewReader(input{s, ctx}, s.job.KeyMember), s.plain
 	if s.job.Replay {
-		lines, toEntry = jsonl.NewReader(s, ""), s.replayed
+		lines, toEntry = jsonl.NewReader(input{s, ctx}, ""), s.replayed
 		lines.Limit = deadletter.MaxSize
 	}
 	for ctx.Err() == nil {
