@@ -66,7 +66,7 @@ func newEncoder(versions map[flusswire.API]int16, timeout time.Duration) encoder
 
 // shrink keeps one huge record from staying in memory for good.
 func (e *encoder) shrink() {
-	if cap(e.frame) > 2*requestBytes {
+	if max(cap(e.frame), e.arrow.Largest()) > 2*requestBytes {
 		e.frame, e.arrow = nil, flussrow.ArrowWriter{}
 	}
 }

@@ -1,6 +1,7 @@
 package fluss
 
 import (
+	"bytes"
 	"crypto/rand"
 	"math/big"
 	"testing"
@@ -94,6 +95,20 @@ func TestRouteSaysWhatIsWrongWithARecord(t *testing.T) {
 	} {
 		_, err := described.Route(&r)
 		require.ErrorContains(t, err, mention)
+	}
+}
+
+func TestTheShortCutForAKeyAndAValueChangesNoRoute(t *testing.T) {
+	for _, description := range []string{keyedTable, writeCases["INDEXED"], `{"schema":{` + plainColumns + `]},"bucket_key":["key"]}`} {
+		described := tableOf(t, description)
+		for length := range 200 {
+			r := &messages.Record{Key: bytes.Repeat([]byte{byte(255 - length)}, length), Value: make([]byte, length)}
+			want, err := described.route(new(binding), r)
+			require.NoError(t, err)
+			if got, taken := described.routePair(r); taken || length < 128 {
+				require.Equal(t, want, got)
+			}
+		}
 	}
 }
 

@@ -32,6 +32,9 @@ func (t *table) Route(r *messages.Record) (driver.Route, error) {
 	if err := t.checkOp(r); err != nil {
 		return driver.Route{}, err
 	}
+	if route, ok := t.routePair(r); ok {
+		return route, nil
+	}
 	b := bindings.Get().(*binding)
 	route, err := t.route(b, r)
 	b.release()
@@ -55,6 +58,23 @@ func (t *table) checkOp(r *messages.Record) error {
 	default:
 		return nil
 	}
+}
+
+// routePair spares the commonest record the binding, and gives the same result as route.
+func (t *table) routePair(r *messages.Record) (_ driver.Route, ok bool) {
+	if !t.pairs || r.Op != messages.Put || len(r.Fields) > 0 || r.Key == nil || r.Value == nil || len(r.Key) > flussrow.ShortKey {
+		return driver.Route{}, false
+	}
+	route := driver.Route{Lane: t.lane, Size: flussrow.RecordRoom + t.Row.Room() + len(r.Key) + len(r.Value)}
+	if len(t.BucketKey.Columns) > 0 {
+		route.Hash = flussrow.HashShort(r.Key)
+	} else {
+		route.Hash = t.BucketKey.Hash(r.Key)
+	}
+	if t.HasPrimaryKey() {
+		route.Size += 1 + len(r.Key)
+	}
+	return route, route.Size <= t.config.MaxRecordBytes
 }
 
 func (t *table) route(b *binding, r *messages.Record) (route driver.Route, err error) {

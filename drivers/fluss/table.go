@@ -12,6 +12,7 @@ import (
 	"github.com/sluice/sluice/internal/driver"
 	"github.com/sluice/sluice/internal/flussrow"
 	"github.com/sluice/sluice/internal/flusswire"
+	"github.com/sluice/sluice/messages"
 )
 
 const (
@@ -40,6 +41,8 @@ type table struct {
 	noPartialUpdate error
 	noDelete        bool
 	historical      bool
+	// pairs says that the rows are just a Key and a Value, which always fit.
+	pairs bool
 }
 
 // A role is what a column does besides holding a value.
@@ -82,7 +85,15 @@ func newTable(config *Config, path flusswire.Path, info flusswire.TableInfo) (*t
 	if engine := strings.ToLower(t.Properties["table.merge-engine"]); engine == "first_row" || engine == "versioned" {
 		t.noPartialUpdate = fmt.Errorf("its merge engine is %s", engine)
 	}
+	t.pairs = t.holdsPairs()
 	return t, nil
+}
+
+func (t *table) holdsPairs() bool {
+	isBytes := func(column int) bool { return column >= 0 && t.Row.Members[column].Kind == flussrow.Bytes }
+	byKeyIfAtAll := func(key flussrow.Key) bool { return len(key.Columns) == 0 || key.IsJust(t.keyColumn) }
+	return len(t.Row.Members) == 2 && isBytes(t.keyColumn) && isBytes(t.valueColumn) &&
+		byKeyIfAtAll(t.BucketKey) && byKeyIfAtAll(t.StoredKey) && !t.IsPartitioned() && !t.historical
 }
 
 func (t *table) Traits() driver.Traits {
@@ -103,7 +114,7 @@ func (t *table) writeAPI() flusswire.API {
 func (c *cluster) describe(ctx context.Context, name string, known *table) (*table, error) {
 	path, err := flusswire.ParsePath(name)
 	if err != nil {
-		return nil, controlError(&flusswire.Error{Code: flusswire.InvalidTable, Message: err.Error()})
+		return nil, fmt.Errorf("%w: %w", messages.ErrNoSuchTable, err)
 	}
 	info, err := c.control.TableInfo(ctx, path)
 	if err != nil {

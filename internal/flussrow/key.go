@@ -110,8 +110,27 @@ func (k *Key) Hash(key []byte) uint32 {
 	case Iceberg:
 		return murmur3.Sum32(key) & math.MaxInt32
 	default:
-		return magnitude(avalanche(mix(0, javaMurmur(key))^4)) & math.MaxInt32
+		return flussHash(key)
 	}
+}
+
+// IsJust reports whether the key is that one column, encoded and hashed as without a lake.
+func (k *Key) IsJust(column int) bool {
+	return k.lake == NoLake && slices.Equal(k.Columns, []int{column})
+}
+
+// ShortKey is the longest key that HashShort takes: its length is one byte.
+const ShortKey = 127
+
+// HashShort is Append and Hash in one, for a key that IsJust a column of bytes.
+func HashShort(value []byte) uint32 {
+	var key [1 + ShortKey]byte
+	key[0] = byte(copy(key[1:], value))
+	return flussHash(key[:1+len(value)])
+}
+
+func flussHash(key []byte) uint32 {
+	return magnitude(avalanche(mix(0, javaMurmur(key))^4)) & math.MaxInt32
 }
 
 func magnitude(signed uint32) uint32 { return min(signed, -signed) }
