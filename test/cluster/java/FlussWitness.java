@@ -189,13 +189,14 @@ public class FlussWitness {
         return changes;
     }
 
-    /** Rows are made beforehand, so that only the client is measured. */
+    /** The client copies each row, so one serves for all, and only the client is measured. */
     private static Map<String, Long> load(Table table, JsonNode load) throws Exception {
         int records = load.get("Records").asInt();
         var random = new SplittableRandom();
         var values = new byte[Math.min(records, 1 << 16)][load.get("ValueBytes").asInt()];
         Arrays.stream(values).forEach(random::nextBytes);
         var key = ByteBuffer.allocate(16);
+        var row = GenericRow.of(key.array(), null);
         var writer = Writer.of(table);
         var pending = new CountDownLatch(records);
         var failure = new AtomicReference<Throwable>();
@@ -204,7 +205,8 @@ public class FlussWitness {
         long cpu = system.getProcessCpuTime(), start = System.nanoTime();
         for (int i = 0; i < records; i++) {
             key.putLong(0, random.nextLong()).putLong(8, random.nextLong());
-            writer.write.apply(GenericRow.of(key.array().clone(), values[i % values.length])).whenComplete((result, error) -> {
+            row.setField(1, values[i % values.length]);
+            writer.write.apply(row).whenComplete((result, error) -> {
                 if (error != null) {
                     failure.set(error);
                 }

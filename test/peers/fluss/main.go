@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/drivers/fluss"
 	"github.com/sluice/sluice/internal/flusswire"
 	"github.com/sluice/sluice/test/cluster"
 )
@@ -79,7 +80,12 @@ func (b bench) withClients(ctx context.Context, listener cluster.FlussListener, 
 		return err
 	}
 	defer java.Close()
-	return compare(ctx, []client{sluiceClient(b.Seeds(listener), opts), {"Java " + cluster.FlussClientVersion, java.Load}})
+	ours, err := sluice.Open(ctx, fluss.New(fluss.Config{Seeds: b.Seeds(listener)}), opts...)
+	if err != nil {
+		return err
+	}
+	defer ours.Close(ctx)
+	return compare(ctx, []client{sluiceClient(ours), {"Java " + cluster.FlussClientVersion, java.Load}})
 }
 
 // onNewTable gives each measurement a table of its own, so that none inherits another's compactions.
@@ -161,17 +167,19 @@ func (b bench) underLock(ctx context.Context, c client, table string, load clust
 		return "", err
 	}
 	b.Proxy.TakeWrites()
+	lift := time.Now().Add(*locked)
 	time.AfterFunc(*locked, func() {
 		if err := b.LockDisks(ctx, false); err != nil {
 			log.Print(err)
 		}
 	})
 	cost, err := c.load(ctx, table, load)
+	recovery := time.Since(lift)
 	var requests, payload int
 	for _, w := range b.Proxy.TakeWrites() {
 		if w.Code == flusswire.DiskWriteLocked {
 			requests, payload = requests+1, payload+w.Payload
 		}
 	}
-	return fmt.Sprintf("%d | %d | %v | %v", requests, payload, cost.CPU.Round(time.Millisecond), (cost.Elapsed - *locked).Round(time.Millisecond)), err
+	return fmt.Sprintf("%d | %d | %v | %v", requests, payload, cost.CPU.Round(time.Millisecond), recovery.Round(time.Millisecond)), err
 }

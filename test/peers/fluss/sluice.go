@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/binary"
@@ -13,23 +14,20 @@ import (
 	"time"
 
 	"github.com/sluice/sluice"
-	"github.com/sluice/sluice/drivers/fluss"
 	"github.com/sluice/sluice/test/cluster"
 )
 
-// sluiceClient does what load does in FlussWitness.java: one sender, a new row and key for each record, and a callback.
+const keyBytes, distinctValues = 16, 1 << 16
+
+// sluiceClient does what load does in FlussWitness.java: one sender, rows made beforehand, and a callback.
 // Its CPU is this whole process's, which under the lock includes the proxy.
-func sluiceClient(seeds []string, opts []sluice.Option) client {
+func sluiceClient(c *sluice.Client) client {
 	return client{"Sluice", func(ctx context.Context, table string, load cluster.FlussLoad) (cost cluster.FlussCost, err error) {
-		c, err := sluice.Open(ctx, fluss.New(fluss.Config{Seeds: seeds}), opts...)
-		if err != nil {
-			return cost, err
-		}
-		defer c.Close(ctx)
-		values := make([][]byte, min(load.Records, 1<<16))
-		for i := range values {
-			values[i] = make([]byte, load.ValueBytes)
-			rand.Read(values[i])
+		records := make([]sluice.Record, load.Records) // the client borrows each until its result
+		keys, values := make([]byte, keyBytes*len(records)), make([]byte, load.ValueBytes*min(load.Records, distinctValues))
+		rand.Read(values)
+		for i := range records {
+			records[i] = sluice.Record{Table: table, Key: keys[i*keyBytes:][:keyBytes], Value: values[i%distinctValues*load.ValueBytes:][:load.ValueBytes]}
 		}
 		var failure atomic.Pointer[error]
 		done := func(result sluice.Result) {
@@ -41,14 +39,12 @@ func sluiceClient(seeds []string, opts []sluice.Option) client {
 
 		cpu, start := processCPU(), time.Now()
 		for i := 0; i < load.Records && err == nil; i++ {
-			key := make([]byte, 16)
-			binary.BigEndian.PutUint64(key, mathrand.Uint64())
-			binary.BigEndian.PutUint64(key[8:], mathrand.Uint64())
-			err = c.Send(ctx, &sluice.Record{Table: table, Key: key, Value: values[i%len(values)]}, done)
+			r := &records[i]
+			binary.BigEndian.PutUint64(r.Key, mathrand.Uint64())
+			binary.BigEndian.PutUint64(r.Key[8:], mathrand.Uint64())
+			err = c.Send(ctx, r, done)
 		}
-		if err == nil {
-			err = c.Close(ctx)
-		}
+		err = cmp.Or(err, c.Flush(ctx))
 		if failed := failure.Load(); failed != nil {
 			err = *failed
 		}
