@@ -84,7 +84,7 @@ func newBucket(d *destination, gets bool) *bucket {
 	b.placeAccount()
 	b.courier = courier{engine: e, account: &b.inbox.Account, bucket: d.name}
 	d.running.Add(1)
-	e.system.spawn(&b.address, "bucket", b)
+	e.system.spawn(&b.address, "bucket", b, e.system.quick)
 	e.buckets.add(b)
 	if e.aborted.Load() { // Close may have listed the buckets already
 		b.inbox.Close()

@@ -61,7 +61,7 @@ func newDispatcher(e *Engine) *dispatcher {
 	d.permits = throttle.NewPermits(e.settings.RequestsPerSecond, e.settings.BytesPerSecond)
 	d.timer = time.AfterFunc(time.Hour, func() { d.send(tick{}) })
 	d.timer.Stop()
-	e.system.spawn(&d.address, "dispatcher", d)
+	e.system.spawn(&d.address, "dispatcher", d, e.system.quick)
 	return d
 }
 

@@ -49,7 +49,7 @@ type locatorActor struct {
 
 func newLocator(e *Engine) *locatorActor {
 	l := &locatorActor{engine: e, running: map[*lookup]struct{}{}}
-	e.system.spawn(&l.address, "locator", l)
+	e.system.spawn(&l.address, "locator", l, e.system.slow)
 	return l
 }
 

@@ -24,9 +24,10 @@ type behaviour interface {
 
 // system is the engine's use of protoactor-go.
 type system struct {
-	engine    *Engine
-	root      *actor.RootContext
-	scheduler *scheduler
+	engine *Engine
+	root   *actor.RootContext
+	// The locator has a scheduler of its own, because sifting a full lobby takes milliseconds.
+	quick, slow *scheduler
 }
 
 func newSystem(e *Engine) *system {
@@ -34,7 +35,7 @@ func newSystem(e *Engine) *system {
 	actors := actor.NewActorSystem(actor.WithLoggerFactory(silent))
 	// A late message to a retired bucket is harmless, but the stock subscriber would start a goroutine to log it.
 	actors.EventStream = eventstream.NewEventStream()
-	return &system{engine: e, root: actors.Root, scheduler: newScheduler()}
+	return &system{engine: e, root: actors.Root, quick: newScheduler(), slow: newScheduler()}
 }
 
 // An address is where an actor's messages go.
@@ -45,14 +46,14 @@ type address struct {
 }
 
 // spawn starts an actor. It is nobody's child, because a parent's restart would stop it and lose its mail.
-func (s *system) spawn(at *address, kind string, b behaviour) {
+func (s *system) spawn(at *address, kind string, b behaviour, on *scheduler) {
 	receive := func(c actor.Context) {
 		if m, ok := c.Message().(message); ok {
 			s.deliver(kind, b, m)
 		}
 	}
 	own := func() actor.Mailbox { return &at.mailbox }
-	at.system, at.pid = s, s.root.Spawn(actor.PropsFromFunc(receive, actor.WithDispatcher(s.scheduler), actor.WithMailbox(own)))
+	at.system, at.pid = s, s.root.Spawn(actor.PropsFromFunc(receive, actor.WithDispatcher(on), actor.WithMailbox(own)))
 }
 
 // deliver is the supervisor: an actor that panics recovers in place and keeps its mailbox.
@@ -78,7 +79,10 @@ func (a *address) send(m message) { a.system.root.Send(a.pid, m) }
 func (a *address) forget() { a.system.root.Stop(a.pid) }
 
 // stop ends all actors at once. An idle actor is only memory, so it is enough that none runs again.
-func (s *system) stop() { s.scheduler.stop() }
+func (s *system) stop() {
+	s.slow.stop()
+	s.quick.stop()
+}
 
 // survive, deferred, turns a panic into an error.
 func (e *Engine) survive(err *error) {
