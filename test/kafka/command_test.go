@@ -36,7 +36,7 @@ func TestBenchWritesAndReadsBackThroughEachLoginAndCodec(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			bench := exec.CommandContext(t.Context(), binary, append([]string{
-				"bench", "--json", "--target", "kafka://" + b.ListenerSeeds(c.listener)[0], "--tls-ca", b.certificate.CertFile,
+				"bench", "--json", "--create", "--target", "kafka://" + b.ListenerSeeds(c.listener)[0], "--tls-ca", b.certificate.CertFile,
 				"--table", newName(), "--buckets", "2", "--rate", "5000", "--duration", "300ms",
 			}, c.flags...)...)
 			bench.Env = append(os.Environ(), "SLUICE_SECRET="+password, "KRB5_CONFIG="+b.kdc.ConfigFile(), "KRB5CCNAME=FILE:"+b.kdc.TicketCache(user))
