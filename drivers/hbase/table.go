@@ -12,6 +12,8 @@ import (
 
 const (
 	batchBytes = 1 << 20
+	// batchRecords bounds the debt from a batch that 2.6 lets past a quota, which it is slow to forgive.
+	batchRecords = 1000
 	// maxRecord leaves room within the request size that a server takes by default.
 	maxRecord = 255 << 20
 	// actionOverhead covers the tags, lengths and options of one action.
@@ -23,7 +25,7 @@ const (
 type table struct{ *writeDefaults }
 
 func (*table) Traits() driver.Traits {
-	return driver.Traits{Ranged: true, ExclusiveRows: true, Window: 1, BatchBytes: batchBytes, BatchRecords: requestRecords}
+	return driver.Traits{Ranged: true, ExclusiveRows: true, Window: 1, BatchBytes: batchBytes, BatchRecords: batchRecords}
 }
 
 func (t *table) Route(r *messages.Record) (driver.Route, error) {

@@ -14,10 +14,7 @@ import (
 	"github.com/sluice/sluice/internal/hbasewire"
 )
 
-const (
-	pollInterval = 50 * time.Millisecond
-	rowsPerScan  = 2000
-)
+const pollInterval = 50 * time.Millisecond
 
 // ErrExists means that there is a table of that name already.
 var ErrExists = errors.New("the table exists")
@@ -106,10 +103,8 @@ func (a Admin) createTable(ctx context.Context, table string, schema Schema) err
 		if running, err := readProcedure(reply.Body); !running || err != nil {
 			return err
 		}
-		select {
-		case <-time.After(pollInterval):
-		case <-ctx.Done():
-			return ctx.Err()
+		if err := pause(ctx, pollInterval); err != nil {
+			return err
 		}
 	}
 }
@@ -132,52 +127,4 @@ func readProcedure(body []byte) (running bool, err error) {
 	}
 	d.Require(now == stateRunning || now == stateFinished, "the master does not know the procedure")
 	return now == stateRunning, d.Err
-}
-
-// Regions returns all of a table's regions in order of key, or hbasewire.ErrNoRegions.
-func (a Admin) Regions(ctx context.Context, table string) (all []hbasewire.Region, err error) {
-	name, err := hbasewire.ParseTableName(table)
-	if err != nil {
-		return nil, err
-	}
-	catalog := hbasewire.Catalog{Dialer: a.dialer, Registry: a.registry}
-	defer catalog.Close()
-	for row := slices.Repeat([]byte{0xff}, hbasewire.MaxRow); ; {
-		found, err := catalog.Regions(ctx, name, row)
-		if err != nil {
-			return nil, err
-		}
-		if len(all) > 0 {
-			found = slices.DeleteFunc(found, func(r hbasewire.Region) bool { return r.Name == all[0].Name })
-		}
-		if len(found) == 0 {
-			return nil, fmt.Errorf("table %q has a range without a region", table)
-		}
-		if all = append(found, all...); len(all[0].Start) == 0 {
-			return all, nil
-		}
-		row = all[0].Start
-	}
-}
-
-// Scan shows visit the latest cell of one column in each row of a region. It must not keep the bytes.
-func (a Admin) Scan(ctx context.Context, region hbasewire.Region, family, qualifier string, visit func(hbasewire.Cell)) error {
-	server, err := a.dialer.Dial(ctx, region.Server, hbasewire.ClientService)
-	if err != nil {
-		return err
-	}
-	defer server.Close()
-	scan := hbasewire.Scan{Region: region.Name, Column: hbasewire.Column(family, qualifier), From: region.Start, Rows: rowsPerScan}
-	for more := true; more && err == nil; {
-		var reply hbasewire.Reply
-		if reply, err = server.RoundTrip(ctx, scan.Call()); err != nil {
-			break
-		}
-		more = false
-		err = hbasewire.ReadRows(reply, func(row []hbasewire.Cell) {
-			visit(row[0])
-			more, scan.From = true, append(slices.Clone(row[0].Row), 0)
-		})
-	}
-	return err
 }

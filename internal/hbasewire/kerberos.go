@@ -85,7 +85,11 @@ func (k *Kerberos) login() (*client.Client, error) {
 		if err != nil {
 			return nil, fmt.Errorf("read the ticket cache: %w", err)
 		}
-		return client.NewFromCCache(cache, conf, client.DisablePAFXFAST(true))
+		login, err := client.NewFromCCache(cache, conf, client.DisablePAFXFAST(true))
+		if err != nil {
+			return nil, fmt.Errorf("use the ticket cache: %w", err)
+		}
+		return login, nil
 	}
 
 	data, err := os.ReadFile(k.Keytab)

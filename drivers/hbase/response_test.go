@@ -1,0 +1,134 @@
+package hbase
+
+import (
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/sluice/sluice/internal/driver"
+	"github.com/sluice/sluice/internal/hbasewire"
+	"github.com/sluice/sluice/messages"
+)
+
+func TestEachExceptionHasItsVerdict(t *testing.T) {
+	type gist struct {
+		action   driver.Action
+		outcome  messages.Outcome
+		signal   messages.Signal
+		evidence driver.Evidence
+	}
+	retry := func(signal messages.Signal, evidence driver.Evidence) gist {
+		return gist{driver.Retry, messages.NotApplied, signal, evidence}
+	}
+	var none messages.Signal
+	fail, split := gist{action: driver.Fail, outcome: messages.NotApplied}, gist{action: driver.Split, outcome: messages.NotApplied}
+	for exception, want := range map[string]gist{
+		"CallQueueTooBigException":                   retry(nodeBusy, driver.NoEvidence),
+		"CallDroppedException":                       retry(nodeBusy, driver.NoEvidence),
+		"RegionTooBusyException":                     retry(regionBusy, driver.NoEvidence),
+		"quotas.RpcThrottlingException x - wait 7ms": retry(messages.Signal{Reason: messages.ReasonQuota, Scope: messages.ScopeTable, Wait: 7e6}, driver.NoEvidence),
+		"MultiActionResultTooLarge":                  {action: driver.Resend, outcome: messages.NotApplied},
+		"NotServingRegionException":                  retry(none, driver.NotHere),
+		"exceptions.RegionMovedException no hint":    retry(none, driver.NotHere),
+		"exceptions.RegionOpeningException":          retry(none, driver.NoEvidence),
+		"ipc.ServerNotRunningYetException":           retry(nodeDown, driver.Suspect),
+		"regionserver.WrongRegionException":          retry(none, driver.NotHere),
+		"regionserver.RegionServerAbortedException":  {driver.Retry, messages.Unknown, none, driver.NotHere},
+		"exceptions.RequestTooBigException":          split,
+		"DoNotRetryIOException 9 exceeds limit of 8": split,
+		"DoNotRetryIOException from a coprocessor":   {action: driver.Fail, outcome: messages.Unknown},
+		"quotas.SpaceLimitingException NO_WRITES":    fail,
+		"security.AccessDeniedException":             fail,
+		"exceptions.FailedSanityCheckException":      fail,
+		"TableNotFoundException":                     fail,
+		"regionserver.wal.DamagedWALException":       {driver.Retry, messages.Unknown, none, driver.Suspect},
+	} {
+		name, text, _ := strings.Cut(exception, " ")
+		verdicts, err := decode(regionResult(succeeded(1, 0), failed(0, thrown(name, text))), nil, manifest{make([]messages.Op, 2), []int{2}})
+		require.NoError(t, err)
+		v := verdicts[0]
+		require.Equal(t, want, gist{v.Answers[0].Action, v.Answers[0].Outcome, v.Signal, v.Evidence}, exception)
+		require.ErrorContains(t, v.Answers[0].Err, text)
+		require.Equal(t, driver.Done, v.Answers[1].Action, "only what failed is retried")
+	}
+}
+
+func TestARefusedCallIsJudgedByItsFlagsAndBlamesNoBystander(t *testing.T) {
+	require.Equal(t, driver.Fail, verdictOnCall(&Exception{Class: "x.New", DoNotRetry: true}, 1, 1).Action)
+	require.Equal(t, nodeBusy, verdictOnCall(&Exception{Class: "x.New", Overloaded: true}, 1, 1).Signal)
+	require.Equal(t, messages.NotApplied, verdictOnCall(&Exception{Class: "x.RegionServerStoppedException"}, 1, 1).Outcome)
+	tooBig := &Exception{Class: "x.RequestTooBigException"}
+	require.Equal(t, driver.Split, verdictOnCall(tooBig, 1, 1).Action)
+	require.Equal(t, driver.Retry, verdictOnCall(tooBig, 1, 2).Action)
+}
+
+func TestTheWaitOfAQuotaIsReadFromItsText(t *testing.T) {
+	for text, want := range map[string]time.Duration{
+		"11ms": 11 * time.Millisecond, "0sec": 0, "1.5sec": 1500 * time.Millisecond, "1min, 0ms": time.Minute, "": 0,
+		"2hrs, 3mins, 4sec, 5ms": 2*time.Hour + 3*time.Minute + 4005*time.Millisecond, strings.Repeat("9", 400) + "hrs": maxWait,
+	} {
+		require.Equal(t, want, throttleWait("limit of 5ms exceeded - wait "+text), text)
+	}
+}
+
+var mixed = manifest{[]messages.Op{messages.Put, messages.Get, messages.Increment, messages.Get}, []int{1, 3}}
+
+func mixedReply() (message, hbasewire.Block) {
+	moved := thrown("exceptions.RegionMovedException", "Region moved to: hostname=rs2 port=16020 startCode=1. As of locationSeqNum=12.")
+	cells := withCell(withCell(withCell(nil, "d", "v", "\x00\x00\x00\x00\x00\x00\x00\x02"), "d", "v", ""), "e", "q", "text")
+	return slices.Concat(regionResult(regionFailed(moved)), regionResult(succeeded(1, 1), succeeded(2, 0), succeeded(0, 2))), cells
+}
+
+func TestRegionsAreMatchedByPositionAndActionsByIndex(t *testing.T) {
+	body, cells := mixedReply()
+	verdicts, err := decode(body, cells, mixed)
+	require.NoError(t, err)
+	clear(cells) // the next frame overwrites them
+	require.Equal(t, driver.Moved, verdicts[0].Evidence)
+	require.Equal(t, "rs2:16020", verdicts[0].Hint.Addr)
+	require.EqualValues(t, 12, verdicts[0].HintVersion)
+
+	get, increment, missing := verdicts[1].Answers[0], verdicts[1].Answers[1], verdicts[1].Answers[2]
+	require.True(t, get.Found)
+	require.Equal(t, []byte{}, get.Value)
+	require.Equal(t, []messages.Field{messages.Bytes("e:q", []byte("text"))}, get.Fields)
+	require.Equal(t, []messages.Field{messages.Int64("d:v", 2)}, increment.Fields)
+	require.Equal(t, driver.Stored(-1).Answer, missing)
+}
+
+func TestAnAnswerThatDoesNotFitItsRequestIsNoSuccess(t *testing.T) {
+	for name, body := range map[string]message{
+		"no region":           nil,
+		"a region too many":   slices.Concat(regionResult(succeeded(0, 0), succeeded(1, 0)), regionResult()),
+		"an action missing":   regionResult(succeeded(0, 0)),
+		"an action twice":     regionResult(succeeded(0, 0), succeeded(0, 0)),
+		"a foreign index":     regionResult(succeeded(0, 0), succeeded(2, 0)),
+		"no fate":             regionResult(succeeded(0, 0), message{}.Bytes(1, message{}.Uint(1, 1))),
+		"cells it lacks":      regionResult(succeeded(0, 0), succeeded(1, 1<<60)),
+		"refused and applied": regionResult(succeeded(0, 0), regionFailed(thrown("NotServingRegionException", ""))),
+	} {
+		_, err := decode(body, nil, manifest{make([]messages.Op, 2), []int{2}})
+		require.ErrorIs(t, err, hbasewire.ErrMalformed, name)
+	}
+}
+
+func FuzzDecodeResponse(f *testing.F) {
+	body, cells := mixedReply()
+	f.Add([]byte(body), []byte(cells))
+	f.Add([]byte(regionResult(failed(0, thrown("RpcThrottlingException", " - wait 1sec")))), []byte{})
+	f.Fuzz(func(t *testing.T, body, cells []byte) {
+		verdicts, err := decode(body, cells, mixed)
+		if err != nil {
+			require.ErrorIs(t, err, hbasewire.ErrMalformed)
+			return
+		}
+		require.Len(t, verdicts, len(mixed.sizes))
+		for i, v := range verdicts {
+			require.Contains(t, []int{0, mixed.sizes[i]}, len(v.Answers))
+			require.GreaterOrEqual(t, v.Signal.Wait, time.Duration(0))
+		}
+	})
+}
