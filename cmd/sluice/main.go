@@ -37,6 +37,7 @@ func rootCommand() *cobra.Command {
 		return fmt.Errorf("%w (see %q)", err, command.CommandPath()+" --help")
 	})
 	root.AddCommand(benchCommand(), putCommand())
+	root.AddCommand(getCommand())
 	root.AddCommand(serveCommand())
 	root.Version = version()
 	return root
