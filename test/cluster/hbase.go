@@ -92,6 +92,9 @@ func (h *HBase) Seeds() []string { return []string{h.master} }
 // ZooKeeper returns the quorum, which has one member.
 func (h *HBase) ZooKeeper() []string { return []string{h.zooKeeper} }
 
+// Home returns the folder with the cluster's settings, data and log, which goes when it closes.
+func (h *HBase) Home() string { return h.dir }
+
 // ClientArgs returns the arguments with which java finds the official client and this cluster's settings.
 func (h *HBase) ClientArgs() []string {
 	return slices.Concat(commonFlags, hbaseAccessFlags(),

@@ -86,6 +86,8 @@ public final class HBaseWitness {
     }
 
     private void read(TableName name, Scan scan, DataOutputStream out) throws IOException {
+        // With what it has cached, this client can follow two servers' hints in a circle for ever.
+        connection.clearRegionLocationCache();
         try (var table = connection.getTable(name); var rows = table.getScanner(scan)) {
             for (Result row : rows) {
                 for (Cell cell : row.rawCells()) {
