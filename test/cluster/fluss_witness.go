@@ -22,6 +22,7 @@ type FlussWitness struct {
 	commands io.WriteCloser
 	answers  *os.File
 	decoder  *json.Decoder
+	cluster  *Fluss
 }
 
 // StartWitness starts the Java client on a listener without SASL. javaOpts may be nil.
@@ -40,7 +41,7 @@ func (f *Fluss) StartWitness(ctx context.Context, listener FlussListener, javaOp
 	program.flags = slices.Concat(program.flags, []string{arrowFlag, "-Dorg.slf4j.simpleLogger.defaultLogLevel=off"})
 	cmd := exec.Command("java", program.commandLine(append(settings, "bootstrap.servers="+strings.Join(f.seeds[listener], ","))...)...)
 
-	w := new(FlussWitness)
+	w := &FlussWitness{cluster: f}
 	var output *os.File
 	if w.answers, output, err = os.Pipe(); err != nil {
 		return nil, err
@@ -96,7 +97,13 @@ func (w *FlussWitness) tell(ctx context.Context, command flussCommand) error {
 
 // CreateTable returns once every bucket answers.
 func (w *FlussWitness) CreateTable(ctx context.Context, table string, definition FlussTable) error {
-	return w.tell(ctx, flussCommand{Verb: "create", Table: table, Definition: definition})
+	err := w.tell(ctx, flussCommand{Verb: "create", Table: table, Definition: definition})
+	if err != nil {
+		for _, s := range w.cluster.servers {
+			err = s.withLog(err) // only they can say why a bucket has no leader
+		}
+	}
+	return err
 }
 
 // DropTable drops a table that exists.

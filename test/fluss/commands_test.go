@@ -63,7 +63,7 @@ func TestTheCommands(t *testing.T) {
 	t.Run("bench creates a table or takes one, and reads it back", func(t *testing.T) {
 		keyed := c.newTable(t, cluster.FlussKeyValue(3, true))
 		for _, table := range []string{"new.measured", "new.measured", keyed, c.newTable(t, cluster.FlussKeyValue(3, false).With("table.log.format", "INDEXED"))} {
-			stdout, stderr, status := run(cluster.FlussPlain, "", "bench", "--json", "--table", table, "--buckets", "3", "--rate", "5000", "--duration", "300ms")
+			stdout, stderr, status := run(cluster.FlussPlain, "", "bench", "--json", "--create", "--table", table, "--buckets", "3", "--rate", "5000", "--duration", "300ms")
 			require.Zero(t, status, stderr)
 			var report struct {
 				Applied int

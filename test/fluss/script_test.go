@@ -25,6 +25,7 @@ type script struct {
 
 	mu         sync.Mutex
 	primaryKey bool
+	role       flusswire.Role
 	versions   map[flusswire.API]int64
 	partitions map[string]partition
 	// judge may refuse a batch.
@@ -55,7 +56,7 @@ func startScript(t *testing.T, primaryKey bool) *script {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	s := &script{
-		addr: listener.Addr().String(), primaryKey: primaryKey,
+		addr: listener.Addr().String(), primaryKey: primaryKey, role: flusswire.TabletServer,
 		versions:   map[flusswire.API]int64{flusswire.ProduceLog: 1, flusswire.PutKV: 3, flusswire.Lookup: 1},
 		partitions: map[string]partition{"__historical__": {historicalID, 1}},
 		judge:      func(batch) flusswire.Code { return 0 },
@@ -131,7 +132,7 @@ func (s *script) answer(api flusswire.API, request []byte) (answer message, code
 		for api := flusswire.APIVersions; api <= flusswire.CreatePartition; api++ {
 			answer = answer.Bytes(1, message{}.Int(1, int64(api)).Int(2, 0).Int(3, s.versions[api]))
 		}
-		return answer.Int(2, int64(flusswire.TabletServer)), 0
+		return answer.Int(2, int64(s.role)), 0
 	case flusswire.GetTableInfo:
 		primaryKey := map[bool]string{true: `"primary_key": ["day", "key"],`}[s.primaryKey]
 		return answer.Int(1, 7).Int(2, 1).Bytes(3, fmt.Appendf(nil, `{"schema": {%s "columns": [

@@ -146,6 +146,39 @@ func TestEachPartitionHasItsOwnBucketCountAndAChangeIsFollowed(t *testing.T) {
 	})
 }
 
+func TestWritesArePipelinedAndTheirAnswersMayOvertakeEachOther(t *testing.T) {
+	s := startScript(t, false)
+	client := open(t, s.config())
+	apply(t, client, rowsOf(expired, 1)...)
+	const window = 5
+	var withheld []byte
+	s.change(func() {
+		s.batches = nil
+		s.mangle = func(frame []byte) []byte {
+			if withheld = append(frame, withheld...); s.requests <= window {
+				return nil
+			}
+			return withheld
+		}
+	})
+	var results []<-chan sluice.Result
+	for _, r := range rowsOf(expired, window) {
+		results = append(results, send(t, client, r))
+		require.Eventually(t, func() bool { return len(s.takeBatches()) == 1 }, patience, time.Millisecond)
+	}
+	for _, done := range results {
+		require.NoError(t, (<-done).Err)
+	}
+	require.EqualValues(t, 1, client.Stats().Dials)
+}
+
+func TestOpenRefusesAServerOlderThan09(t *testing.T) {
+	s := startScript(t, false)
+	s.change(func() { s.role = flusswire.AnyServer })
+	_, err := sluice.Open(t.Context(), fluss.New(s.config()))
+	require.ErrorContains(t, err, "older than 0.9")
+}
+
 func TestAForgottenWriterStartsAgainUnderANewID(t *testing.T) {
 	s := startScript(t, false)
 	s.change(func() {

@@ -24,6 +24,7 @@ var (
 	rounds  = flag.Int("rounds", 5, "measured rounds of each client at full speed; 0 leaves that part out")
 	warmUps = flag.Int("warm-ups", 2, "rounds before those")
 	records = flag.Int("records", 1_000_000, "records in a round on a log table; a primary-key table gets a quarter")
+	tables  = flag.String("tables", "", "at full speed, only this kind of table: log or primary key")
 	locked  = flag.Duration("locked", 5*time.Second, "length of the disk lock; 0 leaves that part out")
 )
 
@@ -109,6 +110,9 @@ var tableKinds = []struct {
 func (b bench) compareSpeed(ctx context.Context, clients []client) error {
 	fmt.Println("| Table | Client | Records/s, median | Range | CPU per record, median | Throughput to Java's | CPU to Java's |\n|---|---|---|---|---|---|---|")
 	for _, kind := range tableKinds {
+		if *tables != "" && *tables != kind.name {
+			continue
+		}
 		load := cluster.FlussLoad{Records: *records / kind.share, ValueBytes: 100}
 		rates, cpus := make([][]float64, len(clients)), make([][]float64, len(clients))
 		for round := range *warmUps + *rounds {
