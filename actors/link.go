@@ -151,6 +151,7 @@ func (l *link) answered(r *request, now mono.Time) {
 		l.probed(r, now)
 	}
 	l.heed(r, now)
+	l.changed = l.changed || len(l.gates) > 0 // a success can set a gate's pace
 
 	overloaded, stored := false, false
 	for _, f := range r.flights {

@@ -4,10 +4,15 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/mono"
+	"github.com/sluice/sluice/messages"
 )
 
-// wideOpen is the allowance at which a Gate stops counting.
-const wideOpen = 256
+const (
+	// wideOpen is the allowance at which a Gate stops counting.
+	wideOpen = 256
+	// maxPace bounds how much a quota that has been lifted can still slow a Gate down.
+	maxPace = 2 * time.Second
+)
 
 // A Gate guards a scope that many buckets share. After a rejection it stays
 // shut for the hold, then lets a few probes through, and one batch more for
@@ -19,6 +24,9 @@ type Gate struct {
 	probing   bool
 	// era counts rejections, to tell a probe from a batch that left before them.
 	era Pass
+	// pace is the pause after each success while a quota is in force, and paced counts those since it refused.
+	pace  time.Duration
+	paced int
 }
 
 // A Pass stands for one batch that went through a Gate.
@@ -27,6 +35,9 @@ type Pass uint32
 // Reject shuts the gate, and returns by how much that put off the next send.
 func (g *Gate) Reject(cfg *Config, now mono.Time, o Observation) time.Duration {
 	o.Rejected = true
+	if o.Signal.Reason == messages.ReasonQuota && now >= g.until {
+		g.pace, g.paced = min((g.pace+min(max(o.Signal.Wait, 0), maxPace))*5/4, maxPace), 0
+	}
 	g.allowance, g.out, g.probing = cfg.Probes, 0, true
 	g.era++
 	return g.Observe(cfg, now, o)
@@ -54,6 +65,14 @@ func (g *Gate) Leave(now mono.Time, pass Pass, succeeded bool) {
 	}
 	g.probing = false
 	g.Succeed(now)
+	// A success has just spent the quota, so the next batch would be refused if it went
+	// at once. It waits a little longer than this one had to, and less each time that works.
+	if g.pace -= g.pace * time.Duration(g.paced) / 10; g.pace > quotaFloor.Initial {
+		g.Extend(messages.ReasonQuota, now.Add(g.pace))
+		g.paced++
+		return
+	}
+	g.pace = 0
 	if g.allowance++; g.allowance >= wideOpen {
 		g.allowance = 0
 	}

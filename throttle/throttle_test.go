@@ -186,3 +186,27 @@ func TestPermitsNeverRunAheadOfTheirRates(t *testing.T) {
 		}
 	})
 }
+
+func TestAGateKeepsToAQuotaThatRefusesAndThenOpensAgain(t *testing.T) {
+	const interval, period = 300 * time.Millisecond, time.Minute // the quota is one batch an interval
+	var gate throttle.Gate
+	var accepted, refused int
+	now, allowedAt := mono.Time(1), mono.Time(0)
+	for ; now < mono.Time(period); now = max(now.Add(time.Millisecond), gate.Until()) {
+		if pass := gate.Enter(); now >= allowedAt {
+			accepted++
+			allowedAt = max(allowedAt, now.Add(-time.Second)).Add(interval) // a second's worth can be saved
+			gate.Leave(now, pass, true)
+		} else {
+			refused++
+			gate.Reject(config, now, throttle.Observation{Signal: messages.Signal{Reason: messages.ReasonQuota, Wait: allowedAt.Sub(now)}})
+		}
+	}
+	require.Greater(t, accepted, int(period/interval)*95/100)
+	require.Less(t, refused, accepted/2)
+
+	for lifted := now; gate.Limiting(); now = max(now, gate.Until()) {
+		gate.Leave(now, gate.Enter(), true)
+		require.Less(t, now.Sub(lifted), 3*time.Second)
+	}
+}
