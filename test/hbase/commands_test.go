@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/sluice/sluice/drivers/hbase"
 )
 
 func TestTheCommandsWorkOnHBase(t *testing.T) {
@@ -29,6 +31,7 @@ func TestTheCommandsWorkOnHBase(t *testing.T) {
 	s.Equal(map[string]string{"a,b/d:v": `{"id":"a,b"}`, "z/d:v": `{"id":"z"}`}, s.javaSees())
 	const rows = `{"key":"z","found":true,"value":"{\"id\":\"z\"}"}` + "\n" + `{"key":"absent","found":false}` + "\n"
 	s.Equal(rows, sluice("z\nabsent\n", "get", "--target", quorum, "--table", s.table))
+	s.open(hbase.Config{TLS: certificate.MutualTLS()}) // a JVM's first handshake can outlast the command's patience
 	s.Equal(rows, sluice("", "get", "--target", seeds, "--table", s.table, "z", "absent",
 		"--tls-ca", certificate.CertFile, "--tls-cert", certificate.KeyStoreFile))
 

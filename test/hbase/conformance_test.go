@@ -22,6 +22,8 @@ func TestHBaseConforms(t *testing.T) {
 	stopped.Close()
 
 	onBothVersions(t, func(t *testing.T, h *cluster.HBase) {
+		_, err := h.Read(t.Context(), "hbase:meta") // the Java client's start must not count against the first test
+		require.NoError(t, err)
 		config := hbase.Config{Seeds: h.Seeds()}
 		conformance.Run(t, conformance.Target{
 			Driver:        hbase.New(config),
