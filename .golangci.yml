@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [clusters]
+  build-tags: [clusters, release, soak]
 
 linters:
   default: standard
