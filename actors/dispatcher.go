@@ -203,6 +203,11 @@ func (d *dispatcher) touch(l *link) {
 	}
 	if l.touched = true; !l.inUse {
 		l.inUse = true
+		for _, former := range d.links.list() {
+			if former.node.ID == l.node.ID && former.gets() == l.gets() {
+				l.inherit(former)
+			}
+		}
 		d.links.add(l)
 	}
 	if d.touched = append(d.touched, l); len(d.touched) == 1 {

@@ -62,6 +62,22 @@ func (l *link) gateFor(signal messages.Signal, table string, rejected bool) *gat
 	return l.gates[key]
 }
 
+// inherit takes over the holds of a link to the node's former address. Only what was about that address is left behind.
+func (l *link) inherit(former *link) {
+	if former.gate.UntilBesides(messages.ReasonUnreachable) > l.gate.Until() {
+		l.gate.Gate, l.gate.why, l.probe, l.probedAt = former.gate.Gate, former.gate.why, former.probe, former.probedAt
+		l.gate.Forget()
+		l.gate.Lift(messages.ReasonUnreachable)
+	}
+	for key, g := range former.gates {
+		if l.gates[key] == nil {
+			l.gates[key] = &gate{Gate: g.Gate, key: key, scope: g.scope, why: g.why}
+			l.gates[key].Forget()
+		}
+	}
+	l.changed = true
+}
+
 // passes are a batch's, one for each gate that it went through.
 type passes struct {
 	gates  [3]*gate

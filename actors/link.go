@@ -97,6 +97,8 @@ func (l *link) init(e *Engine, n *node) {
 	l.window = throttle.NewWindow(e.limits.Requests, e.settings.RequestTimeout)
 }
 
+func (l *link) gets() bool { return l == l.node.link(true) }
+
 func (l *link) reset(cause error) {
 	if l.conn != nil {
 		l.conn.cut(cause)
@@ -178,7 +180,7 @@ func (l *link) answered(r *request, now mono.Time) {
 
 // rejected notes a rejection that concerns the whole node.
 func (l *link) rejected(v *driver.Verdict, table driver.Table, now mono.Time) {
-	if v.Signal.Reason == messages.ReasonDisk && l.engine.limits.EmptyProbe && l == l.node.link(false) {
+	if v.Signal.Reason == messages.ReasonDisk && l.engine.limits.EmptyProbe && !l.gets() {
 		l.probe, l.probedAt = table, now
 	}
 }
