@@ -64,7 +64,7 @@ func (f *kafkaFlags) options(flags *pflag.FlagSet) (kafka.Config, error) {
 // addFlags takes its defaults from d.
 func (d *destination) addFlags(command *cobra.Command) {
 	flags := command.Flags()
-	flags.StringVar(&d.url, "target", "", "`URL` of the cluster: kafka://, hbase://, fluss:// or embedded://, then host:port,... (default: an embedded cluster in this process)")
+	flags.StringVar(&d.url, "target", "", "`URL` of the cluster: kafka://, hbase://, hbase+zk://, fluss:// or embedded://, then host:port,... (default: an embedded cluster in this process)")
 	flags.StringVar(&d.table, "table", d.table, "`name` of the table, or Kafka topic")
 	flags.DurationVar(&d.timeout, "timeout", d.timeout, "how long each record is tried")
 	d.access.add(&d.accessSet)
