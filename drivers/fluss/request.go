@@ -186,8 +186,11 @@ func (e *encoder) appendLogRecords(buf []byte, t *table, records []*messages.Rec
 	}
 	e.arrow.Reset(t.Row)
 	for i, r := range records {
-		driver.Warm(records, i)
-		e.arrow.Add(e.bind(t, r).row)
+		if driver.Warm(records, i); t.isPair(r) {
+			e.arrow.AddPair(t.keyColumn, r.Key, r.Value)
+		} else {
+			e.arrow.Add(e.bind(t, r).row)
+		}
 	}
 	return e.arrow.AppendMessage(buf, t.Codec)
 }

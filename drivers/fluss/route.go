@@ -62,7 +62,7 @@ func (t *table) checkOp(r *messages.Record) error {
 
 // routePair spares the commonest record the binding, and gives the same result as route.
 func (t *table) routePair(r *messages.Record) (_ driver.Route, ok bool) {
-	if !t.pairs || r.Op != messages.Put || len(r.Fields) > 0 || r.Key == nil || r.Value == nil || len(r.Key) > flussrow.ShortKey {
+	if !t.isPair(r) || len(r.Key) > flussrow.ShortKey {
 		return driver.Route{}, false
 	}
 	route := driver.Route{Lane: t.lane, Size: flussrow.RecordRoom + t.Row.Room() + len(r.Key) + len(r.Value)}
@@ -75,6 +75,11 @@ func (t *table) routePair(r *messages.Record) (_ driver.Route, ok bool) {
 		route.Size += 1 + len(r.Key)
 	}
 	return route, route.Size <= t.config.MaxRecordBytes
+}
+
+// isPair reports whether r puts a whole row of a table that has just a key and a value.
+func (t *table) isPair(r *messages.Record) bool {
+	return t.pairs && r.Op == messages.Put && len(r.Fields) == 0 && r.Key != nil && r.Value != nil
 }
 
 func (t *table) route(b *binding, r *messages.Record) (route driver.Route, err error) {

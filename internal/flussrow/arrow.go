@@ -34,6 +34,13 @@ func (w *ArrowWriter) Add(row []Value) {
 	w.root.length++
 }
 
+// AddPair is a quicker Add for a row of two BYTES columns, neither of them null.
+func (w *ArrowWriter) AddPair(keyColumn int, key, value []byte) {
+	w.root.children[keyColumn].appendBytes(key)
+	w.root.children[1-keyColumn].appendBytes(value)
+	w.root.length++
+}
+
 // AppendMessage appends the rows since Reset. The codec must be the table's,
 // since that is what a server labels the batch with when it projects columns.
 func (w *ArrowWriter) AppendMessage(buf []byte, codec Codec) []byte {

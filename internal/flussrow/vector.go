@@ -55,6 +55,12 @@ func (v *vector) append(value Value) {
 	}
 }
 
+func (v *vector) appendBytes(value []byte) {
+	v.valid, v.data = appendBit(v.valid, v.length, true), append(v.data, value...)
+	v.offsets = le.AppendUint32(v.offsets, uint32(len(v.data)))
+	v.length++
+}
+
 func (v *vector) appendNull() {
 	switch v.nulls++; {
 	case v.Kind == Boolean:
