@@ -96,10 +96,11 @@ func (c *call) submit(ctx context.Context, records []*messages.Record) {
 	}
 	a := admission{engine: c.engine, ctx: ctx, call: c, shed: c.shed, now: c.budget.Start}
 	for i := 0; i < len(records); i++ {
-		if rest.refused != nil && rest.refused[i] {
+		if rest.refused == nil { // otherwise some of the records ahead are their owner's again
+			driver.WarmKeys(records, i)
+		} else if rest.refused[i] {
 			continue
 		}
-		driver.WarmKeys(records, i)
 		a.begin(records[i], first+int64(i))
 		a.interrupt = rest.interrupt
 		switch refusal := c.admit(&a); refusal {
