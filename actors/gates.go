@@ -14,24 +14,27 @@ import (
 // a table, or that of a cohort, which is the buckets rejected for one reason.
 type gate struct {
 	throttle.Gate
-	key    gateKey // zero for the node's
-	scope  messages.Scope
+	key    gateKey
 	parked slotList
 	// why is the server's reason for the last rejection.
 	why error
 }
 
-// A gateKey names a table's gate or a cohort's.
+// A gateKey names a table's gate or a cohort's. The zero key is the node's.
 type gateKey struct {
 	table  string
 	cohort messages.Reason
 }
 
 func (k gateKey) scope() messages.Scope {
-	if k.table != "" {
+	switch {
+	case k.table != "":
 		return messages.ScopeTable
+	case k.cohort != messages.ReasonNone:
+		return messages.ScopeBucket
+	default:
+		return messages.ScopeNode
 	}
-	return messages.ScopeBucket
 }
 
 // gatesOf returns the gates that a bucket's batch must pass, by scope. Some may be nil.
@@ -57,7 +60,7 @@ func (l *link) gateFor(signal messages.Signal, table string, rejected bool) *gat
 		return nil
 	}
 	if l.gates[key] == nil {
-		l.gates[key] = &gate{key: key, scope: key.scope()}
+		l.gates[key] = &gate{key: key}
 	}
 	return l.gates[key]
 }
@@ -71,7 +74,7 @@ func (l *link) inherit(former *link) {
 	}
 	for key, g := range former.gates {
 		if l.gates[key] == nil {
-			l.gates[key] = &gate{Gate: g.Gate, key: key, scope: g.scope, why: g.why}
+			l.gates[key] = &gate{Gate: g.Gate, key: key, why: g.why}
 			l.gates[key].Forget()
 		}
 	}
@@ -107,7 +110,7 @@ func (p *passes) leave(now mono.Time, v *driver.Verdict) {
 			continue
 		}
 		succeeded := v != nil && (v.Action == driver.Done ||
-			g.scope != messages.ScopeBucket && (v.Signal.Reason == messages.ReasonNone || v.Signal.Scope < g.scope))
+			g.key.scope() != messages.ScopeBucket && (v.Signal.Reason == messages.ReasonNone || v.Signal.Scope < g.key.scope()))
 		g.Leave(now, p.passes[i], succeeded)
 	}
 }
@@ -148,7 +151,7 @@ func (l *link) hold(g *gate, o throttle.Observation, why error, now mono.Time) {
 	}
 	added := g.Reject(&e.policies, now, o)
 	l.noteTrouble(g.key, g.Until(), "holding back", o.Signal.Reason, why)
-	if g.why = why; g.scope != messages.ScopeBucket { // a cohort's buckets count their own time
+	if g.why = why; g.key.scope() != messages.ScopeBucket { // a cohort's buckets count their own time
 		e.counters.noteHold(o.Signal.Reason, added)
 	}
 	l.recallHeld(now)

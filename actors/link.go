@@ -92,7 +92,7 @@ func (*answered) isMessage() {}
 
 func (l *link) init(e *Engine, n *node) {
 	l.engine, l.node, l.alarm.link = e, n, l
-	l.gate.scope, l.gates = messages.ScopeNode, map[gateKey]*gate{}
+	l.gates = map[gateKey]*gate{}
 	l.spells = map[subject]mono.Time{}
 	l.window = throttle.NewWindow(e.limits.Requests, e.settings.RequestTimeout)
 }

@@ -168,7 +168,7 @@ func (g *gate) park(s *slot) {
 	s.list.remove(s)
 	g.parked.push(s)
 	// In a cohort the bucket knows that it is held. Here it may never have been refused itself.
-	if s.parked = g.scope == messages.ScopeTable; s.parked {
+	if s.parked = g.key.scope() == messages.ScopeTable; s.parked {
 		s.wakeup.bucket.inbox.Mark(batching.Parked, true)
 	}
 }
