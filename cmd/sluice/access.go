@@ -40,7 +40,7 @@ func (f *accessFlags) add(flags *pflag.FlagSet) {
 	flags.StringVar(&f.key, "tls-key", "", "PEM `file` of its key (default: the certificate's file)")
 	flags.StringVar(&f.serverName, "tls-server-name", "", "`name` that the servers' certificates must have (default: each server's host)")
 	flags.StringVar(&f.mechanism, "auth", "", "`mechanism` to log in with: "+strings.Join(mechanisms, ", "))
-	flags.StringVar(&f.user, "user", "", "`name` of the user, or the Kerberos principal of a keytab")
+	flags.StringVar(&f.user, "user", "", "`name` to log in with, or on HBase without --auth to go by (default there: the user of this process)")
 	flags.StringVar(&f.secretFile, "secret-file", "", "`file` with the password or token, read at each login (default: $"+secretVariable+")")
 	flags.StringVar(&f.kerberos.Config, "kerberos-config", "", "krb5.conf `file` (default: $KRB5_CONFIG, or /etc/krb5.conf)")
 	flags.StringVar(&f.kerberos.Keytab, "kerberos-keytab", "", "keytab `file` (default: use the ticket cache)")
@@ -84,7 +84,7 @@ func (f *accessFlags) check() error {
 		return errors.New("--kerberos-keytab and --kerberos-cache exclude each other")
 	case needsUser && f.user == "":
 		return fmt.Errorf("--auth %s needs --user", f.mechanism)
-	case !needsUser && f.user != "":
+	case !needsUser && f.user != "" && f.mechanism != "":
 		return errors.New("--user needs --auth with a mechanism that takes a password, or --kerberos-keytab")
 	case !needsSecret && f.secretFile != "":
 		return errors.New("--secret-file needs --auth with a mechanism that takes a password or a token")

@@ -2,8 +2,11 @@ package main
 
 import (
 	"crypto/tls"
+	"encoding/binary"
 	"errors"
 	"fmt"
+	"io"
+	"net"
 	"os"
 	"path/filepath"
 	"strings"
@@ -47,6 +50,7 @@ func TestAFlagThatCannotTakeEffectIsRefusedByName(t *testing.T) {
 		embedded + "--acks 1":         "--acks needs a --target that starts with kafka://",
 		embedded + "--tls":            "the embedded cluster has no TLS",
 		embedded + "--auth kerberos":  "the embedded cluster has no authentication",
+		embedded + "--create":         "--create needs a --target that starts with kafka://",
 		kafka + "--compression rar":   "none, gzip, snappy, lz4, zstd",
 		kafka + "--acks 0":            "--acks must be all or 1",
 		kafka + "--tls-ca=":           "--tls-ca is empty",
@@ -110,10 +114,33 @@ func TestASecretFromAPipeServesEveryLogin(t *testing.T) {
 	require.Equal(t, "piped", secret)
 }
 
+func TestHBaseIsToldTheUserWithoutALogin(t *testing.T) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	defer listener.Close()
+	greeting := make(chan []byte, 1)
+	go func() {
+		defer close(greeting)
+		if conn, err := listener.Accept(); err == nil {
+			defer conn.Close()
+			var start struct {
+				Preamble   [6]byte
+				HeaderSize uint32
+			}
+			_ = binary.Read(conn, binary.BigEndian, &start) // a failure leaves the greeting empty
+			header, _ := io.ReadAll(io.LimitReader(conn, int64(start.HeaderSize)))
+			greeting <- header
+			listener.Close()
+		}
+	}()
+	require.ErrorContains(t, putLine(t, "--user alice --target hbase://"+listener.Addr().String()), "cannot connect")
+	require.Contains(t, string(<-greeting), "alice")
+}
+
 func TestKafkaOptionsReachTheBroker(t *testing.T) {
 	fake := kafkatest.Start(t)
 	fake.Watch(kmsg.Produce)
-	require.NoError(t, putLine(t, "--target kafka://"+fake.ListenAddrs()[0]+" --create-topic --compression zstd --acks 1"))
+	require.NoError(t, putLine(t, "--target kafka://"+fake.ListenAddrs()[0]+" --create --compression zstd --acks 1"))
 	request := fake.Requests(kmsg.Produce)[0].Request.(*kmsg.ProduceRequest)
 	require.EqualValues(t, 1, request.Acks)
 	require.EqualValues(t, 4, kafkatest.Exchange{Request: request}.Batches(t)[0].Attributes)

@@ -47,14 +47,14 @@ With --scenario it plays a fault on a cluster in this process instead, in under
 		Example: `  sluice bench
   sluice bench --read-back=false
   sluice bench --scenario sick-bucket --html report.html
-  sluice bench --keys 1000000 --skew 1.2 --reads 0.8
+  sluice bench --keys 1000000 --skew 1.2 --gets 0.8
   sluice bench --input events.jsonl --key user --rate 20000 --max-p99 50ms --max-failures 0
   sluice bench --target kafka://localhost:9092 --create --rate 50000 --duration 1m --json`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error { return f.run(command) },
 	}
-	f.addFlags(command)
 	flags, s := command.Flags(), &f.settings
+	f.addFlags(flags)
 	flags.Int64Var(&s.Rate, "rate", 0, "records per second over all producers, or 0 for flat out")
 	flags.DurationVar(&s.Duration, "duration", 10*time.Second, "how long to offer records")
 	flags.IntVar(&s.Size, "size", 100, "bytes in each value, at least 16")
@@ -65,8 +65,8 @@ With --scenario it plays a fault on a cluster in this process instead, in under
 	flags.BoolVar(&s.ReadBack, "read-back", true, "check what was stored, where the target allows it")
 	flags.Int64Var(&s.Keys, "keys", 0, "draw keys from this many, or 0 for a new key each time")
 	flags.Float64Var(&s.Skew, "skew", 0, "Zipf `exponent` of those keys, from 1.001 to 10, or 0 for even odds")
-	flags.Float64Var(&s.Reads, "reads", 0, "`share` of the records that are gets, from 0 to 1")
-	flags.StringVar(&s.Input, "input", "", "JSON Lines `file` to replay, over and over, as the values; - is standard input")
+	flags.Float64Var(&s.Gets, "gets", 0, "`share` of the records that are gets, from 0 to 1")
+	flags.StringVar(&s.Input, "input", "", "JSON Lines `file` to replay, over and over, as the records; - is standard input")
 	flags.StringVar(&s.Key, "key", "", "top-level `field` of those lines that is the key (default: no key)")
 	flags.Int64Var(&f.minThroughput, "min-throughput", 0, "fail if fewer `records` a second are applied")
 	flags.DurationVar(&f.maxP99, "max-p99", 0, "fail if the 99th percentile of latency is higher")
@@ -74,6 +74,8 @@ With --scenario it plays a fault on a cluster in this process instead, in under
 	flags.StringVar(&f.html, "html", "", "also write the report, with charts, as one page to this `file`")
 	flags.StringVar(&f.scenario, "scenario", "", "play the scenario of this `name`: "+scenario.Names())
 	flags.BoolVar(&f.json, "json", false, "print the report as one JSON object")
+	f.addKafkaFlags(flags)
+	f.addAccessFlags(flags)
 	return command
 }
 
@@ -96,6 +98,11 @@ func (f *benchFlags) run(command *cobra.Command) error {
 	}
 	defer conn.close()
 	b.Target, b.Client = conn.target, conn.client
+	if b.Input != "" {
+		if b.Replay, err = readReplay(command, b); err != nil {
+			return fmt.Errorf("--input: %w", err)
+		}
+	}
 	if !command.Flags().Changed("rate") {
 		b.Rate = b.DefaultRate(conn.target)
 	}
@@ -107,12 +114,12 @@ func (f *benchFlags) run(command *cobra.Command) error {
 	return errors.Join(err, f.print(command.OutOrStdout(), report), f.save(report.Page()))
 }
 
-// plan checks the flags and reads the input, before any cluster is contacted.
+// plan checks the flags, before any cluster is contacted.
 func (f *benchFlags) plan(command *cobra.Command) (bench.Bench, error) {
 	given := command.Flags().Changed
 	b := bench.Bench{Settings: f.settings, Progress: command.ErrOrStderr()}
 	b.Table, b.Timeout = f.table, f.timeout
-	b.Create = b.Create || f.kafka.create || !given("target")
+	b.Create = b.Create || !given("target")
 	b.Thresholds = bench.Thresholds{
 		MinThroughput: onlyIf(given("min-throughput"), f.minThroughput),
 		MaxP99:        onlyIf(given("max-p99"), f.maxP99),
@@ -125,24 +132,22 @@ func (f *benchFlags) plan(command *cobra.Command) (bench.Bench, error) {
 		return b, errors.New("--input needs the name of a file")
 	case given("key") && (b.Key == "" || b.Input == ""):
 		return b, errors.New("--key needs the name of a field, and --input")
-	case given("input") && (given("size") || given("keys") || given("reads")):
-		return b, errors.New("--input does not go with --size, --keys or --reads, since its lines are the records")
+	case given("input") && (given("size") || given("keys") || given("gets")):
+		return b, errors.New("--input does not go with --size, --keys or --gets, since its lines are the records")
 	case given("read-back") && b.ReadBack && !b.Traceable():
 		return b, errors.New("--read-back does not go with --input or --keys, whose records cannot be told apart once stored")
 	}
 	b.ReadBack = b.ReadBack && b.Traceable()
-	if b.Input == "" {
-		return b, nil
-	}
-	input, err := openInput(command, []string{b.Input})
-	if err == nil {
-		defer input.Close()
-		b.Replay, err = bench.ReadReplay(input, b.Key)
-	}
-	if err != nil {
-		return b, fmt.Errorf("--input: %w", err)
-	}
 	return b, nil
+}
+
+func readReplay(command *cobra.Command, b bench.Bench) (*bench.Replay, error) {
+	input, err := openInput(command, []string{b.Input})
+	if err != nil {
+		return nil, err
+	}
+	defer input.Close()
+	return b.ReadReplay(command.Context(), input)
 }
 
 func onlyIf[T any](given bool, value T) *T {

@@ -12,7 +12,6 @@ import (
 
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/cmd/sluice/internal/target"
-	"github.com/sluice/sluice/drivers/kafka"
 )
 
 const connectTimeout = 5 * time.Second
@@ -28,50 +27,25 @@ type destination struct {
 	accessSet, kafkaSet pflag.FlagSet
 }
 
-// kafkaFlags are the options that no other system has.
-type kafkaFlags struct {
-	config             kafka.Config
-	acks               string
-	idempotent, create bool
-}
-
-func (f *kafkaFlags) add(flags *pflag.FlagSet) {
-	flags.TextVar(&f.config.Compression, "compression", kafka.Uncompressed, "Kafka: `codec` of the batches: none, gzip, snappy, lz4 or zstd")
-	flags.StringVar(&f.acks, "acks", "all", "Kafka: `replicas` that must have a record: all, or 1, which is not idempotent")
-	flags.BoolVar(&f.idempotent, "idempotent", true, "Kafka: number the batches, so that a retry stores nothing twice")
-	flags.StringVar(&f.config.ClientID, "client-id", "sluice", "Kafka: `name` of this client in the brokers' logs and quotas")
-	flags.BoolVar(&f.create, "create-topic", false, "Kafka: create a missing topic, with the cluster's defaults")
-}
-
-func (f *kafkaFlags) options(flags *pflag.FlagSet) (kafka.Config, error) {
-	config := f.config
-	config.DisableIdempotence = !f.idempotent
-	if f.create {
-		config.CreateTopics = &kafka.TopicConfig{}
-	}
-	switch {
-	case f.acks == "all":
-	case f.acks != "1":
-		return config, fmt.Errorf("--acks must be all or 1, not %q", f.acks)
-	case f.idempotent && flags.Changed("idempotent"):
-		return config, errors.New("--idempotent needs --acks all")
-	default:
-		config.Acks = kafka.LeaderOnly
-	}
-	return config, nil
-}
-
-// addFlags takes its defaults from d.
-func (d *destination) addFlags(command *cobra.Command) {
-	flags := command.Flags()
+// addFlags takes its defaults from d. Help lists flags in the order in which they are added.
+func (d *destination) addFlags(flags *pflag.FlagSet) {
+	flags.SortFlags = false
 	flags.StringVar(&d.url, "target", "", "`URL` of the cluster: kafka://, hbase://, hbase+zk://, fluss:// or embedded://, then host:port,... (default: an embedded cluster in this process)")
 	flags.StringVar(&d.table, "table", d.table, "`name` of the table, or Kafka topic")
 	flags.DurationVar(&d.timeout, "timeout", d.timeout, "how long each record is tried")
-	d.access.add(&d.accessSet)
+}
+
+func (d *destination) addKafkaFlags(flags *pflag.FlagSet) {
 	d.kafka.add(&d.kafkaSet)
-	flags.AddFlagSet(&d.accessSet)
 	flags.AddFlagSet(&d.kafkaSet)
 }
+
+func (d *destination) addAccessFlags(flags *pflag.FlagSet) {
+	d.access.add(&d.accessSet)
+	flags.AddFlagSet(&d.accessSet)
+}
+
+func (d *destination) isKafka() bool { return strings.HasPrefix(d.url, "kafka://") }
 
 // A connection is a client and its cluster.
 type connection struct {
@@ -103,7 +77,7 @@ func (d *destination) connect(command *cobra.Command, keep bool) (*connection, e
 
 // resolve refuses an empty --target, such as an unset shell variable, rather than throw records away.
 func (d *destination) resolve(command *cobra.Command, keep bool) (*target.Target, error) {
-	if names := given(&d.kafkaSet); len(names) > 0 && !strings.HasPrefix(d.url, "kafka://") {
+	if names := given(&d.kafkaSet); len(names) > 0 && !d.isKafka() {
 		return nil, fmt.Errorf("--%s needs a --target that starts with kafka://", names[0])
 	}
 	for _, name := range given(&d.accessSet) {
@@ -121,8 +95,10 @@ func (d *destination) resolve(command *cobra.Command, keep bool) (*target.Target
 	if err != nil {
 		return nil, err
 	}
-	if access.Kafka, err = d.kafka.options(&d.kafkaSet); err != nil {
-		return nil, err
+	if d.isKafka() {
+		if access.Kafka, err = d.kafka.options(&d.kafkaSet); err != nil {
+			return nil, err
+		}
 	}
 	cluster, err := target.Parse(d.url, access)
 	if err != nil {

@@ -30,15 +30,14 @@ func rootCommand() *cobra.Command {
 		Short: "Write records to a cluster, and measure how well that goes",
 		Example: `  sluice bench
   sluice put --target kafka://localhost:9092 --table events events.jsonl`,
+		Version:       version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
 	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
 		return fmt.Errorf("%w (see %q)", err, command.CommandPath()+" --help")
 	})
-	root.AddCommand(benchCommand(), putCommand())
-	root.AddCommand(getCommand())
-	root.AddCommand(serveCommand())
-	root.Version = version()
+	root.Flags().Bool("version", false, "print the version") // cobra's own would take -v as well
+	root.AddCommand(benchCommand(), putCommand(), getCommand(), serveCommand())
 	return root
 }

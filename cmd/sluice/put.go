@@ -57,13 +57,16 @@ Without --target nothing is kept, which is a way to check a file.`,
 		DisableFlagsInUseLine: true,
 		RunE:                  f.run,
 	}
-	f.addFlags(command)
 	flags := command.Flags()
-	flags.StringVar(&f.job.KeyMember, "key", "", "top-level `FIELD` whose string, number or boolean is the key (default: no key, or on replay the same as before)")
-	flags.StringVar(&f.deadLetters, "dead-letters", "", "new `FILE` that keeps each failed line with its number, outcome and cause")
+	f.addFlags(flags)
+	flags.StringVar(&f.job.KeyMember, "key", "", "top-level `field` whose string, number or boolean is the key (default: no key, or on replay the same as before)")
+	flags.StringVar(&f.deadLetters, "dead-letters", "", "new `file` that keeps each failed line with its number, outcome and cause")
 	flags.BoolVar(&f.job.Replay, "replay", false, "the input is a file that --dead-letters wrote")
 	flags.BoolVar(&f.job.ReplayUnknown, "replay-unknown", false, "with --replay, also send lines of unknown outcome, which may store them twice")
-	flags.Int64Var(&f.job.FromLine, "from-line", 1, "start at line `N` of the input")
+	flags.Int64Var(&f.job.FromLine, "from-line", 1, "`number` of the line to start at")
+	f.kafkaSet.BoolVar(&f.kafka.create, "create", false, "Kafka: create the topic if it is missing, with the cluster's defaults")
+	f.addKafkaFlags(flags)
+	f.addAccessFlags(flags)
 	return command
 }
 
@@ -103,11 +106,7 @@ func (f *putFlags) run(command *cobra.Command, args []string) (err error) {
 		job.DeadLetters = letters
 	}
 
-	err = f.send(command, job)
-	if stopped, ok := errors.AsType[*put.StoppedError](err); ok && stopped.LastLine > 0 {
-		return fmt.Errorf("%w\nto resume, give the same input and --from-line %d", err, stopped.LastLine+1)
-	}
-	return err
+	return f.send(command, job)
 }
 
 func (f *putFlags) send(command *cobra.Command, job put.Job) error {
@@ -134,6 +133,9 @@ func (f *putFlags) send(command *cobra.Command, job put.Job) error {
 	defer giveUpAtSecondSignal(conn.client)()
 	summary, err := put.Run(command.Context(), conn.client, job)
 	fmt.Fprintf(command.OutOrStdout(), "%v%s\n", summary, note)
+	if stopped, ok := errors.AsType[*put.StoppedError](err); ok && stopped.LastLine > 0 {
+		return fmt.Errorf("%w\n%s", err, summary.HowToResume(stopped.LastLine))
+	}
 	return err
 }
 

@@ -35,7 +35,7 @@ func TestBenchReportsItsSettingsAndTheServersCounts(t *testing.T) {
 	r.assertAll(t, `"server"`, "counted_by")
 	assert.JSONEq(t, `{"table": "sluice-bench", "rate": 1000, "duration_ns": 1200000000, "size": 16, "buckets": 5,
 		"producers": 3, "seed": 42, "timeout_ns": 30000000000, "read_back": true, "create": true,
-		"keys": 0, "skew": 0, "reads": 0, "input": "", "key": ""}`, string(r["settings"]))
+		"keys": 0, "skew": 0, "gets": 0, "input": "", "key": ""}`, string(r["settings"]))
 }
 
 func TestBenchOnAnotherProcessesEmbeddedClusterCannotReadBack(t *testing.T) {
@@ -111,7 +111,7 @@ func TestBenchCreatesNoTableUnlessAsked(t *testing.T) {
 
 func TestBenchSaysThatKafkaHasNoGets(t *testing.T) {
 	fake := kafkatest.Start(t, kfake.SeedTopics(1, "t"))
-	got := sluice(t, "", "bench", "--target", kafkaURL(fake.ListenAddrs()), "--table", "t", "--reads", "0.5", "--rate", "1000", "--duration", "1h")
+	got := sluice(t, "", "bench", "--target", kafkaURL(fake.ListenAddrs()), "--table", "t", "--gets", "0.5", "--rate", "1000", "--duration", "1h")
 	assert.Equal(t, 1, got.status)
 	assert.Regexp(t, `sluice bench: .*\bget`, got.stderr)
 }
@@ -174,7 +174,7 @@ func TestBenchRefusesFlagsThatMakeNoSenseAndLeavesNoPage(t *testing.T) {
 		"--keys 10 --skew 0.5":          "--skew must be from 1.001 to 10",
 		"--keys -1":                     "--keys must be from 0 to",
 		"--keys 10 --read-back":         "--read-back does not go with",
-		"--reads NaN":                   "--reads must be from 0 to 1",
+		"--gets NaN":                    "--gets must be from 0 to 1",
 		"--max-p99 0s":                  "--max-p99 must be from",
 		"--max-failures -1":             "--max-failures must be from",
 		"--min-throughput 0":            "--min-throughput must be from",

@@ -5,10 +5,16 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/sluice/sluice/test/kafkatest"
 )
 
 type deadLetter struct {
@@ -47,6 +53,41 @@ func TestPutReplaysItsDeadLettersByteForByte(t *testing.T) {
 		stored = append(stored, string(entry.Key), string(entry.Value))
 	}
 	assert.Equal(t, []string{"éé", good}, stored)
+}
+
+func TestPutReplaysWhatKafkaRefusedButNotWhatItMayHaveStored(t *testing.T) {
+	fake := kafkatest.Start(t, kfake.SeedTopics(1, "t"))
+	put := func(stdin string, args ...string) string {
+		return sluice(t, stdin, append([]string{"put", "--target", kafkaURL(fake.ListenAddrs()), "--table", "t"}, args...)...).stdout
+	}
+	var answer atomic.Pointer[kerr.Error]
+	fake.ControlKey(kmsg.Produce.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
+		fake.KeepControl()
+		failure := answer.Load()
+		if failure == nil {
+			return nil, nil, false
+		}
+		return kafkatest.AnswerProduce(request.(*kmsg.ProduceRequest), func(a *kafkatest.PartitionAnswer) { a.ErrorCode = failure.Code }), nil, true
+	})
+
+	refused, doubtful := lettersPath(t), lettersPath(t)
+	answer.Store(kerr.TopicAuthorizationFailed)
+	assert.Equal(t, "0 applied, 1 not applied, 0 unknown, 0 bad\n", put(`{"id": "a"}`, "--key", "id", "--dead-letters", refused))
+	answer.Store(kerr.NotEnoughReplicasAfterAppend)
+	assert.Equal(t, "0 applied, 0 not applied, 1 unknown, 0 bad\n", put(`{"id": "b"}`, "--key", "id", "--dead-letters", doubtful, "--timeout", "2s"))
+	assert.Equal(t, []deadLetter{{Line: 1, Outcome: "unknown", Text: `{"id": "b"}`}}, readLetters(t, doubtful))
+
+	answer.Store(nil)
+	assert.Equal(t, "0 applied, 0 not applied, 1 unknown, 0 bad\n", put("", "--replay", doubtful))
+	assert.Equal(t, "1 applied, 0 not applied, 0 unknown, 0 bad\n", put("", "--replay", refused))
+	assert.Equal(t, "1 applied, 0 not applied, 0 unknown, 0 bad\n", put("", "--replay", "--replay-unknown", doubtful))
+
+	require.EqualValues(t, 2, fake.PartitionInfo("t", 0).HighWatermark)
+	var stored []string
+	for _, record := range consume(t, fake, 2) {
+		stored = append(stored, string(record.Key), string(record.Value))
+	}
+	assert.Equal(t, []string{"a", `{"id": "a"}`, "b", `{"id": "b"}`}, stored)
 }
 
 func TestPutKeepsAnOverlongLineInPieces(t *testing.T) {

@@ -16,6 +16,19 @@ import (
 	"github.com/sluice/sluice/test/kafkatest"
 )
 
+// consume waits for a number of records in the topic "t".
+func consume(t *testing.T, fake *kafkatest.Fake, count int) (records []*kgo.Record) {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	for consumer := kafkaClient(t, fake, kgo.ConsumeTopics("t")); len(records) < count; {
+		fetches := consumer.PollFetches(ctx)
+		require.NoError(t, fetches.Err())
+		records = append(records, fetches.Records()...)
+	}
+	return records
+}
+
 func writeFile(t *testing.T, content string) (path string) {
 	t.Helper()
 	path = filepath.Join(t.TempDir(), "input.jsonl")
@@ -53,17 +66,10 @@ func TestPutGoesOnPastBadLinesAndSaysSoInItsStatus(t *testing.T) {
 			"sluice put: 2 of 4 lines failed\n",
 	}, got)
 
-	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
-	defer cancel()
-	consumer := kafkaClient(t, fake, kgo.ConsumeTopics("t"))
 	var values []string
-	for len(values) < 2 {
-		fetches := consumer.PollFetches(ctx)
-		require.NoError(t, fetches.Err())
-		for record := range fetches.RecordsAll() {
-			assert.Nil(t, record.Key)
-			values = append(values, string(record.Value))
-		}
+	for _, record := range consume(t, fake, 2) {
+		assert.Nil(t, record.Key)
+		values = append(values, string(record.Value))
 	}
 	assert.Equal(t, []string{`"first"`, `["last"]`}, values)
 }
@@ -86,6 +92,8 @@ func TestPutStopsAtAMissingTable(t *testing.T) {
 		got := sluice(t, strings.Repeat("{}\n", 100_000), "put", "--target", url, "--table", "absent")
 		assert.Equal(t, 1, got.status)
 		assert.Regexp(t, `stopped after line \d+: no such table: "absent"`, got.stderr)
+		assert.Contains(t, got.stderr, "this run stored nothing")
+		assert.NotContains(t, got.stderr, "--from-line", "that would skip the lines that found no table")
 		assert.Less(t, strings.Count(got.stderr, "\n"), 30)
 	}
 }

@@ -48,6 +48,15 @@ func TestServeHasOnlyTheTablesThatAreNamed(t *testing.T) {
 	assert.Contains(t, stop(), "records stored: 1\n")
 }
 
+func TestServeMakesRangedTablesFromSplitKeysInAnyOrder(t *testing.T) {
+	url, stop := serve(t, "--split-key=p", "--split-key=h")
+	assert.Zero(t, sluice(t, `{"id":"z"}`, "put", "--target", url, "--table", "t", "--key", "id").status)
+	assert.Equal(t, outcome{stdout: `{"key":"z","found":true,"value":"{\"id\":\"z\"}"}` + "\n"}, sluice(t, "", "get", "--target", url, "--table", "t", "z"))
+	keyless := sluice(t, "{}", "put", "--target", url, "--table", "t")
+	assert.Equal(t, "0 applied, 1 not applied, 0 unknown, 0 bad\n", keyless.stdout, "only a ranged table needs a key")
+	assert.Contains(t, stop(), "records stored: 1\n")
+}
+
 func TestServeRefusesBadFlagsByName(t *testing.T) {
 	taken, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
@@ -57,6 +66,8 @@ func TestServeRefusesBadFlagsByName(t *testing.T) {
 		"--buckets=131073":                  "--buckets must be from 1 to 131072",
 		"--listen=7400":                     "--listen: ",
 		"--listen=" + taken.Addr().String(): "address already in use",
+		"--split-key=":                      "--split-key is empty",
+		"--split-key=m --buckets=2":         "--buckets does not go with --split-key",
 		"--table=":                          "--table: ",
 		"--table=twice --table=twice":       "twice",
 	} {
@@ -64,5 +75,4 @@ func TestServeRefusesBadFlagsByName(t *testing.T) {
 		assert.Equal(t, outcome{stderr: got.stderr, status: 1}, got, args)
 		assert.Contains(t, got.stderr, want, args)
 	}
-	assert.Contains(t, sluice(t, "", "serve", "--help").stdout, "Examples:\n  sluice serve")
 }

@@ -10,7 +10,7 @@ import (
 )
 
 func TestHelpHasExamples(t *testing.T) {
-	for _, args := range [][]string{{"--help"}, {"bench", "--help"}, {"put", "--help"}} {
+	for _, args := range [][]string{{"--help"}, {"bench", "--help"}, {"put", "--help"}, {"get", "--help"}, {"serve", "--help"}} {
 		got := sluice(t, "", args...)
 		assert.Zero(t, got.status)
 		assert.Contains(t, got.stdout, "Examples:\n  sluice ")
@@ -19,23 +19,26 @@ func TestHelpHasExamples(t *testing.T) {
 
 func TestBadArgumentsAreRefusedByName(t *testing.T) {
 	for args, want := range map[string]string{
-		"bnch":                          `unknown command "bnch"`,
-		"bench extra":                   `"extra"`,
-		"bench --rat 1":                 "unknown flag: --rat",
-		"bench --rate -1":               "--rate must be from 0 to",
-		"bench --rate fast":             `invalid argument "fast" for "--rate"`,
-		"bench --duration 0s":           "--duration must be from 1ms to",
-		"bench --size 15":               "--size must be from 16 to",
-		"bench --buckets 0":             "--buckets must be from 1 to",
-		"bench --producers 0":           "--producers must be from 1 to",
-		"bench --timeout 0s":            "--timeout must be from",
-		"bench --table=":                "--table needs",
-		"bench --target localhost:9092": "does not start with",
-		"put":                           "--table needs",
-		"put --table t --target=":       "--target: ",
-		"put --table t --key=":          "--key needs",
-		"put --table t absent.jsonl":    "absent.jsonl",
-		"put --table t one two":         "at most 1 arg",
+		"bnch":                             `unknown command "bnch"`,
+		"bench extra":                      `"extra"`,
+		"bench --rat 1":                    "unknown flag: --rat",
+		"bench --rate -1":                  "--rate must be from 0 to",
+		"bench --rate fast":                `invalid argument "fast" for "--rate"`,
+		"bench --duration 0s":              "--duration must be from 1ms to",
+		"bench --size 15":                  "--size must be from 16 to",
+		"bench --buckets 0":                "--buckets must be from 1 to",
+		"bench --producers 0":              "--producers must be from 1 to",
+		"bench --timeout 0s":               "--timeout must be from",
+		"bench --table=":                   "--table needs",
+		"bench --target localhost:9092":    "does not start with",
+		"get --table t":                    "--target needs",
+		"get --target kafka://127.0.0.1:1": "Kafka cannot be read by key",
+		"get --acks 1":                     "unknown flag: --acks",
+		"put":                              "--table needs",
+		"put --table t --target=":          "--target: ",
+		"put --table t --key=":             "--key needs",
+		"put --table t absent.jsonl":       "absent.jsonl",
+		"put --table t one two":            "at most 1 arg",
 	} {
 		got := sluice(t, "", strings.Fields(args)...)
 		assert.Equal(t, 1, got.status, args)

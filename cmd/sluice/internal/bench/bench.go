@@ -20,7 +20,7 @@ type Bench struct {
 	Settings
 	Thresholds Thresholds
 	// Replay, if set, takes the place of generated records.
-	Replay Replay
+	Replay *Replay
 	Target *target.Target
 	Client *sluice.Client
 	// Progress gets a line each second.
@@ -33,7 +33,7 @@ func (b Bench) Run(ctx context.Context) (*Report, error) {
 	b.ReadBack = b.ReadBack && b.Target.Mark != nil && b.Traceable()
 	workload := audit.NewWorkload(b.Seed, b.Size)
 	if b.Replay != nil {
-		b.Size = b.Replay.meanSize()
+		b.Size = b.Replay.size / len(b.Replay.lines)
 	}
 	before, _ := b.counters()
 	mark, err := b.prepareTable(ctx)

@@ -3,7 +3,6 @@ package bench
 import (
 	"maps"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -36,7 +35,7 @@ func TestSkewFavoursAFewOfTheKeys(t *testing.T) {
 
 func TestGetsFindEarlierWritesAndTheWritesAreStillReadBack(t *testing.T) {
 	inBubble(t, func(t *testing.T, b Bench, cluster *embedded.Cluster) {
-		b.Rate, b.Reads = 1000, 0.75
+		b.Rate, b.Gets = 1000, 0.75
 		report, err := b.Run(t.Context())
 		require.NoError(t, err)
 		assert.InDelta(t, 2250, report.Gets.Offered, 100)
@@ -77,9 +76,4 @@ func TestEachThresholdFailsARunThatAFaultSlowsDown(t *testing.T) {
 			}
 		}, sluice.WithDeliveryTimeout(time.Second))
 	}
-}
-
-func TestAReplayPastItsLimitIsRefused(t *testing.T) {
-	_, err := readReplay(strings.NewReader(strings.Repeat("1\n", 1<<20)), "", 1<<20)
-	assert.ErrorContains(t, err, "more than the limit of 1 MiB")
 }

@@ -24,7 +24,7 @@ type load struct {
 	Settings
 	client   *sluice.Client
 	workload *audit.Workload
-	replay   Replay
+	replay   *Replay
 	meter    *meter
 	// limit is the most records that may be offered, and limited says that a producer has reached it.
 	limit   int64
@@ -136,12 +136,12 @@ func (p *producer) nextChunk() []*sluice.Record {
 func (p *producer) fill(s *slot) {
 	r := &s.record
 	if p.replay != nil {
-		line := p.replay[p.position()%int64(len(p.replay))]
-		r.Key, r.Value = line.key, line.value
+		line := p.replay.lines[p.position()%int64(len(p.replay.lines))]
+		r.Key, r.Value, r.Fields = line.key, line.value, line.fields
 		return
 	}
 	id := audit.ID{Producer: p.number, Sequence: p.puts}
-	if p.Reads > 0 && (p.puts > 0 || p.Keys > 0) && p.random.Float64() < p.Reads {
+	if p.Gets > 0 && (p.puts > 0 || p.Keys > 0) && p.random.Float64() < p.Gets {
 		r.Op, r.Value = sluice.Get, nil
 		id.Sequence = p.random.Int64N(max(p.puts, 1))
 		p.workload.FillKey(id, r.Key)

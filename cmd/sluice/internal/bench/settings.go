@@ -25,9 +25,10 @@ type Settings struct {
 	ReadBack  bool          `json:"read_back"`
 	Create    bool          `json:"create"`
 	// Keys is how many there are to draw from. Zero gives each record its own.
-	Keys  int64   `json:"keys"`
-	Skew  float64 `json:"skew"`
-	Reads float64 `json:"reads"`
+	Keys int64   `json:"keys"`
+	Skew float64 `json:"skew"`
+	// Gets is their share of the records.
+	Gets float64 `json:"gets"`
 	// Input names the file that is replayed, and Key the member of its lines that is the key.
 	Input string `json:"input"`
 	Key   string `json:"key"`
@@ -44,7 +45,7 @@ func (s Settings) Validate() error {
 		within("buckets", s.Buckets, 1, 10_000),
 		within("producers", s.Producers, 1, 256),
 		within("keys", s.Keys, 0, 1e12),
-		within("reads", s.Reads, 0, 1),
+		within("gets", s.Gets, 0, 1),
 		s.validateSkew(),
 	)
 }
@@ -65,7 +66,7 @@ func (s Settings) validateSkew() error {
 func (s Settings) Traceable() bool { return s.Input == "" && s.Keys == 0 }
 
 // NeedsStorage reports whether the run reads anything that it writes.
-func (s Settings) NeedsStorage() bool { return s.ReadBack || s.Reads > 0 }
+func (s Settings) NeedsStorage() bool { return s.ReadBack || s.Gets > 0 }
 
 func within[T ~int | ~int64 | ~float64](flag string, value, low, high T) error {
 	if inRange := low <= value && value <= high; !inRange { // NaN is not
@@ -79,7 +80,7 @@ func (s Settings) recordLimit(cluster *target.Target) (limit int64, reason strin
 	fit := cluster.Capacity / int64(audit.KeySize+s.Size)
 	switch {
 	case cluster.Capacity > 0 && s.NeedsStorage():
-		return fit, fmt.Sprintf("the cluster keeps at most %d MiB to be read; --read-back=false without --reads lifts the limit", cluster.Capacity>>20)
+		return fit, fmt.Sprintf("the cluster keeps at most %d MiB to be read; --read-back=false without --gets lifts the limit", cluster.Capacity>>20)
 	case s.ReadBack:
 		return audit.MaxRecords, fmt.Sprintf("at most %s records can be read back; --read-back=false lifts the limit", measure.Number(audit.MaxRecords))
 	default:

@@ -74,8 +74,8 @@ func (s Settings) records() string {
 	if s.Keys > 0 {
 		text += fmt.Sprintf(", %s keys with skew %v", count(s.Keys), s.Skew)
 	}
-	if s.Reads > 0 {
-		text += fmt.Sprintf(", %s%% gets", measure.Number(100*s.Reads))
+	if s.Gets > 0 {
+		text += fmt.Sprintf(", %s%% gets", measure.Number(100*s.Gets))
 	}
 	return text
 }

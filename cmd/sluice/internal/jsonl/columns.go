@@ -19,6 +19,11 @@ var (
 	ErrMisfit   = errors.New("a member does not fit its column")
 )
 
+// IsKeyValue reports whether a row has just the columns for a record's key and value.
+func IsKeyValue(row *flussrow.Type) bool {
+	return len(row.Members) == 2 && row.Index("key") >= 0 && row.Index("value") >= 0
+}
+
 // Columns returns a field for each member of a good line, typed as the row's column of the same name.
 // It converts only: ranges, lengths and nulls are for the driver to check.
 func Columns(line []byte, row *flussrow.Type) ([]messages.Field, error) {

@@ -112,3 +112,14 @@ func TestAReadErrorFailsTheJobAndSaysHowFarItGot(t *testing.T) {
 		assert.Equal(t, Summary{Applied: 2}, summary)
 	})
 }
+
+func TestTheAdviceToResumeSaysWhatItSkips(t *testing.T) {
+	for summary, want := range map[Summary]string{
+		{Applied: 4}:                "to resume, give the same input and --from-line 5",
+		{Applied: 2, NotApplied: 2}: "to resume, give the same input and --from-line 5, which does not retry the 2 that failed",
+		{Unknown: 4}:                "to resume, give the same input and --from-line 5, which does not retry the 4 that failed",
+		{NotApplied: 3, Bad: 1}:     "this run stored nothing, so to resume, start at the same line again",
+	} {
+		assert.Equal(t, want, summary.HowToResume(4))
+	}
+}

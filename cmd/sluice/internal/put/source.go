@@ -126,7 +126,7 @@ func (s *source) replayed(line jsonl.Line) (*entry, error) {
 // record returns what to send for a good line.
 func (s *source) record(e *entry) (r *sluice.Record, err error) {
 	r = &sluice.Record{Table: s.job.Table, Tag: e}
-	if c := s.job.Columns; c == nil || e.keyMember != "" && len(c.Members) == 2 && c.Index("key") >= 0 && c.Index("value") >= 0 {
+	if c := s.job.Columns; c == nil || e.keyMember != "" && jsonl.IsKeyValue(c) {
 		r.Key, r.Value = e.Key, e.Text
 	} else {
 		r.Fields, err = jsonl.Columns(e.Text, c)

@@ -20,6 +20,19 @@ func (s Summary) String() string {
 	return fmt.Sprintf("%d applied, %d not applied, %d unknown, %d bad", s.Applied, s.NotApplied, s.Unknown, s.Bad)
 }
 
+// HowToResume advises on a job that stopped after lastLine. It never leads past failed lines without saying so.
+func (s Summary) HowToResume(lastLine int64) string {
+	advice := fmt.Sprintf("to resume, give the same input and --from-line %d", lastLine+1)
+	switch failed := s.lines() - s.Applied; {
+	case s.Applied+s.Unknown == 0:
+		return "this run stored nothing, so to resume, start at the same line again"
+	case failed > 0:
+		return fmt.Sprintf("%s, which does not retry the %d that failed", advice, failed)
+	default:
+		return advice
+	}
+}
+
 // A StoppedError says that a job ended before its input did.
 type StoppedError struct {
 	// LastLine and all lines before it are accounted for. No later one was sent.

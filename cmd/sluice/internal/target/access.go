@@ -44,12 +44,16 @@ type offer struct {
 	system     string
 	tls        bool
 	mechanisms []string
+	// trusting says that it takes a user's name without proof.
+	trusting bool
 }
 
 func (o offer) check(access Access) error {
 	switch {
 	case access.TLS != nil && !o.tls:
 		return fmt.Errorf("%s has no TLS", o.system)
+	case access.Mechanism == "" && access.User != "" && !o.trusting:
+		return fmt.Errorf("--user needs --auth on %s", o.system)
 	case access.Mechanism == "" || slices.Contains(o.mechanisms, access.Mechanism):
 		return nil
 	case len(o.mechanisms) == 0:

@@ -7,8 +7,6 @@ import (
 	"github.com/sluice/sluice/drivers/embedded"
 )
 
-func init() { schemes["embedded"] = remoteEmbedded }
-
 const (
 	inProcessNodes    = 3
 	inProcessCapacity = 512 << 20

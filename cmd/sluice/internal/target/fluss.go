@@ -13,8 +13,6 @@ import (
 	"github.com/sluice/sluice/messages"
 )
 
-func init() { schemes["fluss"] = remoteFluss }
-
 var flussOffer = offer{system: "Fluss", mechanisms: []string{"plain"}}
 
 func remoteFluss(address string, access Access) (*Target, error) {

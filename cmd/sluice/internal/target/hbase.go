@@ -14,35 +14,36 @@ import (
 	"github.com/sluice/sluice/messages"
 )
 
-func init() {
-	schemes["hbase"] = func(address string, access Access) (*Target, error) {
-		seeds, err := parseSeeds(address)
-		if err != nil {
-			return nil, err
-		}
-		return remoteHBase(hbase.Config{Seeds: seeds}, access)
+func hbaseBySeeds(address string, access Access) (*Target, error) {
+	seeds, err := parseSeeds(address)
+	if err != nil {
+		return nil, err
 	}
-	schemes["hbase+zk"] = func(address string, access Access) (*Target, error) {
-		list, parent, _ := strings.Cut(address, "/")
-		quorum, err := parseSeeds(list)
-		if err != nil {
-			return nil, err
-		}
-		return remoteHBase(hbase.Config{ZooKeeper: quorum, ZooKeeperParent: "/" + cmp.Or(parent, "hbase")}, access)
+	return remoteHBase(hbase.Config{Seeds: seeds}, access)
+}
+
+func hbaseByZooKeeper(address string, access Access) (*Target, error) {
+	list, parent, _ := strings.Cut(address, "/")
+	quorum, err := parseSeeds(list)
+	if err != nil {
+		return nil, err
 	}
+	return remoteHBase(hbase.Config{ZooKeeper: quorum, ZooKeeperParent: "/" + cmp.Or(parent, "hbase")}, access)
 }
 
 // The cell of a record's value.
 const hbaseFamily, hbaseQualifier = "d", "v"
 
-var hbaseOffer = offer{system: "HBase", tls: true, mechanisms: []string{"kerberos"}}
+var hbaseOffer = offer{system: "HBase", tls: true, mechanisms: []string{"kerberos"}, trusting: true}
 
 func remoteHBase(config hbase.Config, access Access) (*Target, error) {
 	if err := hbaseOffer.check(access); err != nil {
 		return nil, err
 	}
 	config.Family, config.Qualifier, config.TLS = hbaseFamily, hbaseQualifier, access.TLS
-	if k := access.Kerberos; access.Mechanism != "" {
+	if k := access.Kerberos; access.Mechanism == "" {
+		config.User = access.User
+	} else {
 		if k.Service != "" && !strings.Contains(k.Service, "/") {
 			k.Service += "/_HOST"
 		}

@@ -16,8 +16,6 @@ import (
 	"github.com/sluice/sluice/internal/kafkawire"
 )
 
-func init() { schemes["kafka"] = remoteKafka }
-
 var kafkaOffer = offer{system: "Kafka", tls: true, mechanisms: []string{"plain", "scram-sha-256", "scram-sha-512", "oauthbearer", "kerberos"}}
 
 func remoteKafka(address string, access Access) (*Target, error) {

@@ -1,5 +1,4 @@
 // Package target turns the URL given to a command into a cluster to work on.
-// Each system has a file, which adds itself to schemes.
 package target
 
 import (
@@ -17,7 +16,13 @@ import (
 )
 
 // schemes holds, for each kind of URL, the function that takes what follows "://".
-var schemes = map[string]func(address string, access Access) (*Target, error){}
+var schemes = map[string]func(address string, access Access) (*Target, error){
+	"embedded": remoteEmbedded,
+	"fluss":    remoteFluss,
+	"hbase":    hbaseBySeeds,
+	"hbase+zk": hbaseByZooKeeper,
+	"kafka":    remoteKafka,
+}
 
 // A Target is a cluster. Only Name and Driver are always set: the rest is what it can do besides taking records.
 type Target struct {
