@@ -39,6 +39,18 @@ func TestThePageSaysWhatIsHeldBackWhyAndUntilWhen(t *testing.T) {
 	})
 }
 
+func TestTheSummaryShowsWhatWaitsWithoutAHold(t *testing.T) {
+	assert.NotContains(t, get(showing(messages.Stats{}), "/").Body.String(), `class="bad"`)
+	page := get(showing(messages.Stats{
+		Nodes: []messages.NodeStats{{ID: "0", Silent: true}, {ID: "1"}},
+		Tables: []messages.TableStats{{Unlocated: 2, Buckets: []messages.BucketStats{
+			{Backlog: messages.Backlog{Records: 3}}, {Node: "1", Backlog: messages.Backlog{Records: 100}},
+		}}},
+	}), "/").Body.String()
+	assert.Contains(t, page, "Waiting for a lookup:</b> 5 records<")
+	assert.Contains(t, page, "Silent:</b> 1 node<")
+}
+
 func TestNamesAndServersMessagesStayText(t *testing.T) {
 	page := get(showing(crowd(1, 1, `</bdi><img src=x>&"`)), "/").Body.String()
 	assert.NotContains(t, page, "<img")

@@ -47,7 +47,7 @@ var totals = []measure{
 		return counts{"not_served": s.Evictions.NotServed, "dial_refused": s.Evictions.DialRefused}
 	})},
 	{counter, "requests", "{request}", "Requests that carried records or probed a node.", one(func(s *snapshot) int64 { return s.Requests })},
-	{counter, "wire", "By", "Size of requests on the wire.", one(func(s *snapshot) int64 { return s.RequestBytes })},
+	{counter, "request", "By", "Size of requests on the wire.", one(func(s *snapshot) int64 { return s.RequestBytes })},
 	{counter, "sent", "By", "Size of the records sent, once per attempt.", one(func(s *snapshot) int64 { return s.SentBytes })},
 	{counter, "applied", "By", "Size of the records applied.", one(func(s *snapshot) int64 { return s.AppliedBytes })},
 	{counter, "timeouts", "{connection}", "Connections closed for want of an answer.", one(func(s *snapshot) int64 { return s.Timeouts })},

@@ -21,7 +21,10 @@ type page struct {
 	Now   time.Time
 	Nonce string
 	// Held sums up the holds of all buckets, listed or not.
-	Held        holdsByReason
+	Held holdsByReason
+	// Unplaced counts the records that wait for a lookup, and Silent the nodes that are slow to answer.
+	Unplaced, Silent int
+
 	WorstNodes  listing[messages.NodeStats]
 	WorstTables listing[messages.TableStats]
 	Buckets     listing[bucketRow]
@@ -41,9 +44,18 @@ func newPage(s messages.Stats, now time.Time) page {
 	p := page{Stats: s, Now: now.UTC(), Held: holdsByReason{}}
 	var buckets []bucketRow
 	heldTables := map[string]bool{}
+	for _, n := range s.Nodes {
+		if n.Silent {
+			p.Silent++
+		}
+	}
 	for _, t := range s.Tables {
+		p.Unplaced += t.Unlocated
 		for i, b := range t.Buckets {
 			p.Held.add(b.Holds)
+			if b.Node == "" {
+				p.Unplaced += b.Backlog.Records
+			}
 			heldTables[t.Name] = heldTables[t.Name] || len(b.Holds) > 0
 			buckets = append(buckets, bucketRow{t.Name, &t.Buckets[i]})
 		}
