@@ -12,9 +12,11 @@ import (
 
 // A letter is an event that was accepted but not applied. Key and Value are base64 in JSON.
 type letter struct {
-	Key   []byte `json:"key"`
-	Value []byte `json:"value"`
-	// Outcome is "not applied", or "unknown" if sending it again might duplicate it.
+	// Format lets a later version of the service tell what this one wrote.
+	Format int    `json:"format"`
+	Key    []byte `json:"key"`
+	Value  []byte `json:"value"`
+	// Outcome is "not_applied", or "unknown" if sending it again might duplicate it.
 	Outcome string `json:"outcome"`
 	Cause   string `json:"cause"`
 }
@@ -30,9 +32,13 @@ func (d *deadLetters) keepIfFailed(r sluice.Result) {
 	if r.Err == nil {
 		return
 	}
+	l := letter{Format: 1, Key: r.Record.Key, Value: r.Record.Value, Outcome: "unknown", Cause: r.Err.Error()}
+	if r.Outcome == sluice.NotApplied {
+		l.Outcome = "not_applied"
+	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	err := json.NewEncoder(d.file).Encode(letter{r.Record.Key, r.Record.Value, r.Outcome.String(), r.Err.Error()})
+	err := json.NewEncoder(d.file).Encode(l)
 	if err != nil && d.err == nil {
 		slog.Error("dead letters are being lost", "error", err)
 	}

@@ -93,7 +93,7 @@ func TestAnEventThatOutlivesItsDeadlineBecomesADeadLetter(t *testing.T) {
 		require.NoError(t, f.client.Flush(t.Context()))
 		letters := parseLetters(t, f.letters.Bytes())
 		require.Len(t, letters, 1)
-		assert.Equal(t, letter{[]byte("sick"), []byte("\xff\n"), "not applied", letters[0].Cause}, letters[0])
+		assert.Equal(t, letter{1, []byte("sick"), []byte("\xff\n"), "not_applied", letters[0].Cause}, letters[0])
 		assert.Contains(t, letters[0].Cause, "disk")
 	})
 }
