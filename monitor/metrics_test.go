@@ -1,6 +1,7 @@
 package monitor_test
 
 import (
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -68,6 +69,7 @@ func TestPrometheusSeesAHoldComeAndGo(t *testing.T) {
 		s.flush()
 		assert.Contains(s, scrape(), `sluice_records_total{outcome="applied"} 8`)
 		assert.NotContains(s, scrape(), `reason="disk"`)
+		assert.Contains(s, scrape(), fmt.Sprintf("\nsluice_request_bytes_total %d\n", s.client.Stats().RequestBytes))
 	})
 }
 
