@@ -13,6 +13,8 @@ import (
 	"github.com/jcmturner/gokrb5/v8/credentials"
 	"github.com/jcmturner/gokrb5/v8/keytab"
 	"github.com/jcmturner/gokrb5/v8/krberror"
+
+	"github.com/sluice/sluice/internal/detach"
 )
 
 // errDenied marks a failure of Kerberos that is not the network's.
@@ -36,24 +38,11 @@ type Kerberos struct {
 // So each one logs in afresh, which needs no timer to renew tickets and picks up
 // a rotated keytab or a refreshed cache.
 func (k *Kerberos) begin(ctx context.Context, host string) (*gssContext, error) {
-	type outcome struct {
-		gss *gssContext
-		err error
+	gss, err := detach.Call(ctx, func() (*gssContext, error) { return k.ticketFor(host) })
+	if e, ok := errors.AsType[krberror.Krberror](err); err == nil || ctx.Err() != nil || ok && e.RootCause == krberror.NetworkingError {
+		return gss, err
 	}
-	done := make(chan outcome, 1)
-	go func() { // gokrb5 takes no context, and gives up on a KDC after some seconds
-		gss, err := k.ticketFor(host)
-		done <- outcome{gss, err}
-	}()
-	select {
-	case o := <-done:
-		if e, ok := errors.AsType[krberror.Krberror](o.err); o.err == nil || ok && e.RootCause == krberror.NetworkingError {
-			return o.gss, o.err
-		}
-		return nil, fmt.Errorf("%w: %w", errDenied, o.err)
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
+	return nil, fmt.Errorf("%w: %w", errDenied, err)
 }
 
 func (k *Kerberos) ticketFor(host string) (_ *gssContext, err error) {

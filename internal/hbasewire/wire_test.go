@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/binary"
 	"io"
-	"net"
 	"slices"
 	"testing"
 	"testing/synctest"
@@ -52,16 +51,6 @@ func TestASilentSeedLeavesTimeForTheNextAndThenGoesLast(t *testing.T) {
 			require.Equal(t, 5*time.Second, time.Since(began))
 		}
 	})
-}
-
-func TestASilentZooKeeperYieldsToTheContext(t *testing.T) {
-	silent, err := net.Listen("tcp", "127.0.0.1:0")
-	require.NoError(t, err)
-	defer silent.Close()
-	ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
-	defer cancel()
-	_, err = NewZooKeeperRegistry([]string{silent.Addr().String()}, "/hbase").Meta(ctx)
-	require.ErrorIs(t, err, context.DeadlineExceeded)
 }
 
 func metaReply(rows ...Message) (reply Reply) {

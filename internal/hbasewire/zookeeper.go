@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"io"
 	"log"
@@ -16,8 +17,8 @@ import (
 )
 
 const (
-	zooKeeperSession = 10 * time.Second
-	maxZNode         = 1 << 20
+	zooKeeperSession  = 10 * time.Second
+	maxZooKeeperFrame = 1 << 20
 	// protobufMagic comes before a message that is stored, as opposed to sent.
 	protobufMagic = "PBUF"
 )
@@ -59,19 +60,58 @@ func getZNode(ctx context.Context, addr, node string) ([]byte, error) {
 	defer socket.Close()
 	defer context.AfterFunc(ctx, func() { socket.Close() })()
 
+	ctx, refuse := context.WithCancelCause(ctx)
+	defer refuse(nil)
+	vetted := &vettedSocket{Conn: socket, refuse: refuse}
 	conn, _, err := zk.Connect([]string{socket.RemoteAddr().String()}, zooKeeperSession,
-		zk.WithDialer(func(string, string, time.Duration) (net.Conn, error) { return socket, nil }),
-		zk.WithMaxBufferSize(maxZNode), zk.WithMaxConnBufferSize(4<<10), zk.WithLogger(log.New(io.Discard, "", 0)))
+		zk.WithDialer(func(string, string, time.Duration) (net.Conn, error) { return vetted, nil }),
+		zk.WithMaxBufferSize(maxZooKeeperFrame), zk.WithMaxConnBufferSize(4<<10), zk.WithLogger(log.New(io.Discard, "", 0)))
 	if err != nil {
 		return nil, err
 	}
 	data, _, err := conn.Get(node)
 	if err != nil {
 		go conn.Close() // on a broken connection it waits a second for nothing
-		return nil, cmp.Or(ctx.Err(), err)
+		return nil, cmp.Or(context.Cause(ctx), err)
 	}
 	conn.Close()
 	return data, nil
+}
+
+// A vettedSocket shows the library only sound frames. It allocates on the word
+// of a greeting or of a node's length, and a short frame or a session
+// without a timeout makes it panic on a goroutine of its own.
+type vettedSocket struct {
+	net.Conn
+	refuse  context.CancelCauseFunc
+	greeted bool
+	unread  []byte
+}
+
+func (s *vettedSocket) Read(p []byte) (int, error) {
+	if len(s.unread) == 0 {
+		frame, err := readSized(s.Conn, nil, maxZooKeeperFrame)
+		if err == nil && !soundFrame(frame, s.greeted) {
+			err = fmt.Errorf("%w: it is not ZooKeeper's", ErrMalformed)
+		}
+		if errors.Is(err, ErrMalformed) {
+			s.refuse(err)
+		}
+		if err != nil {
+			return 0, err
+		}
+		s.greeted, s.unread = true, appendSized(nil, frame)
+	}
+	n := copy(p, s.unread)
+	s.unread = s.unread[n:]
+	return n, nil
+}
+
+// soundFrame knows that a greeting and a reply both have 16 bytes, and then any data after its length.
+func soundFrame(frame []byte, greeted bool) bool {
+	const timeoutAt, headSize = 4, 16
+	intAt := func(i int) int { return int(int32(binary.BigEndian.Uint32(frame[i:]))) }
+	return len(frame) >= headSize && (greeted || intAt(timeoutAt) > 0) && (len(frame) < headSize+4 || intAt(headSize) < len(frame))
 }
 
 // readZNode returns the server that a node names, after a prefix that says who wrote it.

@@ -11,6 +11,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/sasl"
+
+	"github.com/sluice/sluice/internal/detach"
 )
 
 // ErrCredentials is matched by errors for credentials that could not be had, or that a broker refused.
@@ -40,12 +42,11 @@ func (c *Conn) Renew(ctx context.Context) error {
 }
 
 func (c *Conn) authenticate(ctx context.Context) error {
-	mechanism := c.session.mechanism
-	dialogue, message, err := mechanism.Authenticate(ctx, c.session.addr)
+	dialogue, message, err := c.session.begin(ctx)
 	if err != nil {
 		return c.refused(ctx, err)
 	}
-	if err := c.announce(ctx, mechanism.Name()); err != nil {
+	if err := c.announce(ctx, c.session.mechanism.Name()); err != nil {
 		return err
 	}
 
@@ -69,6 +70,22 @@ func (c *Conn) authenticate(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// begin returns a dialogue and its first message. Kerberos ignores ctx while it waits for a KDC.
+func (s *session) begin(ctx context.Context) (sasl.Session, []byte, error) {
+	if s.mechanism.Name() != "GSSAPI" {
+		return s.mechanism.Authenticate(ctx, s.addr)
+	}
+	type opening struct {
+		dialogue sasl.Session
+		message  []byte
+	}
+	o, err := detach.Call(ctx, func() (o opening, err error) {
+		o.dialogue, o.message, err = s.mechanism.Authenticate(ctx, s.addr)
+		return o, err
+	})
+	return o.dialogue, o.message, err
 }
 
 func (c *Conn) announce(ctx context.Context, mechanism string) error {

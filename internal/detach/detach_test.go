@@ -1,0 +1,12 @@
+package detach
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+func TestAPanicInTheWorkIsItsError(t *testing.T) {
+	_, err := Call(t.Context(), func() (int, error) { panic("damaged") })
+	require.EqualError(t, err, "panic: damaged")
+}
