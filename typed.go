@@ -21,11 +21,12 @@ type Table[T any] struct {
 
 // TableConfig says how values are stored. The zero value stores each as MessagePack in Record.Value.
 type TableConfig[T any] struct {
-	// Layout says where in a record the value goes.
+	_ struct{}
+	// Layout says where in a record the value goes. The default is AsValue.
 	Layout Layout
 	// Codec replaces MessagePack. It goes only with AsValue.
 	Codec Codec[T]
-	// Key returns Record.Key, for a key that is not just one tagged field.
+	// Key returns Record.Key. By default that is the one field that is tagged as the key.
 	Key func(T) []byte
 }
 
@@ -43,6 +44,7 @@ const (
 
 // A TableResult is what became of one value.
 type TableResult[T any] struct {
+	_ struct{}
 	Result
 	// Value is the one that was submitted, or the stored one if a Get has found and decoded it.
 	Value T
@@ -167,12 +169,12 @@ func (t *Table[T]) unwrap(r Result) TableResult[T] {
 	case r.Found && r.Record.Op == Get:
 		stored, err := t.mapping.decode(&r, &e.value)
 		if err == nil {
-			return TableResult[T]{r, stored}
+			return TableResult[T]{Result: r, Value: stored}
 		}
 		failure := t.failure(err)
 		r.Outcome, r.Err, failure.Bucket = NotApplied, failure, r.Bucket
 	}
-	return TableResult[T]{r, e.value}
+	return TableResult[T]{Result: r, Value: e.value}
 }
 
 func (t *Table[T]) failure(cause error) *Error {

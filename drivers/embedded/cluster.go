@@ -33,6 +33,7 @@ import (
 
 // ClusterConfig describes a cluster. The zero value is one node on a free loopback port.
 type ClusterConfig struct {
+	_ struct{}
 	// Nodes is how many there are, up to 1,024. The default is 1.
 	Nodes int
 	// InMemory connects clients through pipes instead of TCP, so that the cluster
@@ -41,7 +42,7 @@ type ClusterConfig struct {
 	// Listen is the host:port of node 0, and each next node takes the next port.
 	// Port 0 gives each a free one. The default is 127.0.0.1:0.
 	Listen string
-	// AutoCreate, if set, describes the tables that a first write creates.
+	// AutoCreate, if set, describes the tables that a first write creates. By default the write fails.
 	AutoCreate *TableConfig
 	// Observe, if set, is called for one event at a time, before the request is
 	// answered. It may flip switches, but must not block or close the cluster.
@@ -186,11 +187,7 @@ func (c *Cluster) dialPipe(ctx context.Context, addr string) (io.ReadWriteCloser
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, n := range c.nodes {
-		switch {
-		case n.addr != addr:
-		case n.dead:
-			n.counters.RefusedDials++
-		default:
+		if n.addr == addr && !n.dead {
 			client, server := pipe.New()
 			n.serve(server)
 			return client, nil

@@ -14,10 +14,12 @@ import (
 	"github.com/sluice/sluice/drivers"
 	"github.com/sluice/sluice/drivers/embedded/internal/wire"
 	"github.com/sluice/sluice/internal/driver"
+	"github.com/sluice/sluice/internal/hostport"
 )
 
-// Config says where an embedded cluster is listening.
+// Config says where an embedded cluster is listening. Seeds is required.
 type Config struct {
+	_ struct{}
 	// Seeds are the addresses, as host:port, of one or more of its nodes.
 	Seeds []string
 }
@@ -38,13 +40,8 @@ func dialTCP(ctx context.Context, addr string) (io.ReadWriteCloser, error) {
 }
 
 func (d *connector) Open(ctx context.Context, settings driver.Settings) (driver.Cluster, error) {
-	if len(d.seeds) == 0 {
-		return nil, driver.Permanent(errors.New("embedded: Config.Seeds is empty, and needs at least one host:port"))
-	}
-	for _, seed := range d.seeds {
-		if _, port, err := splitAddr(seed); err != nil || port == 0 {
-			return nil, driver.Permanent(fmt.Errorf("embedded: Config.Seeds: %q is not host:port with a port from 1 to 65535", seed))
-		}
+	if err := hostport.Check("Seeds", d.seeds); err != nil {
+		return nil, driver.Permanent(fmt.Errorf("embedded: %w", err))
 	}
 	c := &remote{connector: d, mutes: settings.Mutes, nodeAt: map[string]string{}}
 	var failures []error

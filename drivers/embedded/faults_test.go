@@ -38,7 +38,7 @@ func TestEachRefusalHasItsSignalAndStoresNothingUntilHealed(t *testing.T) {
 				v := r.do(put("a"), put("b"))
 				require.Equal(r, []any{c.action, m.NotApplied, c.signal}, []any{v.Action, v.Outcome, v.Signal})
 				counted := r.cluster.Counters()
-				require.EqualValues(r, []int64{1, counted.PayloadBytes, 0}, []int64{counted.Rejected, counted.RejectedBytes, counted.Stored})
+				require.EqualValues(r, []int64{1, 0}, []int64{counted.Rejected, counted.Stored})
 				require.NoError(r, r.cluster.Heal())
 				require.Equal(r, driver.Stored(0), r.do(put("a"), put("b")))
 			})

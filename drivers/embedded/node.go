@@ -58,6 +58,7 @@ func (n *Node) FillQueue(on bool) { n.cluster.locked(func() { n.faults.queueFull
 // A Quota is a node's limit on the bytes of records from all its clients, as in
 // Kafka. A request that exceeds it is still applied, and earns a throttle time.
 type Quota struct {
+	_ struct{}
 	// BytesPerSecond is the rate, or 0 for none. Up to a second's worth can be saved.
 	BytesPerSecond int
 	// DelayAnswers plays an old server, which answers when the throttle time has

@@ -11,11 +11,10 @@ import (
 // Counters are totals, counted at the server. A cluster and a node count
 // requests. A table and a bucket count their own batches, and no connections or probes.
 type Counters struct {
+	_ struct{}
 	// Connections counts those accepted. LookupConnections is how many of them
 	// turned out to be for lookups, so the difference carried records.
 	Connections, LookupConnections int64
-	// RefusedDials counts the dials to a dead node. Only an InMemory cluster sees them.
-	RefusedDials int64
 
 	// Writes, Gets, Probes and Lookups count what arrived, whatever the answer.
 	Writes, Gets, Probes, Lookups int64
@@ -25,8 +24,8 @@ type Counters struct {
 	// had announced a throttle time, and before its end. Over TCP, clients get 100 ms to notice.
 	WhileThrottled int64
 
-	// PayloadBytes is the encoded size of the records in writes, and RejectedBytes that of the refused ones.
-	PayloadBytes, RejectedBytes int64
+	// PayloadBytes is the encoded size of the records in writes, whatever the answer.
+	PayloadBytes int64
 	// Stored counts the records applied. Duplicates counts those that were
 	// acknowledged without effect, for their sequence number or their stamp.
 	Stored, Duplicates int64
@@ -35,7 +34,6 @@ type Counters struct {
 func (c *Counters) add(d Counters) {
 	c.Connections += d.Connections
 	c.LookupConnections += d.LookupConnections
-	c.RefusedDials += d.RefusedDials
 	c.Writes += d.Writes
 	c.Gets += d.Gets
 	c.Probes += d.Probes
@@ -43,7 +41,6 @@ func (c *Counters) add(d Counters) {
 	c.Rejected += d.Rejected
 	c.WhileThrottled += d.WhileThrottled
 	c.PayloadBytes += d.PayloadBytes
-	c.RejectedBytes += d.RejectedBytes
 	c.Stored += d.Stored
 	c.Duplicates += d.Duplicates
 }
@@ -95,6 +92,7 @@ func (k EventKind) String() string {
 
 // An Event is a connection or a request, as a node saw it. The observer may keep it.
 type Event struct {
+	_    struct{}
 	Kind EventKind
 	// Node is the ID of the node.
 	Node string
@@ -112,6 +110,7 @@ type Event struct {
 
 // A Part is one batch or one query of a request, and its answer.
 type Part struct {
+	_ struct{}
 	// Table and Bucket are zero for a bucket that no longer exists.
 	Table  string
 	Bucket messages.Bucket
@@ -122,7 +121,7 @@ type Part struct {
 	Sequence int32
 	// Rejected says that the whole part was refused.
 	Rejected bool
-	// Answer is "ok", "duplicate", or the reason for the refusal in words.
+	// Answer is "ok", "duplicate", or the reason for the refusal, in words that may change.
 	Answer string
 	// Signal is what the answer asked of the client's pace.
 	Signal messages.Signal

@@ -10,6 +10,7 @@ import (
 
 // An Entry is a write that a table applied.
 type Entry struct {
+	_ struct{}
 	// Record has the Bucket that applied it, and always a Timestamp. Its Key
 	// and Value are the cluster's own memory: keep them, but do not change them.
 	messages.Record

@@ -184,7 +184,7 @@ func (x *exchange) answer(bt *batch) {
 		x.out.Reply(reply)
 	}
 	if reply.Status.Err() != nil {
-		counted.Rejected, counted.RejectedBytes = 1, counted.PayloadBytes
+		counted.Rejected = 1
 	}
 	x.counted.add(counted)
 	if b != nil {

@@ -11,6 +11,7 @@ const maxRangesPerAnswer = 128
 
 // Lookups says how well the cluster answers where buckets are. The zero value is healthy.
 type Lookups struct {
+	_ struct{}
 	// Delay is how long each lookup takes.
 	Delay time.Duration
 	// Concurrency is how many the cluster works on at once, or 0 for all. The rest wait their turn.

@@ -42,7 +42,6 @@ func (x *exchange) mutate(b *Bucket, bt *batch, counted *Counters) {
 			counted.Duplicates++
 		default:
 			counted.Rejected = 1
-			counted.RejectedBytes += int64(len(encoded))
 		}
 	}
 	if len(applied) == len(data) {

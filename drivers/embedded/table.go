@@ -23,6 +23,7 @@ const (
 // bucket is a log with offsets, and recognises a batch that it already has.
 // A ranged table is like one of HBase: rows of columns, cut into buckets by key.
 type TableConfig struct {
+	_ struct{}
 	// Buckets is how many a hashed table has, up to 131,072. The default is 1.
 	Buckets int
 	// PerBatchSequences makes a hashed table number batches, as Fluss does, instead of records.

@@ -44,7 +44,7 @@ func (c *cluster) Identity(ctx context.Context, t driver.Table, _ driver.Identit
 func (c *cluster) Dial(ctx context.Context, node driver.Node) (driver.Conn, error) {
 	wire, err := flusswire.Dial(ctx, node.Addr, flusswire.TabletServer, c.config.Credentials)
 	if err != nil {
-		return nil, err
+		return nil, public(err)
 	}
 	versions := map[flusswire.API]int16{}
 	for _, api := range []flusswire.API{flusswire.ProduceLog, flusswire.PutKV, flusswire.Lookup} {
@@ -63,7 +63,7 @@ func (c *cluster) Close() error {
 
 // controlError marks the refusals that asking again will not cure.
 func controlError(err error) error {
-	switch flusswire.CodeOf(err) {
+	switch err = public(err); flusswire.CodeOf(err) {
 	case flusswire.TableNotExist, flusswire.DatabaseNotExist, flusswire.InvalidTable, flusswire.InvalidDatabase:
 		return fmt.Errorf("%w: %w", messages.ErrNoSuchTable, err)
 	case flusswire.Authorization, flusswire.PartitionSpecInvalid, flusswire.PartitionMaxNum, flusswire.BucketMaxNum,

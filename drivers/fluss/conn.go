@@ -40,7 +40,7 @@ func (c *conn) Write() (int, error) {
 func (c *conn) Read(resp *driver.Response) error {
 	answer, err := c.wire.Read()
 	if err != nil {
-		return err
+		return public(err)
 	}
 	c.mu.Lock()
 	m := c.inFlight[answer.ID]

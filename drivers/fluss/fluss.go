@@ -6,7 +6,8 @@
 // that it names and leaves the rest, Delete and Get.
 //
 // Writes are idempotent and acknowledged by all in-sync replicas, and a row goes
-// to the same partition and bucket as with the Java client.
+// to the same partition and bucket as with the Java client. Errors from a server
+// match their [Code].
 package fluss
 
 import (
@@ -14,13 +15,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"slices"
-	"strconv"
 
 	"github.com/sluice/sluice/drivers"
 	"github.com/sluice/sluice/internal/driver"
 	"github.com/sluice/sluice/internal/flusswire"
+	"github.com/sluice/sluice/internal/hostport"
 )
 
 const (
@@ -31,6 +31,7 @@ const (
 
 // Config says how to reach a cluster and how to write to it. Only Seeds is required.
 type Config struct {
+	_ struct{}
 	// Seeds are the host:port addresses of some servers, coordinator or tablet. They are
 	// used at first, and again whenever none of the servers that the cluster named answers.
 	Seeds []string
@@ -47,11 +48,6 @@ type Config struct {
 	// a larger request and leave its outcome unknown. The default is 99 MiB.
 	MaxRecordBytes int
 }
-
-// A Code is an error code of Fluss. An error that a server gave matches its code:
-//
-//	errors.Is(result.Err, fluss.Code(48)) // AUTHORIZATION
-type Code = flusswire.Code
 
 // New returns a driver for sluice.Open, which reports a bad config.
 func New(config Config) drivers.Driver {
@@ -74,7 +70,7 @@ func (d flussDriver) Open(ctx context.Context, settings driver.Settings) (driver
 	}
 	c.control.Close()
 	// A refused login is final only here. Later, a password may be in the middle of a rotation.
-	if err = fmt.Errorf("fluss: %w", err); errors.Is(err, flusswire.AuthenticateFailed) || errors.Is(err, flusswire.ErrUnsupported) {
+	if err = fmt.Errorf("fluss: %w", public(err)); errors.Is(err, flusswire.AuthenticateFailed) || errors.Is(err, flusswire.ErrUnsupported) {
 		return nil, driver.Permanent(err)
 	}
 	return nil, err
@@ -82,22 +78,10 @@ func (d flussDriver) Open(ctx context.Context, settings driver.Settings) (driver
 
 func (c *Config) check() error {
 	switch {
-	case len(c.Seeds) == 0:
-		return errors.New("Config.Seeds is empty; it needs at least one host:port")
 	case c.KeyColumn == c.ValueColumn:
 		return fmt.Errorf("Config.KeyColumn and Config.ValueColumn are both %q", c.KeyColumn)
 	case c.MaxRecordBytes < 0 || c.MaxRecordBytes > largestRecordBytes:
 		return fmt.Errorf("Config.MaxRecordBytes must be from 0 to %d, not %d", largestRecordBytes, c.MaxRecordBytes)
 	}
-	// A seed is not quoted, since a URL given by mistake may hold a password.
-	if i := slices.IndexFunc(c.Seeds, lacksPort); i >= 0 {
-		return fmt.Errorf("Config.Seeds[%d] is not host:port with a port from 1 to 65535", i)
-	}
-	return nil
-}
-
-func lacksPort(addr string) bool {
-	_, port, _ := net.SplitHostPort(addr)
-	number, err := strconv.ParseUint(port, 10, 16)
-	return err != nil || number == 0
+	return hostport.Check("Seeds", c.Seeds)
 }

@@ -84,6 +84,9 @@ func (e *encoder) encode(req *driver.Request, m *manifest) {
 		m.api = flusswire.Lookup
 	}
 	buckets := e.begin(m, t, first)
+	// The answer then fails all batches, so none of them may be sent.
+	m.tooOld = e.versions[m.api] < firstHistorical[m.api] &&
+		slices.ContainsFunc(req.Batches, func(b driver.Batch) bool { return b.Handle.(*bucket).historical })
 
 	records := 0
 	for i := range req.Batches {
@@ -94,7 +97,7 @@ func (e *encoder) encode(req *driver.Request, m *manifest) {
 			m.noteListed(batch.Records, records)
 		}
 		records += len(batch.Records)
-		if m.tooOld = b.historical && e.versions[m.api] < firstHistorical[m.api]; !m.tooOld {
+		if !m.tooOld {
 			e.appendBucket(buckets, m.api, batch, b)
 		}
 	}

@@ -74,6 +74,8 @@ func (m *manifest) decodeBucket(result flusswire.Field, verdicts []driver.Verdic
 	}
 	e := &m.entries[i]
 	switch e.answered = true; {
+	case code == flusswire.DuplicateSequence && m.api != flusswire.Lookup:
+		verdict = driver.Stored(-1)
 	case code != 0:
 		verdict = verdictOn(flusswire.NewError(code, message), messages.ScopeBucket)
 	case m.api == flusswire.Lookup:

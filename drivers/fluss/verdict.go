@@ -9,11 +9,10 @@ import (
 )
 
 // verdictOn is the error table: what the refusal of a bucket, or of a whole request to a node, means for a batch.
-func verdictOn(err *flusswire.Error, scope messages.Scope) driver.Verdict {
+func verdictOn(refusal *flusswire.Error, scope messages.Scope) driver.Verdict {
+	err := public(refusal)
 	refused, doubtful := driver.Refused(driver.Retry, err), driver.Doubtful(driver.Retry, err)
-	switch err.Code {
-	case flusswire.DuplicateSequence:
-		return driver.Stored(-1)
+	switch refusal.Code {
 	case flusswire.OutOfOrderSequence, flusswire.UnknownWriterID:
 		return driver.Refused(driver.OutOfSequence, err)
 
@@ -36,6 +35,7 @@ func verdictOn(err *flusswire.Error, scope messages.Scope) driver.Verdict {
 
 	case flusswire.NotLeaderOrFollower: // it can come after the append, while the server waits for its replicas
 		return with(doubtful, driver.NotHere, messages.ReasonNone)
+	// After the append a server says these only of a bucket that has been dropped, and its rows with it.
 	case flusswire.UnknownTableOrBucket, flusswire.LeaderNotAvailable, flusswire.InvalidBucketRouting,
 		flusswire.TableNotExist, flusswire.PartitionNotExists:
 		return with(refused, driver.NotHere, messages.ReasonNone)

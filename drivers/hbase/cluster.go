@@ -8,6 +8,7 @@ import (
 
 	"github.com/sluice/sluice/internal/driver"
 	"github.com/sluice/sluice/internal/hbasewire"
+	"github.com/sluice/sluice/internal/hostport"
 	"github.com/sluice/sluice/messages"
 )
 
@@ -37,7 +38,7 @@ func (c *cluster) Locate(ctx context.Context, queries []driver.Query) []driver.L
 	for i, q := range queries {
 		regions, err := c.regions(ctx, q)
 		if err != nil {
-			answers[i].Err = err
+			answers[i].Err = public(err)
 			continue
 		}
 		if answers[i].Table = q.Known; q.Known == nil {
@@ -84,7 +85,7 @@ func locationOf(r hbasewire.Region) driver.Location {
 
 // nodeAt names a server by its address, which is all of its name that outlasts a restart.
 func nodeAt(addr string) driver.Node {
-	if !validAddress(addr) {
+	if !hostport.Valid(addr) {
 		return driver.Node{}
 	}
 	return driver.Node{ID: addr, Addr: addr}
@@ -105,7 +106,7 @@ func (c *cluster) Identity(context.Context, driver.Table, driver.Identity) (driv
 func (c *cluster) Dial(ctx context.Context, node driver.Node) (driver.Conn, error) {
 	wire, err := c.catalog.Dialer.Dial(ctx, node.Addr, hbasewire.ClientService)
 	if err != nil {
-		return nil, err
+		return nil, public(err)
 	}
 	return newConn(wire, c.defaults, c.timeout), nil
 }

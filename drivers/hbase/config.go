@@ -5,16 +5,18 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"os/user"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/sluice/sluice/internal/hostport"
 )
 
-// Config says how to reach a cluster, and how to write to it.
+// Config says how to reach a cluster, and how to write to it. It needs either Seeds or ZooKeeper.
 type Config struct {
+	_ struct{}
 	// Seeds are the host:port addresses of some masters or region servers.
 	Seeds []string
 	// ZooKeeper, instead of Seeds, has the host:port addresses of the quorum.
@@ -25,9 +27,9 @@ type Config struct {
 	// User is who the client says it is without Kerberos, for permissions and
 	// quotas. The default is the user who runs the process.
 	User string
-	// Kerberos, if not nil, replaces that claim with a proof.
+	// Kerberos, if set, replaces that claim with a proof.
 	Kerberos *Kerberos
-	// TLS, if not nil, secures the connections to HBase, which needs 2.6 for it.
+	// TLS, if set, secures the connections to HBase, which needs 2.6 for it.
 	// With Certificates it is mutual. ZooKeeper is read in plain text.
 	TLS *tls.Config
 
@@ -35,18 +37,19 @@ type Config struct {
 	Family string
 	// Qualifier is that of Record.Value. The default is "v".
 	Qualifier string
-	// Durability is that of writes without a [Durability.Field].
+	// Durability is that of writes without a [Durability.Field]. The default is the table's.
 	Durability Durability
-	// TTL is that of cells written without a [TTL] field. Zero leaves it to the family.
+	// TTL is that of cells written without a [TTL] field, from 1ms on. The default is the family's.
 	TTL time.Duration
 	// ServerTimestamps has the servers stamp the writes that have no Timestamp,
 	// so that the client's clock does not matter. An attempt that arrives late
-	// can then overwrite a later write to its row.
+	// can then overwrite a later write to its row. By default the client stamps them.
 	ServerTimestamps bool
 }
 
 // Kerberos is a login. Its files are read again for each connection, so they can be replaced while a client runs.
 type Kerberos struct {
+	_ struct{}
 	// Config is the path of krb5.conf. The default is /etc/krb5.conf.
 	Config string
 	// Keytab is the path of the client's keys, with which it gets new tickets as it needs them.
@@ -58,7 +61,8 @@ type Kerberos struct {
 	// Service is the servers' principal, in which _HOST stands for each one's
 	// host name. The default is "hbase/_HOST".
 	Service string
-	// Protection is the least that the client accepts. It takes the most that a server offers.
+	// Protection is the least that the client accepts, by default Authentication.
+	// It takes the most that a server offers.
 	Protection Protection
 }
 
@@ -110,22 +114,10 @@ func (c Config) check() error {
 	case k != nil && k.Protection > Privacy:
 		return fmt.Errorf("Config.Kerberos.Protection is %d; it must be Authentication, Integrity or Privacy", k.Protection)
 	}
-	return cmp.Or(checkAddresses("Seeds", c.Seeds), checkAddresses("ZooKeeper", c.ZooKeeper))
-}
-
-func checkAddresses(member string, addrs []string) error {
-	for i, addr := range addrs {
-		if !validAddress(addr) { // which is not quoted, since a URL given by mistake may hold a password
-			return fmt.Errorf("Config.%s[%d] is not host:port with a port from 1 to 65535", member, i)
-		}
+	if len(c.ZooKeeper) > 0 {
+		return hostport.Check("ZooKeeper", c.ZooKeeper)
 	}
-	return nil
-}
-
-func validAddress(addr string) bool {
-	host, port, _ := net.SplitHostPort(addr)
-	number, err := strconv.ParseUint(port, 10, 16)
-	return err == nil && number > 0 && host != ""
+	return hostport.Check("Seeds", c.Seeds)
 }
 
 // writeDefaults are what the config says about records.

@@ -64,7 +64,7 @@ func (c *conn) Write() (int, error) {
 func (c *conn) Read(resp *driver.Response) error {
 	reply, err := c.wire.Receive()
 	if err != nil {
-		return err
+		return public(err)
 	}
 	c.mu.Lock()
 	m := c.inFlight[reply.ID]

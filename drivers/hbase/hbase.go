@@ -20,10 +20,6 @@ import (
 	"github.com/sluice/sluice/internal/hbasewire"
 )
 
-// An Exception is a Java exception that a server sent, for errors.As. Class is
-// its full name, Name returns that without the package, and Message is its text.
-type Exception = hbasewire.Exception
-
 // New returns a driver for sluice.Open, which reports a bad config.
 func New(config Config) drivers.Driver {
 	config.Seeds, config.ZooKeeper, config.TLS = slices.Clone(config.Seeds), slices.Clone(config.ZooKeeper), config.TLS.Clone()
@@ -43,7 +39,7 @@ func (d hbaseDriver) Open(ctx context.Context, settings driver.Settings) (driver
 	c := &cluster{defaults: config.writeDefaults(), timeout: settings.RequestTimeout}
 	c.catalog.Dialer, c.catalog.Registry = d.Access()
 	if err := c.catalog.Open(ctx); err != nil {
-		if err = fmt.Errorf("hbase: %w", err); hbasewire.Denied(err) {
+		if err = fmt.Errorf("hbase: %w", public(err)); hbasewire.Denied(err) {
 			return nil, driver.Permanent(err)
 		}
 		return nil, err

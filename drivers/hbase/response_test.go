@@ -51,16 +51,19 @@ func TestEachExceptionHasItsVerdict(t *testing.T) {
 		require.NoError(t, err)
 		v := verdicts[0]
 		require.Equal(t, want, gist{v.Answers[0].Action, v.Answers[0].Outcome, v.Signal, v.Evidence}, exception)
-		require.ErrorContains(t, v.Answers[0].Err, text)
+		var thrown *Exception
+		require.ErrorAs(t, v.Answers[0].Err, &thrown)
+		require.Equal(t, text, thrown.Message)
+		require.Equal(t, 1, strings.Count(v.Answers[0].Err.Error(), thrown.Error()))
 		require.Equal(t, driver.Done, v.Answers[1].Action, "only what failed is retried")
 	}
 }
 
 func TestARefusedCallIsJudgedByItsFlagsAndBlamesNoBystander(t *testing.T) {
-	require.Equal(t, driver.Fail, verdictOnCall(&Exception{Class: "x.New", DoNotRetry: true}, 1, 1).Action)
-	require.Equal(t, nodeBusy, verdictOnCall(&Exception{Class: "x.New", Overloaded: true}, 1, 1).Signal)
-	require.Equal(t, messages.NotApplied, verdictOnCall(&Exception{Class: "x.RegionServerStoppedException"}, 1, 1).Outcome)
-	tooBig := &Exception{Class: "x.RequestTooBigException"}
+	require.Equal(t, driver.Fail, verdictOnCall(&hbasewire.Exception{Class: "x.New", DoNotRetry: true}, 1, 1).Action)
+	require.Equal(t, nodeBusy, verdictOnCall(&hbasewire.Exception{Class: "x.New", Overloaded: true}, 1, 1).Signal)
+	require.Equal(t, messages.NotApplied, verdictOnCall(&hbasewire.Exception{Class: "x.RegionServerStoppedException"}, 1, 1).Outcome)
+	tooBig := &hbasewire.Exception{Class: "x.RequestTooBigException"}
 	require.Equal(t, driver.Split, verdictOnCall(tooBig, 1, 1).Action)
 	require.Equal(t, driver.Retry, verdictOnCall(tooBig, 1, 2).Action)
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/driver"
+	"github.com/sluice/sluice/internal/hbasewire"
 	"github.com/sluice/sluice/messages"
 )
 
@@ -28,8 +29,8 @@ var (
 )
 
 // verdictOn is the exception table. Inside a Multi an exception has only a name and a text, so it goes by those.
-func verdictOn(e *Exception, at level) driver.Verdict {
-	retry := driver.Refused(driver.Retry, e)
+func verdictOn(e *hbasewire.Exception, at level) driver.Verdict {
+	retry := driver.Refused(driver.Retry, public(e))
 	switch e.Name() {
 	case "CallQueueTooBigException", "CallDroppedException":
 		retry.Signal = nodeBusy
@@ -39,9 +40,9 @@ func verdictOn(e *Exception, at level) driver.Verdict {
 		retry.Signal = messages.Signal{Reason: messages.ReasonQuota, Scope: messages.ScopeTable, Wait: throttleWait(e.Message)}
 	case "MultiActionResultTooLarge", "RetryImmediatelyException":
 		if at != ofAction {
-			return driver.Refused(driver.Split, e)
+			return driver.Refused(driver.Split, public(e))
 		}
-		return driver.Refused(driver.Resend, e)
+		return driver.Refused(driver.Resend, public(e))
 
 	case "NotServingRegionException", "WrongRegionException":
 		retry.Evidence = driver.NotHere
@@ -59,10 +60,10 @@ func verdictOn(e *Exception, at level) driver.Verdict {
 	case "RequestTooBigException":
 		return tooLarge(e)
 	case "TableNotFoundException":
-		return driver.Refused(driver.Fail, fmt.Errorf("%w: %w", messages.ErrNoSuchTable, e))
+		return driver.Refused(driver.Fail, fmt.Errorf("%w: %w", messages.ErrNoSuchTable, public(e)))
 	case "NoSuchColumnFamilyException", "FailedSanityCheckException", "AccessDeniedException",
 		"SpaceLimitingException", "QuotaExceededException", "TableNotEnabledException":
-		return driver.Refused(driver.Fail, e)
+		return driver.Refused(driver.Fail, public(e))
 	case "DoNotRetryIOException":
 		return verdictOnText(e)
 	default:
@@ -72,23 +73,23 @@ func verdictOn(e *Exception, at level) driver.Verdict {
 }
 
 // verdictOnText tells apart the refusals that have no class of their own.
-func verdictOnText(e *Exception) driver.Verdict {
+func verdictOnText(e *hbasewire.Exception) driver.Verdict {
 	says := func(text string) bool { return strings.Contains(e.Message, text) }
 	switch {
 	case says("exceeds limit of"), says("Rejecting large batch operation"):
 		return tooLarge(e) // one oversized cell fails all the puts around it
 	case says("Field is not a long"), says("region is read only"):
-		return driver.Refused(driver.Fail, e)
+		return driver.Refused(driver.Fail, public(e))
 	default: // a coprocessor may throw it after the write
-		return driver.Doubtful(driver.Fail, e)
+		return driver.Doubtful(driver.Fail, public(e))
 	}
 }
 
-func verdictOnUnlisted(e *Exception) driver.Verdict {
+func verdictOnUnlisted(e *hbasewire.Exception) driver.Verdict {
 	if e.DoNotRetry {
-		return driver.Doubtful(driver.Fail, e)
+		return driver.Doubtful(driver.Fail, public(e))
 	}
-	verdict := driver.Doubtful(driver.Retry, e)
+	verdict := driver.Doubtful(driver.Retry, public(e))
 	if e.Overloaded {
 		verdict.Signal = nodeBusy
 	} else {
@@ -97,16 +98,16 @@ func verdictOnUnlisted(e *Exception) driver.Verdict {
 	return verdict
 }
 
-func tooLarge(e *Exception) driver.Verdict {
-	return driver.Refused(driver.Split, fmt.Errorf("%w: %w", messages.ErrTooLarge, e))
+func tooLarge(e *hbasewire.Exception) driver.Verdict {
+	return driver.Refused(driver.Split, fmt.Errorf("%w: %w", messages.ErrTooLarge, public(e)))
 }
 
 // verdictOnCall is for one of the batches of a call that was refused whole.
-func verdictOnCall(e *Exception, records, batches int) driver.Verdict {
+func verdictOnCall(e *hbasewire.Exception, records, batches int) driver.Verdict {
 	verdict := verdictOn(e, ofCall)
 	if verdict.Action == driver.Split && records == 1 && batches > 1 {
 		// Split would fail a record that may only have been in bad company. This makes requests smaller instead.
-		verdict = driver.Refused(driver.Retry, e)
+		verdict = driver.Refused(driver.Retry, public(e))
 		verdict.Signal = nodeBusy
 	}
 	return verdict

@@ -4,14 +4,13 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
-	"errors"
 	"fmt"
 	"math"
 	"net"
-	"strconv"
 
 	"github.com/twmb/franz-go/pkg/sasl"
 
+	"github.com/sluice/sluice/internal/hostport"
 	"github.com/sluice/sluice/internal/kafkawire"
 	"github.com/sluice/sluice/messages"
 )
@@ -20,6 +19,7 @@ const maxClientID = 255
 
 // Config says how to reach a cluster and how to write to it. Only Seeds is required.
 type Config struct {
+	_ struct{}
 	// Seeds are the host:port addresses of some brokers. They are used at first,
 	// and again whenever none of the brokers that the cluster named answers.
 	Seeds []string
@@ -54,8 +54,9 @@ type Config struct {
 }
 
 // TopicConfig describes the topics that a client creates.
-// Zero asks for the cluster's default, which takes Kafka 2.4 or later.
 type TopicConfig struct {
+	_ struct{}
+	// Partitions and Replicas default to the cluster's own, which takes Kafka 2.4 or later.
 	Partitions, Replicas int
 }
 
@@ -84,16 +85,7 @@ func (c *Config) dialer() kafkawire.Dialer {
 }
 
 func (c *Config) check() error {
-	for i, seed := range c.Seeds {
-		// The seed is not quoted, since a URL given by mistake may hold a password.
-		_, port, _ := net.SplitHostPort(seed)
-		if number, err := strconv.ParseUint(port, 10, 16); err != nil || number == 0 {
-			return fmt.Errorf("Config.Seeds[%d] is not host:port with a port from 1 to 65535", i)
-		}
-	}
 	switch create := c.CreateTopics; {
-	case len(c.Seeds) == 0:
-		return errors.New("Config.Seeds is empty; it needs at least one host:port")
 	case len(c.ClientID) > maxClientID:
 		return fmt.Errorf("Config.ClientID has %d bytes, more than %d", len(c.ClientID), maxClientID)
 	case c.Compression > Zstd:
@@ -105,5 +97,5 @@ func (c *Config) check() error {
 	case create != nil && (create.Replicas < 0 || create.Replicas > math.MaxInt16):
 		return fmt.Errorf("Config.CreateTopics.Replicas is %d, outside 0 to %d", create.Replicas, math.MaxInt16)
 	}
-	return nil
+	return hostport.Check("Seeds", c.Seeds)
 }

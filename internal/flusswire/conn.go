@@ -71,7 +71,7 @@ func (c *Conn) authenticate(ctx context.Context, credentials Credentials) error 
 		return fmt.Errorf("get the credentials: %w", err)
 	}
 	if user == "" || password == "" || strings.Contains(user+password, "\x00") {
-		return fmt.Errorf("%w: a user and a password must not be empty or hold NUL", AuthenticateFailed)
+		return fmt.Errorf("%w: a user and a password must not be empty or hold NUL", &Error{Code: AuthenticateFailed})
 	}
 	_, err = c.Call(ctx, Authenticate, Message{}.Text(1, "PLAIN").Text(2, "\x00"+user+"\x00"+password))
 	if code := CodeOf(err); code != 0 {
