@@ -35,6 +35,9 @@ func typeCell(cell messages.Field, kind messages.Kind) (messages.Field, error) {
 	case messages.KindTime:
 		return messages.Time(cell.Name, time.UnixMilli(n)), nil
 	case messages.KindDuration:
+		if d := time.Duration(n) * time.Millisecond; d.Milliseconds() != n {
+			return cell, fmt.Errorf("%d milliseconds do not fit time.Duration", n)
+		}
 		return messages.Duration(cell.Name, time.Duration(n)*time.Millisecond), nil
 	default:
 		return messages.Int64(cell.Name, n), nil
