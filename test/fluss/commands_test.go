@@ -60,6 +60,13 @@ func TestTheCommands(t *testing.T) {
 		require.Contains(t, stderr, `no such table: "absent"`)
 	})
 
+	t.Run("bench maps the members of its input to columns", func(t *testing.T) {
+		table := c.newTable(t, keyedByID("price DECIMAL(9, 2)"))
+		_, stderr, status := run(cluster.FlussPlain, `{"id": 1, "price": 0.5}`, "bench", "--table", table, "--input", "-", "--rate", "100", "--duration", "100ms")
+		require.Zero(t, status, stderr)
+		c.requireJavaFinds(t, table, 1, row{id(1), decimalField("price", "0.50")})
+	})
+
 	t.Run("bench creates a table or takes one, and reads it back", func(t *testing.T) {
 		keyed := c.newTable(t, cluster.FlussKeyValue(3, true))
 		for _, table := range []string{"new.measured", "new.measured", keyed, c.newTable(t, cluster.FlussKeyValue(3, false).With("table.log.format", "INDEXED"))} {
