@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/batching"
+	"github.com/sluice/sluice/internal/driver"
 	"github.com/sluice/sluice/internal/mono"
 	"github.com/sluice/sluice/locator"
 	"github.com/sluice/sluice/messages"
@@ -21,6 +22,7 @@ func (e *Engine) Send(ctx context.Context, r *messages.Record, done func(message
 	if err := ctx.Err(); err != nil {
 		return a.abandoned(err)
 	}
+	driver.WarmRecord(r)
 	a.now = e.clock.Now()
 	if refusal := a.run(e.budget(a.now)); refusal != nil {
 		return refusal
@@ -96,6 +98,9 @@ func (a *admission) place() (full *batching.Account, refusal *messages.Error) {
 		routes := t.routes.Load()
 		var header batching.Header
 		dest, err := routes.find(a.engine, &a.entry, &header, a.now)
+		if dest != nil && !a.paid && a.slips() && dest.writes.Slip(&header, &a.entry) {
+			return nil, nil
+		}
 		if err != nil && !routes.mayBeOutdated(err, a.now) {
 			return nil, a.invalid(err)
 		}
@@ -108,7 +113,11 @@ func (a *admission) place() (full *batching.Account, refusal *messages.Error) {
 		}
 		a.table, a.bucket = t, dest.bucket(a.entry.Record.Op == messages.Get)
 		if b := a.bucket; b != nil {
-			switch admission := b.inbox.Put(&header, &a.entry, paid, a.now); admission {
+			admission := batching.Accepted
+			if a.paid || a.slips() || !b.inbox.Slip(&header, &a.entry) {
+				admission = b.inbox.Put(&header, a.entry, paid, a.now)
+			}
+			switch admission {
 			case batching.Accepted, batching.News:
 				a.placed(b, admission == batching.News)
 				return nil, nil
@@ -129,6 +138,11 @@ func (a *admission) place() (full *batching.Account, refusal *messages.Error) {
 		}
 	}
 	return nil, a.closed()
+}
+
+// slips reports whether the entry is a write that needs nothing of its bucket but a place in the inbox.
+func (a *admission) slips() bool {
+	return !a.entry.Flags.Has(batching.Ordered|batching.Cancellable) && !isGet(&a.entry)
 }
 
 func (a *admission) placed(b *bucket, news bool) {
@@ -164,7 +178,7 @@ func (a *admission) awaitRoom(account *batching.Account, budget locator.Budget) 
 	if served {
 		a.paid, a.credit = true, waiter.Claim()
 		if a.engine.ledger.Waiters() > 0 {
-			a.entry.Flags |= batching.Urgent // others are waiting for this memory
+			a.engine.makeRoom() // others are waiting for this memory
 		}
 	}
 	return nil

@@ -37,8 +37,8 @@ func (nudge) isMessage() {}
 // A bucket is the actor for the writes, or the gets, of one destination. It
 // owns their queue, sequence window, holds and deadlines.
 type bucket struct {
-	inbox batching.Inbox // first, to start on a cache line
 	address
+	inbox  *batching.Inbox
 	engine *Engine
 	table  *table
 	dest   *destination
@@ -78,6 +78,9 @@ type bucket struct {
 func newBucket(d *destination, gets bool) *bucket {
 	e := d.table.engine
 	b := &bucket{engine: e, table: d.table, dest: d, gets: gets, place: d.place.Load()}
+	if b.inbox = &d.writes; gets {
+		b.inbox = new(batching.Inbox)
+	}
 	b.told = b.idle()
 	b.queue = batching.NewQueue(batching.Rules{Traits: d.traits, Gets: gets, MaxRetries: e.settings.MaxRetries}, b.resolve)
 	b.inbox.Open(e.ledger, e.epochs, batching.Size{Bytes: d.traits.BatchBytes, Records: d.traits.BatchRecords}, gets)

@@ -59,7 +59,7 @@ func callOf(e *batching.Entry) *call {
 
 // Do submits the records under one time budget, and returns their results in order.
 func (e *Engine) Do(ctx context.Context, records []*messages.Record, shed bool) []messages.Result {
-	c := &call{engine: e, flags: batching.Urgent, shed: shed, budget: e.budget(e.clock.Now())}
+	c := &call{engine: e, flags: batching.Called | batching.Urgent, shed: shed, budget: e.budget(e.clock.Now())}
 	c.cut.Store(uncut)
 	c.results, c.finished = make([]messages.Result, len(records)), make(chan struct{})
 	if len(records) == 0 {

@@ -47,7 +47,7 @@ func (e *Engine) Close(ctx context.Context) error {
 		e.closer.cause = ctx.Err()
 		e.shutDown()
 	})
-	for done := e.couriers.empty(); !isClosed(done); {
+	for done := e.runners.all.empty(); !isClosed(done); {
 		if watch.allStuck(e) && ctx.Err() != nil {
 			return fmt.Errorf("sluice: closed without waiting for a blocked callback: %w", ctx.Err())
 		}
@@ -94,8 +94,8 @@ func (e *Engine) closeCluster() (err error) {
 	return e.cluster.Close()
 }
 
-// A callbackWatch remembers since when each courier has been in its current callback.
-type callbackWatch map[*courier]sighting
+// A callbackWatch remembers since when each runner has been in its current callback.
+type callbackWatch map[*runner]sighting
 
 type sighting struct {
 	callback int64
@@ -105,12 +105,12 @@ type sighting struct {
 // allStuck takes another look, and reports whether every running callback has outlasted Close's patience.
 func (w *callbackWatch) allStuck(e *Engine) bool {
 	now, seen, stuck := time.Now(), callbackWatch{}, true
-	for _, c := range e.couriers.list() {
-		s, known := (*w)[c]
-		if callback := c.started.Load(); !known || s.callback != callback {
+	for _, r := range e.runners.all.list() {
+		s, known := (*w)[r]
+		if callback := r.started.Load(); !known || s.callback != callback {
 			s = sighting{callback, now}
 		}
-		seen[c] = s
+		seen[r] = s
 		stuck = stuck && now.Sub(s.since) >= callbackPatience
 	}
 	*w = seen

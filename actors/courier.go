@@ -2,7 +2,6 @@ package actors
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -52,21 +51,21 @@ func (p *parcel) answerSize(i int) int64 {
 }
 
 // A courier delivers the results of one bucket or lobby. Those of Do and of
-// streams are handed over at once. Callbacks run in order on a goroutine that
-// lives while there are any, so a slow one holds up only its own bucket.
+// streams are handed over at once. Callbacks run in order, on one runner at a time.
 type courier struct {
 	engine  *Engine
 	account *batching.Account
 	bucket  messages.Bucket
 
 	mu      sync.Mutex
-	parcels []parcel
+	parcels fifo[parcel]
 	running bool
-	// started counts callbacks, which lets Close tell a stuck one from many slow ones.
-	started atomic.Int64
 	// answerBytes is the size of the answers in parcels.
 	answerBytes atomic.Int64
 }
+
+// keptParcels is the largest queue that a courier keeps for reuse.
+const keptParcels = 16
 
 // deliver takes over a resolved batch. It never waits for a caller.
 func (c *courier) deliver(batch *batching.Batch, fate batching.Fate, err *messages.Error) {
@@ -80,7 +79,7 @@ func (c *courier) deliver(batch *batching.Batch, fate batching.Fate, err *messag
 	// A ghost's charge is released behind its result's callback, or a stuck one would let memory grow.
 	queued := batch.Flags.Has(batching.Ghost)
 	for from, to := 0, 0; from < len(batch.Entries); from = to {
-		to = from + sameCaller(batch.Entries[from:])
+		to = from + sameCaller(batch, from)
 		run := batch.Entries[from:to]
 		if caller := callOf(&run[0]); caller != nil {
 			caller.receive(&p, from, to, c.account.Withdraw(charges(run)))
@@ -117,58 +116,29 @@ func (c *courier) count(batch *batching.Batch, outcome messages.Outcome, err *me
 func (c *courier) enqueue(p parcel) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.parcels = append(c.parcels, p)
+	c.parcels.push(p)
 	if !c.running {
 		c.running = true
-		c.engine.couriers.add(c)
-		go c.run(parcel{}, 0)
+		c.engine.runners.employ(c)
 	}
-}
-
-// run goes on from entry i of a parcel until there are no more.
-func (c *courier) run(p parcel, i int) {
-	finished := false
-	defer func() {
-		if !finished { // a callback panicked or called runtime.Goexit
-			c.engine.reportPanic(fmt.Errorf("a callback did not return: %v", recover()))
-			go c.run(p, i+1)
-		}
-	}()
-	for ; p.batch != nil || c.next(&p); p, i = (parcel{}), 0 {
-		var r messages.Result
-		for ; i < len(p.batch.Entries); i++ {
-			if done, ok := p.batch.Entries[i].Caller.(callback); ok {
-				p.result(i, &r)
-				c.started.Add(1)
-				done(r)
-			}
-		}
-		c.settle(&p)
-	}
-	finished = true
 }
 
 func (c *courier) next(p *parcel) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.running = len(c.parcels) > 0; !c.running {
-		c.engine.couriers.remove(c)
-		return false
+	if c.running = c.parcels.len() > 0; c.running {
+		*p = c.parcels.pop()
+	} else if cap(c.parcels.items) > keptParcels {
+		c.parcels = fifo[parcel]{}
 	}
-	*p = c.parcels[0]
-	if c.parcels[0] = (parcel{}); len(c.parcels) == 1 {
-		c.parcels = c.parcels[:0]
-	} else {
-		c.parcels = c.parcels[1:]
-	}
-	return true
+	return c.running
 }
 
 // settle frees the entries that belong to no call, and then the batch.
 func (c *courier) settle(p *parcel) {
-	for entries := p.batch.Entries; len(entries) > 0; {
-		run := entries[:sameCaller(entries)]
-		if entries = entries[len(run):]; callOf(&run[0]) == nil {
+	for from, to := 0, 0; from < len(p.batch.Entries); from = to {
+		to = from + sameCaller(p.batch, from)
+		if run := p.batch.Entries[from:to]; callOf(&run[0]) == nil {
 			credit := c.account.Withdraw(charges(run))
 			credit.Add(p.overdraft.Take(p.answerBytes))
 			c.engine.ledger.Release(credit)
@@ -183,8 +153,12 @@ func (c *courier) settle(p *parcel) {
 	}
 }
 
-// sameCaller counts the leading entries that belong to one call, or to none.
-func sameCaller(entries []batching.Entry) int {
+// sameCaller counts the entries, from the given one on, that belong to one call, or to none.
+func sameCaller(b *batching.Batch, from int) int {
+	entries := b.Entries[from:]
+	if !b.Flags.Has(batching.Called) {
+		return len(entries)
+	}
 	first := callOf(&entries[0])
 	for i := range entries {
 		if callOf(&entries[i]) != first {

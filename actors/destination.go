@@ -4,6 +4,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/sluice/sluice/batching"
 	"github.com/sluice/sluice/internal/driver"
 	"github.com/sluice/sluice/locator"
 	"github.com/sluice/sluice/messages"
@@ -13,6 +14,9 @@ import (
 // records keep their queue and their order while the bucket moves. Its two
 // actors, one for writes and one for gets, start with their first record.
 type destination struct {
+	// writes is the inbox of the actor for writes. It is here so that a sender meets one cache miss on the way to it.
+	writes batching.Inbox
+
 	table *table
 	id    string
 	name  messages.Bucket
@@ -130,12 +134,7 @@ func (d *destination) inviting() bool {
 }
 
 // load returns the bytes that the bucket's writes hold.
-func (d *destination) load() int64 {
-	if b := d.actors[0].Load(); b != nil {
-		return b.inbox.Load()
-	}
-	return 0
-}
+func (d *destination) load() int64 { return d.writes.Load() }
 
 // busy reports whether the destination has been used since the last call, or has records now.
 func (d *destination) busy() bool {

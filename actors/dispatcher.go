@@ -16,6 +16,8 @@ type (
 	tend struct{}
 	// hurry makes the records of this epoch, and of earlier ones, due.
 	hurry int64
+	// cramped makes the records accepted so far due, because somebody needs their memory.
+	cramped struct{}
 	// muted says that a node has announced a throttle time.
 	muted struct {
 		nodeID string
@@ -33,6 +35,7 @@ type (
 func (tick) isMessage()         {}
 func (tend) isMessage()         {}
 func (hurry) isMessage()        {}
+func (cramped) isMessage()      {}
 func (muted) isMessage()        {}
 func (connected) isMessage()    {}
 func (disconnected) isMessage() {}
@@ -51,7 +54,9 @@ type dispatcher struct {
 	// links are those in use, and touched are those that the next tend looks at.
 	links   set[*link]
 	touched []*link
+	// Records skip the rest of their linger if they are of the epoch hurried or an earlier one, or due by the horizon.
 	hurried int64
+	horizon mono.Time
 	// era counts recoveries from panics. A slot of an earlier one means nothing.
 	era int
 }
@@ -69,6 +74,8 @@ func (d *dispatcher) receive(m message, now mono.Time) {
 	switch m := m.(type) {
 	case *wakeup:
 		d.hear(m, now)
+		*m = wakeup{}
+		spareWakeups.Put(m)
 	case *offer:
 		d.accept((*flight)(m), now)
 	case *answered:
@@ -80,8 +87,9 @@ func (d *dispatcher) receive(m message, now mono.Time) {
 		d.tend(now)
 	case tick:
 		d.ring(now)
-	case hurry:
-		d.hurry(int64(m), now)
+	case hurry, cramped:
+		d.noteHaste(m)
+		d.hurry(now)
 	case muted:
 		for _, l := range d.links.list() {
 			if l.node.ID == m.nodeID {
@@ -109,9 +117,7 @@ func (d *dispatcher) receive(m message, now mono.Time) {
 // recoverFrom keeps the holds and forgets the rest. The connections report
 // on what they had written, and the buckets take back what they had not.
 func (d *dispatcher) recoverFrom(m message, cause error, _ mono.Time) {
-	if epoch, ok := m.(hurry); ok {
-		d.hurried = max(d.hurried, int64(epoch))
-	}
+	d.noteHaste(m)
 	d.era++
 	d.alarms, d.touched, d.armed = nil, nil, mono.Never
 	for l := range d.links.take() {
@@ -151,7 +157,7 @@ func (d *dispatcher) place(s *slot, now mono.Time) {
 		if s.list == nil {
 			w.link.ready.push(s)
 		}
-		if s.setDue(w.due <= now || w.epoch <= d.hurried); !s.due {
+		if s.setDue(w.due <= max(now, d.horizon) || w.epoch <= d.hurried); !s.due {
 			wake = min(wake, w.due)
 		}
 		if s.due || w.link.conn == nil {
@@ -186,9 +192,20 @@ func (d *dispatcher) ring(now mono.Time) {
 	}
 }
 
-func (d *dispatcher) hurry(epoch int64, now mono.Time) {
-	d.hurried = max(d.hurried, epoch)
-	for _, l := range d.links.list() {
+func (d *dispatcher) noteHaste(m message) {
+	switch m := m.(type) {
+	case hurry:
+		d.hurried = max(d.hurried, int64(m))
+	case cramped:
+		// The clock is read after the flag is cleared, to cover every sender who found it set.
+		d.engine.cramped.Store(false)
+		d.horizon = d.engine.clock.Now().Add(d.engine.settings.Linger)
+	}
+}
+
+// hurry looks for lingering buckets that have become due.
+func (d *dispatcher) hurry(now mono.Time) {
+	for l := range d.links.members { // nobody else changes them
 		for s := l.ready.first; s != nil && l.ready.due < l.ready.length; s = s.next {
 			if !s.due {
 				d.place(s, now)

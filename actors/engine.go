@@ -54,11 +54,13 @@ type Engine struct {
 	dispatcher *dispatcher
 	locator    *locatorActor
 	buckets    set[*bucket]
-	couriers   set[*courier]
+	runners    runners
 	mutes      mutes
 	identities identities
 	stalls     stalls
 	counters   counters
+	// cramped says that the dispatcher has yet to hear that somebody lacks room.
+	cramped atomic.Bool
 	// timers are for senders that wait for room.
 	timers sync.Pool
 
@@ -89,7 +91,7 @@ func Open(ctx context.Context, d driver.Driver, s settings.Settings) (*Engine, e
 	}
 	e.maxCharge = min(e.ledger.Largest(), maxCharge)
 	e.timers.New = func() any { return time.NewTimer(time.Hour) }
-	e.mutes.engine, e.identities.engine = e, e
+	e.mutes.engine, e.identities.engine, e.runners.engine = e, e, e
 	e.system = newSystem(e)
 	e.dispatcher = newDispatcher(e)
 	e.locator = newLocator(e)
@@ -154,8 +156,8 @@ func (e *Engine) hurry(ended *batching.Epoch) *batching.Epoch {
 
 // makeRoom stops records from lingering while somebody needs their memory.
 func (e *Engine) makeRoom() {
-	if e.epochs.Occupied() {
-		e.hurry(e.epochs.Turn())
+	if !e.cramped.Load() && !e.cramped.Swap(true) {
+		e.dispatcher.send(cramped{})
 	}
 }
 

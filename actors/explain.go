@@ -167,7 +167,7 @@ func (t *table) failUnlocated(batch *batching.Batch, template *messages.Error, v
 		err := *template
 		err.Cause, err.Last = t.locateTimeout(budget), cmp.Or(routes.lastError, err.Last)
 		noteThrottle(&err, routes.mutedUntil, now)
-		via.deliver(batch.Cut(sameCaller(batch.Entries)), batching.Fate{Outcome: err.Outcome}, &err)
+		via.deliver(batch.Cut(sameCaller(batch, 0)), batching.Fate{Outcome: err.Outcome}, &err)
 	}
 	batch.Recycle()
 }

@@ -142,7 +142,7 @@ func (l *lobby) sift(next *routes, from *batching.Batch, e *batching.Entry, now 
 	dest, err := next.find(l.table.engine, e, &h, now)
 	if b := dest.bucket(isGet(e)); b != nil {
 		credit := l.account.Withdraw(int64(e.Charge))
-		if admission := b.inbox.Put(&h, e, &credit, from.Opened); admission != batching.Closed {
+		if admission := b.inbox.Put(&h, *e, &credit, from.Opened); admission != batching.Closed {
 			if admission == batching.News {
 				b.send(look)
 			}

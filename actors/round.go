@@ -17,6 +17,10 @@ type round struct {
 	pending int
 }
 
+// maxRound bounds the buckets of a round. Those left for later rounds go on
+// filling, which with thousands on one node makes for fewer and fuller batches.
+const maxRound = 256
+
 // A pick is a bucket chosen for a round.
 type pick struct {
 	slot   *slot
@@ -76,7 +80,7 @@ func (l *link) readyBytes(room int, probing bool) (bytes int) {
 // Those still lingering come along, since the request goes anyway.
 func (d *dispatcher) drain(l *link, room batching.Size, now mono.Time) {
 	picks := l.picks[:0]
-	for s := l.ready.first; s != nil && l.gate.Open(now); s = l.ready.first {
+	for s := l.ready.first; s != nil && len(picks) < maxRound && l.gate.Open(now); s = l.ready.first {
 		gates := l.gatesOf(s)
 		if i := slices.IndexFunc(gates[:], func(g *gate) bool { return g != nil && !g.Open(now) }); i >= 0 {
 			gates[i].park(s)

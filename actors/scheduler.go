@@ -14,8 +14,7 @@ const backlogPerWorker = 256
 type scheduler struct {
 	mu       sync.Mutex
 	wake     sync.Cond
-	runnable []func()
-	first    int
+	runnable fifo[func()]
 	workers  int
 	sleeping bool
 	stopped  bool
@@ -38,8 +37,8 @@ func (s *scheduler) Schedule(run func()) {
 	if s.stopped {
 		return
 	}
-	s.runnable = append(s.runnable, run)
-	switch backlog := len(s.runnable) - s.first; {
+	s.runnable.push(run)
+	switch backlog := s.runnable.len(); {
 	case s.sleeping:
 		s.sleeping = false
 		s.wake.Signal()
@@ -59,7 +58,7 @@ func (s *scheduler) work() {
 func (s *scheduler) next() func() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for s.first == len(s.runnable) || s.stopped {
+	for s.runnable.len() == 0 || s.stopped {
 		if s.workers > 1 || s.stopped {
 			s.workers--
 			return nil
@@ -67,13 +66,7 @@ func (s *scheduler) next() func() {
 		s.sleeping = true
 		s.wake.Wait()
 	}
-	run := s.runnable[s.first]
-	if s.first++; s.first*2 >= len(s.runnable) {
-		left := copy(s.runnable, s.runnable[s.first:])
-		clear(s.runnable[left:])
-		s.runnable, s.first = s.runnable[:left], 0
-	}
-	return run
+	return s.runnable.pop()
 }
 
 // stop waits for the actors that are running, and runs no more.

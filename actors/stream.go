@@ -20,14 +20,14 @@ type Stream struct {
 // NewStream returns a stream, whose results are in the order of its records if ordered is set.
 func (e *Engine) NewStream(ordered, shed bool) *Stream {
 	s := &Stream{
-		call:   call{engine: e, shed: shed},
+		call:   call{engine: e, flags: batching.Called, shed: shed},
 		outbox: outbox{engine: e, ordered: ordered, room: newBell(), arrived: newBell(), advanced: newBell()},
 	}
 	s.call.outbox = &s.outbox
 	s.cut.Store(uncut)
 	s.outbox.lastRead.Store(int64(e.clock.Now()))
 	if ordered {
-		s.flags, s.wasCut, s.keys = batching.Ordered, make(chan struct{}), newKeyTrail()
+		s.flags, s.wasCut, s.keys = s.flags|batching.Ordered, make(chan struct{}), newKeyTrail()
 	}
 	return s
 }

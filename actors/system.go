@@ -73,7 +73,8 @@ func (s *system) deliver(kind string, b behaviour, m message) {
 	}
 }
 
-func (a *address) send(m message) { a.system.root.Send(a.pid, m) }
+// send goes straight to the mailbox, since the way through the PID costs two cache misses.
+func (a *address) send(m message) { a.mailbox.PostUserMessage(m) }
 
 // forget stops an actor that has nothing more to do.
 func (a *address) forget() { a.system.root.Stop(a.pid) }

@@ -1,6 +1,8 @@
 package actors
 
 import (
+	"sync"
+
 	"github.com/sluice/sluice/batching"
 	"github.com/sluice/sluice/internal/mono"
 	"github.com/sluice/sluice/messages"
@@ -28,6 +30,8 @@ type wakeup struct {
 }
 
 func (*wakeup) isMessage() {}
+
+var spareWakeups = sync.Pool{New: func() any { return new(wakeup) }}
 
 // supersedes reports whether the dispatcher, knowing only old, would act too late or in the wrong place.
 // Acting too early is harmless: the bucket declines the drain and restates its wakeup.
@@ -138,7 +142,8 @@ func (b *bucket) report(m message) {
 		b.told, f.next = w, w
 		b.engine.dispatcher.send((*offer)(f))
 	} else if n, _ := m.(nudge); n == alarm || n == restate || w.supersedes(&b.told) {
-		b.told = w
-		b.engine.dispatcher.send(new(w))
+		sent := spareWakeups.Get().(*wakeup)
+		b.told, *sent = w, w
+		b.engine.dispatcher.send(sent)
 	}
 }

@@ -46,14 +46,19 @@ type Batch struct {
 
 	state   state
 	led     bool // it was sent with nothing unresolved before it
+	strayed bool // it was taken back from a connection, which may still try its lock
 	verdict *driver.Verdict
 	store   *[]Entry // backs Entries, and goes back to a pool
 	next    *Batch
 }
 
+var spareBatches = sync.Pool{New: func() any { return new(Batch) }}
+
 // NewBatch returns an empty batch.
 func NewBatch(h *Header, now mono.Time) *Batch {
-	return &Batch{Header: *h, Opened: now, Earliest: mono.Never}
+	b := spareBatches.Get().(*Batch)
+	b.Header, b.Opened, b.Earliest = *h, now, mono.Never
+	return b
 }
 
 // sibling returns an empty batch with b's past.
@@ -131,10 +136,15 @@ func (b *Batch) extract(chosen func(*Entry) bool) *Batch {
 	clear(b.Entries[kept:])
 	b.Entries = b.Entries[:kept]
 	b.recount()
-	if kept < cap(b.Entries)/4 {
-		b.rehouse(kept) // the ledger charges for at most twice the entries in use
-	}
+	b.trim()
 	return out
+}
+
+// trim gives up room that the ledger does not charge for.
+func (b *Batch) trim() {
+	if len(b.Entries) < cap(b.Entries)/4 {
+		b.rehouse(len(b.Entries))
+	}
 }
 
 // haunt turns the chosen entries of a sealed batch into ghosts, and returns
@@ -194,15 +204,22 @@ func (b *Batch) rehouse(n int) {
 		store = new(make([]Entry, 0, 1<<class))
 	}
 	entries := append(*store, b.Entries...)
-	b.Recycle()
+	b.vacate()
 	b.Entries, b.store = entries, store
 }
 
-// Recycle empties b and frees its memory for other batches.
-func (b *Batch) Recycle() {
+func (b *Batch) vacate() {
 	if b.store != nil {
 		clear(b.Entries)
 		stores[bits.Len(uint(cap(*b.store)-1))].Put(b.store)
 	}
-	b.Entries, b.store = nil, nil
+}
+
+// Recycle frees b for other records. It is the last use of b.
+func (b *Batch) Recycle() {
+	b.vacate()
+	if b.Entries, b.store = nil, nil; !b.strayed {
+		*b = Batch{}
+		spareBatches.Put(b)
+	}
 }

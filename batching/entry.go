@@ -30,6 +30,8 @@ type Entry struct {
 	Flags        Flags
 }
 
+const entrySize = 64
+
 // A Caller is whoever waits for an entry's result.
 type Caller interface {
 	// Wants reports whether the record should still be sent.
@@ -42,6 +44,8 @@ type Flags uint8
 const (
 	// Urgent entries skip the linger.
 	Urgent Flags = 1 << iota
+	// Called entries belong to a Do or a stream, and the others to a callback or to nobody.
+	Called
 	// Ordered entries may be stored only if their caller's earlier ones were.
 	Ordered
 	// Cancellable entries end as soon as their caller stops wanting them.

@@ -52,12 +52,6 @@ func (es *Epochs) Join(n int64) *Epoch {
 	}
 }
 
-// Occupied reports whether the current epoch has records.
-func (es *Epochs) Occupied() bool {
-	e := es.current.Load()
-	return e != nil && e.pending.Load()%whileCurrent > 0
-}
-
 // Turn ends the current epoch and returns it.
 func (es *Epochs) Turn() *Epoch {
 	es.mu.Lock()

@@ -1,40 +1,52 @@
 package batching
 
 import (
+	"math"
 	"sync"
 
+	"github.com/sluice/sluice/internal/driver"
 	"github.com/sluice/sluice/internal/mono"
 )
 
 // An Inbox is where senders leave a bucket's records. It is safe for concurrent use.
+// The zero value takes none.
 type Inbox struct {
-	// The lock and the lease are all that most records write, and share a cache line.
-	mu    sync.Mutex
-	lease lease
-
-	Account
+	// The lock and the lease are all that most records touch.
+	mu     sync.Mutex
+	lease  lease
 	epochs *Epochs
-	limit  Size
-	line   Line
+
+	line  Line
+	limit Size
+	// places is what the lease holds in its epoch, as of the last tally.
+	places int64
+	// usual is how many records the last batch had when it left.
+	usual  int
 	closed bool
+	Account
 }
 
-// A lease lets records join the last batch without touching anything that
-// other buckets share. It holds credit and places in an epoch, taken ahead of
-// need, and counts the entries that the batch and the line have yet to hear of.
+// A lease lets records join the last batch without touching anything else.
+// It holds credit and places in an epoch, taken ahead of need, and entries
+// that the batch and the line have yet to hear of.
 type lease struct {
-	// slots is the unused room of the last batch, of which the first few are taken.
-	slots        []Entry
-	taken, bytes int32
-	credit       int64
-	epoch        *Epoch
-	places       int64
+	// slots starts after the batch's entries. Its capacity is the room that is left.
+	slots []Entry
+	// bytes is what the batch can still take.
+	credit, bytes int32
+	epoch         *Epoch
+	// These are the batch's. An entry that would change them is news.
+	earliest    mono.Time
+	flags       Flags
+	table       driver.Table
+	space, lane string
 }
 
 const (
 	// maxLeaseCredit bounds the credit that an inbox holds beyond its records.
 	maxLeaseCredit = 64 << 10
-	leasePlaces    = 1 << 24
+	// leasePlaces is twice the records of any batch.
+	leasePlaces = 1 << 24
 )
 
 // An Admission is what came of a Put.
@@ -55,34 +67,32 @@ const (
 // Open readies an inbox that makes batches of the given size.
 func (in *Inbox) Open(ledger *Ledger, epochs *Epochs, limit Size, gets bool) {
 	in.Account.Open(ledger, gets)
-	in.epochs, in.limit = epochs, limit
+	in.epochs, in.limit = epochs, Size{min(limit.Bytes, math.MaxInt32), min(limit.Records, leasePlaces/2)}
+}
+
+// Slip adds a copy of a new entry if the lease covers it, in which case it is no news.
+func (in *Inbox) Slip(h *Header, e *Entry) bool {
+	in.mu.Lock()
+	l := &in.lease
+	n := len(l.slots)
+	covered := n < cap(l.slots) && e.Charge <= l.credit && e.Size <= l.bytes && e.Deadline >= l.earliest &&
+		e.Flags&^l.flags == 0 && l.epoch == in.epochs.current.Load() &&
+		h.Table == l.table && h.Space == l.space && h.Lane == l.lane
+	if covered {
+		l.slots = l.slots[:n+1]
+		l.slots[n] = *e
+		l.slots[n].Epoch = l.epoch
+		l.credit, l.bytes = l.credit-e.Charge, l.bytes-e.Size
+	}
+	in.mu.Unlock()
+	return covered
 }
 
 // Put adds a copy of e, which joins the current epoch unless it has one.
 // It is charged for unless paid is its credit.
-func (in *Inbox) Put(h *Header, e *Entry, paid *Credit, now mono.Time) Admission {
+func (in *Inbox) Put(h *Header, e Entry, paid *Credit, now mono.Time) Admission {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	if paid == nil && in.covers(h, e) {
-		l := &in.lease
-		l.slots[l.taken] = *e
-		l.slots[l.taken].Epoch = l.epoch
-		l.taken, l.bytes, l.credit, l.places = l.taken+1, l.bytes+e.Size, l.credit-int64(e.Charge), l.places-1
-		return Accepted
-	}
-	return in.putSlowly(h, *e, paid, now)
-}
-
-// covers reports whether the lease can take e, and whether that is no news.
-func (in *Inbox) covers(h *Header, e *Entry) bool {
-	l, b := &in.lease, in.line.tail
-	return int(l.taken) < len(l.slots) && l.credit >= int64(e.Charge) && l.places > 0 &&
-		l.epoch == in.epochs.current.Load() && e.Deadline >= b.Earliest && e.Flags&^b.Flags == 0 &&
-		b.Bytes+int(l.bytes+e.Size) <= in.limit.Bytes && b.Header == *h
-}
-
-func (in *Inbox) putSlowly(h *Header, e Entry, paid *Credit, now mono.Time) Admission {
-	l := &in.lease
 	in.tally()
 	joining := e.Epoch == nil
 	if in.closed || joining && !in.leasePlaces() {
@@ -90,45 +100,52 @@ func (in *Inbox) putSlowly(h *Header, e Entry, paid *Credit, now mono.Time) Admi
 	}
 	if paid != nil {
 		in.Deposit(*paid)
-	} else if !in.leaseCredit(int64(e.Charge)) {
+	} else if !in.leaseCredit(e.Charge) {
 		if in.line.head == nil {
 			in.endLease()
 		}
 		return NoRoom
 	}
 	if joining {
-		e.Epoch = l.epoch
-		l.places--
+		e.Epoch = in.lease.epoch
+		in.places--
 	}
 
 	last := in.line.tail
 	sooner := e.Deadline < in.line.earliest || e.Flags&^in.line.flags&Urgent != 0
-	in.line.Append(h, &e, in.limit, now)
-	b := in.line.tail
-	l.slots = b.Entries[len(b.Entries):max(len(b.Entries), min(cap(b.Entries), in.limit.Records))]
+	b := in.line.roomFor(h, &e, in.limit, now)
+	if b != last {
+		b.rehouse(min(in.usual, 1+int(in.lease.credit/entrySize))) // room that has been paid for
+		if last != nil {
+			last.trim()
+		}
+	}
+	in.line.add(&e)
+	in.leaseSlots(b)
 	if sooner || b != last {
 		return News
 	}
 	return Accepted
 }
 
-// leasePlaces makes sure of a place in the current epoch, if there is one.
+// leasePlaces makes sure of a batch's worth of places in the current epoch, if there is one.
 func (in *Inbox) leasePlaces() bool {
-	if l := &in.lease; l.places == 0 || l.epoch != in.epochs.current.Load() {
-		l.epoch.Leave(l.places)
-		if l.epoch, l.places = in.epochs.Join(leasePlaces), leasePlaces; l.epoch == nil {
-			l.places = 0
+	if l := &in.lease; in.places <= leasePlaces/2 || l.epoch != in.epochs.current.Load() {
+		l.epoch.Leave(in.places)
+		if l.epoch, in.places = in.epochs.Join(leasePlaces), leasePlaces; l.epoch == nil {
+			l.slots, in.places = nil, 0
 		}
 	}
 	return in.lease.epoch != nil
 }
 
-// leaseCredit pays n, and takes more for the records to come: half as much as the inbox has used so far.
-func (in *Inbox) leaseCredit(n int64) bool {
+// leaseCredit pays n, and takes more for the records to come: half as many as there are, or usually are.
+func (in *Inbox) leaseCredit(n int32) bool {
 	l := &in.lease
 	if short := n - l.credit; short > 0 {
-		got := in.Charge(short, min(int64(in.line.records/2)*n, maxLeaseCredit))
-		if l.credit += got; got == 0 {
+		ahead := int64(max(in.line.records, in.usual)/2) * int64(n)
+		got := in.Charge(int64(short), min(ahead, maxLeaseCredit))
+		if l.credit += int32(got); got == 0 {
 			return false
 		}
 	}
@@ -136,14 +153,25 @@ func (in *Inbox) leaseCredit(n int64) bool {
 	return true
 }
 
+// leaseSlots points the lease at the room in b. New entries cannot join a batch that has been sent before.
+func (in *Inbox) leaseSlots(b *Batch) {
+	l, n := &in.lease, len(b.Entries)
+	if l.slots = nil; l.epoch != nil && b.History == (History{}) {
+		l.slots = b.Entries[n:n:max(n, min(cap(b.Entries), in.limit.Records))]
+		l.bytes, l.earliest, l.flags = int32(in.limit.Bytes-b.Bytes), b.Earliest, b.Flags
+		l.table, l.space, l.lane = b.Table, b.Space, b.Lane
+	}
+}
+
 // tally tells the last batch and the line of the entries that the lease took.
 func (in *Inbox) tally() {
 	l := &in.lease
-	if n := int(l.taken); n > 0 {
+	if n := len(l.slots); n > 0 {
 		b := in.line.tail
-		b.Entries, b.Bytes = b.Entries[:len(b.Entries)+n], b.Bytes+int(l.bytes)
-		in.line.records, in.line.bytes = in.line.records+n, in.line.bytes+int(l.bytes)
-		l.slots, l.taken, l.bytes = l.slots[n:], 0, 0
+		bytes := in.limit.Bytes - int(l.bytes) - b.Bytes
+		b.Entries, b.Bytes = b.Entries[:len(b.Entries)+n], b.Bytes+bytes
+		in.line.records, in.line.bytes = in.line.records+n, in.line.bytes+bytes
+		l.slots, in.places = l.slots[n:], in.places-int64(n)
 	}
 }
 
@@ -152,10 +180,14 @@ func (in *Inbox) endLease() {
 	in.tally()
 	l := &in.lease
 	if l.credit > 0 {
-		in.ledger.Release(in.Withdraw(l.credit))
+		in.ledger.Release(in.Withdraw(int64(l.credit)))
 	}
-	l.epoch.Leave(l.places)
-	*l = lease{}
+	l.epoch.Leave(in.places)
+	*l, in.places = lease{}, 0
+	if b := in.line.tail; b != nil {
+		in.usual = len(in.line.head.Entries)
+		b.trim()
+	}
 }
 
 // Summary describes the records in the inbox.

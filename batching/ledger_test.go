@@ -146,7 +146,10 @@ func TestAnInboxKeepsOrderAndGivesBackAllThatItLeased(t *testing.T) {
 				for range rapid.IntRange(1, 12).Draw(t, "records") {
 					n := rapid.Int32Range(1, 40).Draw(t, "size")
 					e := batching.Entry{Ticket: put, Size: n, Charge: n + 50, Deadline: math.MaxInt32 - mono.Time(n/39)}
-					admission := inbox.Put(&h, &e, nil, 1)
+					admission := batching.Accepted
+					if !inbox.Slip(&h, &e) {
+						admission = inbox.Put(&h, e, nil, 1)
+					}
 					require.True(t, admission == batching.News || admission == batching.Accepted && put > collected)
 					put++
 				}

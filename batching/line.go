@@ -55,9 +55,19 @@ type Line struct {
 
 // Append adds a copy of e to the last batch, or to a new one if it does not belong or fit there.
 func (l *Line) Append(h *Header, e *Entry, limit Size, now mono.Time) {
+	l.roomFor(h, e, limit, now)
+	l.add(e)
+}
+
+// roomFor returns the last batch, which is a new one if e does not belong or fit in the old.
+func (l *Line) roomFor(h *Header, e *Entry, limit Size, now mono.Time) *Batch {
 	if b := l.tail; b == nil || !limit.fits(b.Bytes+int(e.Size), len(b.Entries)+1) || b.Header != *h {
 		l.pushBack(NewBatch(h, now))
 	}
+	return l.tail
+}
+
+func (l *Line) add(e *Entry) {
 	l.tail.Add(e)
 	l.records++
 	l.bytes += int(e.Size)

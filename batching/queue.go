@@ -240,7 +240,7 @@ func (q *Queue) Surrender(cause error) Line {
 	for len(q.window) > 0 {
 		b := q.popWindow()
 		b.Lock() // an encoder may still be reading
-		b.Doubt = b.Doubt || b.state == flying && !q.rules.Gets
+		b.Doubt, b.strayed = b.Doubt || b.state == flying && !q.rules.Gets, true
 		b.Unlock()
 		if b.state == acked {
 			q.apply(b, b.verdict.Answers)

@@ -119,7 +119,7 @@ func (q *Queue) Land(now mono.Time, b *Batch, v *driver.Verdict) (retrying bool)
 	b.verdict = v
 	switch {
 	case v == nil:
-		b.state = passedOver
+		b.state, b.strayed = passedOver, true
 		b.Attempts--
 		if b != q.window[len(q.window)-1] {
 			q.Moved() // its successors will meet a gap

@@ -111,9 +111,10 @@ func (z *compressor) prepare() (err error) {
 	case z.codec == kafkawire.Gzip:
 		z.stream = gzip.NewWriter(nil)
 	case z.codec == kafkawire.LZ4:
-		// A Java reader allocates the block size for each batch, so it is the least.
+		// This is the algorithm of the Java client. Larger blocks gain little, and readers allocate their size.
 		frame := lz4.NewWriter(nil)
-		z.stream, err = frame, frame.Apply(lz4.BlockSizeOption(lz4.Block64Kb), lz4.ChecksumOption(false))
+		z.stream, err = frame, frame.Apply(lz4.CompressionLevelOption(lz4.CCompatFast),
+			lz4.BlockSizeOption(lz4.Block256Kb), lz4.ChecksumOption(false))
 	case z.codec == kafkawire.Zstd:
 		z.zstd, err = zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderCRC(false),
 			zstd.WithWindowSize(256<<10), zstd.WithEncoderConcurrency(1))
