@@ -29,6 +29,8 @@ var (
 // An Error says why a record was not applied. Records that failed together
 // share one, so treat it as read-only.
 type Error struct {
+	_ struct{}
+
 	// Table, Bucket and Node say how far the record was routed.
 	Table  string
 	Bucket Bucket
@@ -75,6 +77,8 @@ func (e *Error) Unwrap() []error {
 // bucket was located. It matches ErrLocateTimeout and context.DeadlineExceeded.
 // What the lookups found stays cached, so the next try gets further.
 type LocateTimeoutError struct {
+	_ struct{}
+
 	Table string
 	// Budget is the time that the record had.
 	Budget time.Duration

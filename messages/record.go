@@ -2,6 +2,7 @@
 // drivers share: records, results, errors and throttle signals.
 //
 // Programs normally reach these types through their aliases in package sluice.
+// Its structs take keyed literals only, so that they can grow.
 package messages
 
 import (
@@ -15,6 +16,8 @@ import (
 // From the moment the client accepts a record until it hands back the result,
 // the caller must leave the record and the bytes it points to alone.
 type Record struct {
+	_ struct{}
+
 	// Table is a Kafka topic, an HBase table or a Fluss table.
 	Table string
 	// Key picks the bucket. A nil Key is keyless; an empty one is hashed.

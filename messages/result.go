@@ -2,6 +2,8 @@ package messages
 
 // A Result is what became of one record. The caller owns everything in it.
 type Result struct {
+	_ struct{}
+
 	// Record is the record as it was submitted.
 	Record *Record
 	// Outcome says whether the record took effect.

@@ -5,6 +5,8 @@ import "time"
 // A Signal is a server's reason to be sent less, in words common to all
 // systems. The zero Signal says nothing.
 type Signal struct {
+	_ struct{}
+
 	Reason Reason
 	Scope  Scope
 	// Wait is how long the server asked the client to wait, if it did.

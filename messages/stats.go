@@ -5,6 +5,8 @@ import "time"
 // Stats is a snapshot of a client: its totals since Open, and what it is
 // holding back, why and for how long.
 type Stats struct {
+	_ struct{}
+
 	// Applied, NotApplied and Unknown count the results of accepted records.
 	Applied    int64 `json:"applied"`
 	NotApplied int64 `json:"not_applied"`
@@ -44,6 +46,8 @@ type Stats struct {
 
 // Refusals counts records that were never accepted, by reason.
 type Refusals struct {
+	_ struct{}
+
 	// Full is for want of room, at once or after waiting.
 	Full int64 `json:"full"`
 	// Invalid is for a fault of the record, or a table that does not exist.
@@ -56,6 +60,8 @@ type Refusals struct {
 
 // Lookups counts lookups by cause.
 type Lookups struct {
+	_ struct{}
+
 	// Miss is for a table or a range of keys that was not known.
 	Miss int64 `json:"miss"`
 	// Lost is for a bucket whose node was evicted, or that has none.
@@ -69,6 +75,8 @@ func (l Lookups) Total() int64 { return l.Miss + l.Lost + l.Refresh }
 
 // Evictions counts the locations that were dropped, by the evidence against them.
 type Evictions struct {
+	_ struct{}
+
 	// NotServed is a node's word that it does not serve the bucket.
 	NotServed int64 `json:"not_served"`
 	// DialRefused is a refused connection.
@@ -80,6 +88,8 @@ func (e Evictions) Total() int64 { return e.NotServed + e.DialRefused }
 
 // A Hold is a reason not to send, and how much longer it lasts.
 type Hold struct {
+	_ struct{}
+
 	Reason Reason `json:"reason"`
 	Scope  Scope  `json:"scope"`
 	// Table is set if Scope is ScopeTable.
@@ -89,6 +99,8 @@ type Hold struct {
 
 // A Backlog is records that have no result yet.
 type Backlog struct {
+	_ struct{}
+
 	Records int   `json:"records"`
 	Bytes   int64 `json:"bytes"`
 	// Oldest is how long the oldest of them has waited.
@@ -97,6 +109,8 @@ type Backlog struct {
 
 // NodeStats describes one node.
 type NodeStats struct {
+	_ struct{}
+
 	ID   string `json:"id"`
 	Addr string `json:"addr"`
 	// Backlog is that of the node's buckets.
@@ -109,6 +123,8 @@ type NodeStats struct {
 
 // TableStats describes one table.
 type TableStats struct {
+	_ struct{}
+
 	Name string `json:"name"`
 	// Backlog includes Unlocated, the records that wait for a lookup.
 	Backlog   Backlog `json:"backlog"`
@@ -121,6 +137,8 @@ type TableStats struct {
 
 // BucketStats describes the writes, or the gets, of one bucket.
 type BucketStats struct {
+	_ struct{}
+
 	Bucket Bucket `json:"bucket"`
 	Gets   bool   `json:"gets"`
 	// Node is the ID of the bucket's node, or empty while that is not known.
