@@ -46,9 +46,9 @@ type admission struct {
 	// interrupt ends a wait early, when the caller has other deadlines to attend to.
 	interrupt mono.Time
 
-	// paid says that credit has been charged for the entry after a wait.
-	paid   bool
-	credit batching.Credit
+	// hasCredit says that credit has been charged for the entry after a wait.
+	hasCredit bool
+	credit    batching.Credit
 	// table and bucket are where there was no room. bucket is nil for the lobby.
 	table  *table
 	bucket *bucket
@@ -78,7 +78,7 @@ func (a *admission) run(budget locator.Budget) *messages.Error {
 		if full != nil {
 			refusal = a.awaitRoom(full, budget)
 		}
-		if refusal != nil && a.paid {
+		if refusal != nil && a.hasCredit {
 			e.ledger.Release(a.credit)
 		}
 		if full == nil || refusal != nil {
@@ -89,17 +89,13 @@ func (a *admission) run(budget locator.Budget) *messages.Error {
 
 // place leaves the entry in an inbox or a lobby, or returns the account that has no room for it.
 func (a *admission) place() (full *batching.Account, refusal *messages.Error) {
-	var paid *batching.Credit
-	if a.paid {
-		paid = &a.credit
-	}
 	for !a.engine.isClosing() {
 		t := a.engine.table(a.entry.Record.Table)
 		routes := t.routes.Load()
 		var header batching.Header
 		dest, err := routes.find(a.engine, &a.entry, &header, a.now)
-		if dest != nil && !a.paid && a.slips() && dest.writes.Slip(&header, &a.entry) {
-			return nil, nil
+		if dest != nil && a.plain() && dest.writes.slip(&header, &a.entry) {
+			return nil, nil // the way of nearly all records
 		}
 		if err != nil && !routes.mayBeOutdated(err, a.now) {
 			return nil, a.invalid(err)
@@ -111,49 +107,60 @@ func (a *admission) place() (full *batching.Account, refusal *messages.Error) {
 				continue
 			}
 		}
-		a.table, a.bucket = t, dest.bucket(a.entry.Record.Op == messages.Get)
-		if b := a.bucket; b != nil {
-			admission := batching.Accepted
-			if a.paid || a.slips() || !b.inbox.Slip(&header, &a.entry) {
-				admission = b.inbox.Put(&header, a.entry, paid, a.now)
-			}
-			switch admission {
-			case batching.Accepted, batching.News:
-				a.placed(b, admission == batching.News)
-				return nil, nil
-			case batching.NoRoom:
-				dest.lackedRoom()
-				return &b.inbox.Account, nil
-			case batching.Closed:
-				a.bucket = nil
-			}
+		a.table, a.bucket = t, dest.bucket(isGet(&a.entry))
+		switch a.enterInbox(&header) {
+		case taken, news:
+			return nil, nil
+		case noRoom:
+			dest.lackedRoom()
+			return &a.bucket.inbox.account, nil
+		case shut:
+			a.bucket = nil
 		}
-		switch t.lobby.enter(routes, &header, &a.entry, paid, err, a.now) {
-		case batching.Accepted, batching.News:
+		switch t.lobby.enter(routes, &header, &a.entry, a.paid(), err, a.now) {
+		case taken, news:
 			a.call.visit(t)
 			return nil, nil
-		case batching.NoRoom:
+		case noRoom:
 			return &t.lobby.account, nil
-		case batching.Closed: // the routes have changed, or the client has closed
+		case shut: // the routes have changed, or the client has closed
 		}
 	}
 	return nil, a.closed()
 }
 
-// slips reports whether the entry is a write that needs nothing of its bucket but a place in the inbox.
-func (a *admission) slips() bool {
-	return !a.entry.Flags.Has(batching.Ordered|batching.Cancellable) && !isGet(&a.entry)
+// plain reports whether the entry is a write that needs nothing but a slot in an inbox.
+func (a *admission) plain() bool {
+	return !a.hasCredit && !a.entry.Flags.Has(batching.Ordered|batching.Cancellable) && !isGet(&a.entry)
 }
 
-func (a *admission) placed(b *bucket, news bool) {
-	a.call.visit(b)
+func (a *admission) paid() *batching.Credit {
+	if a.hasCredit {
+		return &a.credit
+	}
+	return nil
+}
+
+// enterInbox leaves the entry with the bucket, if there is one, and tells those who must know.
+func (a *admission) enterInbox(h *batching.Header) receipt {
+	b, got := a.bucket, taken
+	if b == nil {
+		return shut
+	}
+	if a.hasCredit || a.plain() || !b.inbox.slip(h, &a.entry) {
+		got = b.inbox.put(h, a.entry, a.paid(), a.now)
+	}
+	if got == taken || got == news {
+		a.call.visit(b)
+	}
 	switch {
-	case !news:
+	case got != news:
 	case a.call == nil:
 		b.send(look)
 	default:
 		a.call.untold = append(a.call.untold, b)
 	}
+	return got
 }
 
 // awaitRoom returns nil when it is worth trying again.
@@ -176,7 +183,7 @@ func (a *admission) awaitRoom(account *batching.Account, budget locator.Budget) 
 		return a.gaveUp(err, budget)
 	}
 	if served {
-		a.paid, a.credit = true, waiter.Claim()
+		a.hasCredit, a.credit = true, waiter.Claim()
 		if a.engine.ledger.Waiters() > 0 {
 			a.engine.makeRoom() // others are waiting for this memory
 		}

@@ -38,7 +38,7 @@ func (nudge) isMessage() {}
 // owns their queue, sequence window, holds and deadlines.
 type bucket struct {
 	address
-	inbox  *batching.Inbox
+	inbox  *inbox
 	engine *Engine
 	table  *table
 	dest   *destination
@@ -79,18 +79,18 @@ func newBucket(d *destination, gets bool) *bucket {
 	e := d.table.engine
 	b := &bucket{engine: e, table: d.table, dest: d, gets: gets, place: d.place.Load()}
 	if b.inbox = &d.writes; gets {
-		b.inbox = new(batching.Inbox)
+		b.inbox = new(inbox)
 	}
 	b.told = b.idle()
 	b.queue = batching.NewQueue(batching.Rules{Traits: d.traits, Gets: gets, MaxRetries: e.settings.MaxRetries}, b.resolve)
-	b.inbox.Open(e.ledger, e.epochs, batching.Size{Bytes: d.traits.BatchBytes, Records: d.traits.BatchRecords}, gets)
+	b.inbox.open(e.ledger, e.epochs, batching.Size{Bytes: d.traits.BatchBytes, Records: d.traits.BatchRecords}, gets)
 	b.placeAccount()
-	b.courier = courier{engine: e, account: &b.inbox.Account, bucket: d.name}
+	b.courier = courier{engine: e, account: &b.inbox.account, bucket: d.name}
 	d.running.Add(1)
 	e.system.spawn(&b.address, "bucket", b, e.system.quick)
 	e.buckets.add(b)
 	if e.aborted.Load() { // Close may have listed the buckets already
-		b.inbox.Close()
+		b.inbox.close()
 		b.send(look)
 	}
 	return b
@@ -147,7 +147,7 @@ func (b *bucket) review(m message) {
 	switch {
 	case b.finished:
 	case b.engine.aborted.Load():
-		b.inbox.Close()
+		b.inbox.close()
 		b.failAll(messages.ErrClosed)
 		b.finish()
 	case len(b.flights) > 0:
@@ -180,14 +180,14 @@ func (b *bucket) follow() {
 
 func (b *bucket) placeAccount() {
 	if b.place.node == nil {
-		b.inbox.Place(nil)
+		b.inbox.account.Place(nil)
 	} else {
-		b.inbox.Place(&b.place.node.link(b.gets).share)
+		b.inbox.account.Place(&b.place.node.link(b.gets).share)
 	}
 }
 
 func (b *bucket) expire() {
-	if b.queue.Backlog().Plus(b.inbox.Summary()).Deadline() <= b.now {
+	if b.queue.Backlog().Plus(b.inbox.summary()).Deadline() <= b.now {
 		b.withdraw(batching.Expired(b.now))
 	}
 }
@@ -197,7 +197,7 @@ func (b *bucket) withdraw(w batching.Withdrawal) {
 	if slices.ContainsFunc(b.flights, func(f *flight) bool { return w.Concerns(f.batch) }) {
 		b.recall()
 	}
-	b.queue.Join(b.inbox.Collect())
+	b.queue.Join(b.inbox.collect())
 	b.queue.Withdraw(w)
 }
 
@@ -214,7 +214,7 @@ func (b *bucket) recall() {
 func (b *bucket) surrender(cause error) batching.Line {
 	b.recall()
 	b.flights = nil
-	b.queue.Join(b.inbox.Collect())
+	b.queue.Join(b.inbox.collect())
 	return b.queue.Surrender(cause)
 }
 
@@ -230,9 +230,9 @@ func (b *bucket) handBack() {
 	if b.now < b.notBefore {
 		return
 	}
-	b.inbox.Close()
+	b.inbox.close()
 	line := b.surrender(errBucketGone)
-	if !b.table.lobby.takeBack(line, &b.inbox.Account) {
+	if !b.table.lobby.takeBack(line, &b.inbox.account) {
 		line.Withdraw(batching.Everything(messages.ErrClosed), b.resolve)
 	}
 	b.finish()
@@ -258,7 +258,7 @@ func (b *bucket) draw(f *flight) {
 		b.queue.Moved()
 	}
 	if b.queue.Waiting().Bytes < b.queue.Limit().Bytes/2 {
-		b.queue.Join(b.inbox.CollectFirst())
+		b.queue.Join(b.inbox.collectFirst())
 	}
 	if b.queue.Waiting().Deadline() <= b.now {
 		b.expire()
@@ -311,7 +311,7 @@ func (b *bucket) land(f *flight) {
 }
 
 func (b *bucket) succeed(f *flight) {
-	b.inbox.Earn(int64(f.bytes + overhead*f.records))
+	b.inbox.account.Earn(int64(f.bytes + overhead*f.records))
 	if b.failedAt != nil && b.now >= b.holds.Until() {
 		b.holds.Succeed(b.now)
 		b.failedAt, b.cohort = nil, messages.ReasonNone

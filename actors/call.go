@@ -118,7 +118,7 @@ func (c *call) submit(ctx context.Context, records []*messages.Record) {
 func (a *admission) begin(r *messages.Record, ticket int64) {
 	e := &a.entry
 	e.Record, e.Caller, e.Ticket, e.Flags, e.Size = r, a.call, ticket, a.call.flags, 0
-	a.paid, a.table, a.bucket = false, nil, nil
+	a.hasCredit, a.table, a.bucket = false, nil, nil
 }
 
 func (c *call) admit(a *admission) *messages.Error {

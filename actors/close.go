@@ -71,7 +71,7 @@ func (e *Engine) shutDown() {
 		t.lobby.close()
 	}
 	for _, b := range e.buckets.list() {
-		b.inbox.Close()
+		b.inbox.close()
 		b.send(look)
 	}
 	<-e.buckets.empty()

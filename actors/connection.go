@@ -188,8 +188,8 @@ func (c *connection) encode(r *request) error {
 	r.written = make([]*flight, 0, len(r.flights))
 	for _, f := range r.flights {
 		b := f.batch
-		if b.Lock(); !f.state.CompareAndSwap(offered, written) {
-			b.Unlock()
+		if b.Mutex.Lock(); !f.state.CompareAndSwap(offered, written) {
+			b.Mutex.Unlock()
 			continue
 		}
 		r.written = append(r.written, f)
@@ -213,7 +213,7 @@ func (c *connection) encode(r *request) error {
 	clear(c.records)
 	req.Batches, c.records = req.Batches[:0], c.records[:0]
 	for _, f := range r.written {
-		if f.batch.Unlock(); err != nil {
+		if f.batch.Mutex.Unlock(); err != nil {
 			f.bucket.send((*verdict)(f))
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/sluice/sluice/batching"
 	"github.com/sluice/sluice/internal/driver"
 	"github.com/sluice/sluice/locator"
 	"github.com/sluice/sluice/messages"
@@ -15,7 +14,7 @@ import (
 // actors, one for writes and one for gets, start with their first record.
 type destination struct {
 	// writes is the inbox of the actor for writes. It is here so that a sender meets one cache miss on the way to it.
-	writes batching.Inbox
+	writes inbox
 
 	table *table
 	id    string
@@ -103,7 +102,7 @@ func (d *destination) retire() {
 	d.retired.Store(true)
 	for i := range d.actors {
 		if b := d.actors[i].Load(); b != nil {
-			b.inbox.Close()
+			b.inbox.close()
 			b.send(look)
 		}
 	}
@@ -134,13 +133,13 @@ func (d *destination) inviting() bool {
 }
 
 // load returns the bytes that the bucket's writes hold.
-func (d *destination) load() int64 { return d.writes.Load() }
+func (d *destination) load() int64 { return d.writes.account.Load() }
 
 // busy reports whether the destination has been used since the last call, or has records now.
 func (d *destination) busy() bool {
 	busy := d.used.Swap(false)
 	for i := range d.actors {
-		if b := d.actors[i].Load(); b != nil && b.inbox.Load() > 0 {
+		if b := d.actors[i].Load(); b != nil && b.inbox.account.Load() > 0 {
 			busy = true
 		}
 	}

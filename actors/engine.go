@@ -27,6 +27,7 @@ import (
 	"github.com/sluice/sluice/batching"
 	"github.com/sluice/sluice/internal/backoff"
 	"github.com/sluice/sluice/internal/driver"
+	"github.com/sluice/sluice/internal/epoch"
 	"github.com/sluice/sluice/internal/mono"
 	"github.com/sluice/sluice/internal/settings"
 	"github.com/sluice/sluice/messages"
@@ -43,7 +44,7 @@ type Engine struct {
 	limits   driver.Limits
 
 	ledger *batching.Ledger
-	epochs *batching.Epochs
+	epochs *epoch.Series
 	tables sync.Map // name to *table
 	// recent is the table last looked up. Most clients have one, and this spares them the map.
 	recent atomic.Pointer[table]
@@ -82,7 +83,7 @@ func Open(ctx context.Context, d driver.Driver, s settings.Settings) (*Engine, e
 		log:      s.Logger,
 		clock:    mono.NewClock(),
 		ledger:   batching.NewLedger(s.MemoryLimit),
-		epochs:   batching.NewEpochs(),
+		epochs:   epoch.NewSeries(),
 		closing:  make(chan struct{}),
 		closer:   closer{stopped: make(chan struct{})},
 	}
@@ -149,7 +150,7 @@ func (e *Engine) Flush(ctx context.Context) error {
 }
 
 // hurry makes the records of an epoch that has ended, and of earlier ones, skip the linger.
-func (e *Engine) hurry(ended *batching.Epoch) *batching.Epoch {
+func (e *Engine) hurry(ended *epoch.Epoch) *epoch.Epoch {
 	e.dispatcher.send(hurry(ended.Number()))
 	return ended
 }
@@ -161,12 +162,12 @@ func (e *Engine) makeRoom() {
 	}
 }
 
-func await(ctx context.Context, epoch *batching.Epoch) error {
+func await(ctx context.Context, ended *epoch.Epoch) error {
 	select {
-	case <-epoch.Done():
+	case <-ended.Done():
 	case <-ctx.Done():
 	}
-	if isClosed(epoch.Done()) {
+	if isClosed(ended.Done()) {
 		return nil
 	}
 	return ctx.Err()

@@ -1,43 +1,45 @@
-package batching
+package actors
 
 import (
-	"math"
 	"sync"
 
+	"github.com/sluice/sluice/batching"
 	"github.com/sluice/sluice/internal/driver"
+	"github.com/sluice/sluice/internal/epoch"
 	"github.com/sluice/sluice/internal/mono"
 )
 
-// An Inbox is where senders leave a bucket's records. It is safe for concurrent use.
-// The zero value takes none.
-type Inbox struct {
+// An inbox is where senders leave a bucket's records. It is safe for concurrent use.
+type inbox struct {
 	// The lock and the lease are all that most records touch.
 	mu     sync.Mutex
 	lease  lease
-	epochs *Epochs
+	epochs *epoch.Series
 
-	line  Line
-	limit Size
-	// places is what the lease holds in its epoch, as of the last tally.
+	line  batching.Line
+	limit batching.Size
+	// places is what the lease held in its epoch, and room the bytes that it had left, at the last tally.
 	places int64
-	// usual is how many records the last batch had when it left.
+	room   int32
+	// usual is how many records the last batch had when it was drawn.
 	usual  int
 	closed bool
-	Account
+
+	ledger  *batching.Ledger
+	account batching.Account
 }
 
 // A lease lets records join the last batch without touching anything else.
 // It holds credit and places in an epoch, taken ahead of need, and entries
-// that the batch and the line have yet to hear of.
+// that the line has yet to hear of.
 type lease struct {
-	// slots starts after the batch's entries. Its capacity is the room that is left.
-	slots []Entry
-	// bytes is what the batch can still take.
-	credit, bytes int32
-	epoch         *Epoch
+	// slots starts after the batch's entries. Its capacity, and room in bytes, are what the batch can still take.
+	slots        []batching.Entry
+	room, credit int32
+	epoch        *epoch.Epoch
 	// These are the batch's. An entry that would change them is news.
 	earliest    mono.Time
-	flags       Flags
+	flags       batching.Flags
 	table       driver.Table
 	space, lane string
 }
@@ -49,88 +51,80 @@ const (
 	leasePlaces = 1 << 24
 )
 
-// An Admission is what came of a Put.
-type Admission uint8
+// A receipt is what came of leaving a record in an inbox or a lobby.
+type receipt uint8
 
 const (
-	// Accepted means that the bucket knows enough already.
-	Accepted Admission = iota
-	// News means accepted, and that the bucket must be told: the inbox has
+	// taken means that the bucket knows enough already.
+	taken receipt = iota
+	// news means taken, and that the bucket must be told: the inbox has
 	// stopped being empty, has filled a batch, or has an earlier reason to wake.
-	News
-	// NoRoom means that the ledger refused.
-	NoRoom
-	// Closed means that the bucket, or the client, takes no more records.
-	Closed
+	news
+	// noRoom means that the ledger refused.
+	noRoom
+	// shut means that the bucket, or the client, takes no more records.
+	shut
 )
 
-// Open readies an inbox that makes batches of the given size.
-func (in *Inbox) Open(ledger *Ledger, epochs *Epochs, limit Size, gets bool) {
-	in.Account.Open(ledger, gets)
-	in.epochs, in.limit = epochs, Size{min(limit.Bytes, math.MaxInt32), min(limit.Records, leasePlaces/2)}
+// open readies an inbox that makes batches of the given size. Until then nothing slips in.
+func (in *inbox) open(ledger *batching.Ledger, epochs *epoch.Series, limit batching.Size, gets bool) {
+	in.account.Open(ledger, gets)
+	in.ledger, in.epochs = ledger, epochs
+	in.limit = batching.Size{Bytes: min(limit.Bytes, maxCharge), Records: min(limit.Records, leasePlaces/2)}
 }
 
-// Slip adds a copy of a new entry if the lease covers it, in which case it is no news.
-func (in *Inbox) Slip(h *Header, e *Entry) bool {
+// slip adds a copy of a new entry if the lease covers it, in which case it is no news.
+func (in *inbox) slip(h *batching.Header, e *batching.Entry) bool {
 	in.mu.Lock()
 	l := &in.lease
 	n := len(l.slots)
-	covered := n < cap(l.slots) && e.Charge <= l.credit && e.Size <= l.bytes && e.Deadline >= l.earliest &&
-		e.Flags&^l.flags == 0 && l.epoch == in.epochs.current.Load() &&
+	covered := n < cap(l.slots) && e.Charge <= l.credit && e.Size <= l.room && e.Deadline >= l.earliest &&
+		e.Flags&^l.flags == 0 && l.epoch == in.epochs.Current() &&
 		h.Table == l.table && h.Space == l.space && h.Lane == l.lane
 	if covered {
 		l.slots = l.slots[:n+1]
 		l.slots[n] = *e
 		l.slots[n].Epoch = l.epoch
-		l.credit, l.bytes = l.credit-e.Charge, l.bytes-e.Size
+		l.credit, l.room = l.credit-e.Charge, l.room-e.Size
 	}
 	in.mu.Unlock()
 	return covered
 }
 
-// Put adds a copy of e, which joins the current epoch unless it has one.
-// It is charged for unless paid is its credit.
-func (in *Inbox) Put(h *Header, e Entry, paid *Credit, now mono.Time) Admission {
+// put adds e, which joins the current epoch unless it has one. It is charged for unless paid is its credit.
+func (in *inbox) put(h *batching.Header, e batching.Entry, paid *batching.Credit, now mono.Time) receipt {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	in.tally()
-	joining := e.Epoch == nil
+	before, joining := in.line.Summary(), e.Epoch == nil
 	if in.closed || joining && !in.leasePlaces() {
-		return Closed
+		return shut
 	}
 	if paid != nil {
-		in.Deposit(*paid)
-	} else if !in.leaseCredit(e.Charge) {
-		if in.line.head == nil {
+		in.account.Deposit(*paid)
+	} else if !in.leaseCredit(e.Charge, max(before.Records, in.usual)/2) {
+		if before.Records == 0 {
 			in.endLease()
 		}
-		return NoRoom
+		return noRoom
 	}
 	if joining {
 		e.Epoch = in.lease.epoch
 		in.places--
 	}
 
-	last := in.line.tail
-	sooner := e.Deadline < in.line.earliest || e.Flags&^in.line.flags&Urgent != 0
-	b := in.line.roomFor(h, &e, in.limit, now)
-	if b != last {
-		b.rehouse(min(in.usual, 1+int(in.lease.credit/entrySize))) // room that has been paid for
-		if last != nil {
-			last.trim()
-		}
-	}
-	in.line.add(&e)
+	paidFor := 1 + int(in.lease.credit/entrySize)
+	b := in.line.Append(h, &e, in.limit, min(in.usual, paidFor), now)
 	in.leaseSlots(b)
-	if sooner || b != last {
-		return News
+	if len(b.Entries) == 1 || e.Deadline < before.Earliest || e.Flags&^before.Flags&batching.Urgent != 0 {
+		return news
 	}
-	return Accepted
+	return taken
 }
 
 // leasePlaces makes sure of a batch's worth of places in the current epoch, if there is one.
-func (in *Inbox) leasePlaces() bool {
-	if l := &in.lease; in.places <= leasePlaces/2 || l.epoch != in.epochs.current.Load() {
+func (in *inbox) leasePlaces() bool {
+	if l := &in.lease; in.places <= leasePlaces/2 || l.epoch != in.epochs.Current() {
 		l.epoch.Leave(in.places)
 		if l.epoch, in.places = in.epochs.Join(leasePlaces), leasePlaces; l.epoch == nil {
 			l.slots, in.places = nil, 0
@@ -139,89 +133,78 @@ func (in *Inbox) leasePlaces() bool {
 	return in.lease.epoch != nil
 }
 
-// leaseCredit pays n, and takes more for the records to come: half as many as there are, or usually are.
-func (in *Inbox) leaseCredit(n int32) bool {
+// leaseCredit pays a charge. If that takes more credit, it takes some for the records that are likely to follow.
+func (in *inbox) leaseCredit(charge int32, likely int) bool {
 	l := &in.lease
-	if short := n - l.credit; short > 0 {
-		ahead := int64(max(in.line.records, in.usual)/2) * int64(n)
-		got := in.Charge(int64(short), min(ahead, maxLeaseCredit))
+	if short := charge - l.credit; short > 0 {
+		got := in.account.Charge(int64(short), min(int64(likely)*int64(charge), maxLeaseCredit))
 		if l.credit += int32(got); got == 0 {
 			return false
 		}
 	}
-	l.credit -= n
+	l.credit -= charge
 	return true
 }
 
 // leaseSlots points the lease at the room in b. New entries cannot join a batch that has been sent before.
-func (in *Inbox) leaseSlots(b *Batch) {
+func (in *inbox) leaseSlots(b *batching.Batch) {
 	l, n := &in.lease, len(b.Entries)
-	if l.slots = nil; l.epoch != nil && b.History == (History{}) {
-		l.slots = b.Entries[n:n:max(n, min(cap(b.Entries), in.limit.Records))]
-		l.bytes, l.earliest, l.flags = int32(in.limit.Bytes-b.Bytes), b.Earliest, b.Flags
-		l.table, l.space, l.lane = b.Table, b.Space, b.Lane
+	if l.slots = nil; l.epoch != nil && b.History == (batching.History{}) {
+		in.room = int32(in.limit.Bytes - b.Bytes)
+		l.slots, l.room = b.Entries[n:n:max(n, min(cap(b.Entries), in.limit.Records))], in.room
+		l.earliest, l.flags, l.table, l.space, l.lane = b.Earliest, b.Flags, b.Table, b.Space, b.Lane
 	}
 }
 
-// tally tells the last batch and the line of the entries that the lease took.
-func (in *Inbox) tally() {
-	l := &in.lease
-	if n := len(l.slots); n > 0 {
-		b := in.line.tail
-		bytes := in.limit.Bytes - int(l.bytes) - b.Bytes
-		b.Entries, b.Bytes = b.Entries[:len(b.Entries)+n], b.Bytes+bytes
-		in.line.records, in.line.bytes = in.line.records+n, in.line.bytes+bytes
-		l.slots, in.places = l.slots[n:], in.places-int64(n)
+// tally tells the line of the entries that the lease took.
+func (in *inbox) tally() {
+	if l, n := &in.lease, len(in.lease.slots); n > 0 {
+		in.line.Extend(n, int(in.room-l.room))
+		l.slots, in.places, in.room = l.slots[n:], in.places-int64(n), l.room
 	}
 }
 
 // endLease gives back what was not used. It must precede any entry's leaving, or Flush would wait for nothing.
-func (in *Inbox) endLease() {
+func (in *inbox) endLease() {
 	in.tally()
-	l := &in.lease
-	if l.credit > 0 {
-		in.ledger.Release(in.Withdraw(int64(l.credit)))
+	if credit := in.lease.credit; credit > 0 {
+		in.ledger.Release(in.account.Withdraw(int64(credit)))
 	}
-	l.epoch.Leave(in.places)
-	*l, in.places = lease{}, 0
-	if b := in.line.tail; b != nil {
-		in.usual = len(in.line.head.Entries)
-		b.trim()
-	}
+	in.lease.epoch.Leave(in.places)
+	in.lease, in.places = lease{}, 0
+	in.line.Trim()
 }
 
-// Summary describes the records in the inbox.
-func (in *Inbox) Summary() Summary {
+func (in *inbox) summary() batching.Summary {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	in.tally()
 	return in.line.Summary()
 }
 
-// Collect takes out all batches.
-func (in *Inbox) Collect() Line {
+// collect takes out all batches.
+func (in *inbox) collect() batching.Line {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	in.endLease()
 	return in.line.Take()
 }
 
-// CollectFirst takes out the first batch, and leaves the last to go on filling.
-func (in *Inbox) CollectFirst() Line {
+// collectFirst takes out the first batch, and leaves any others to go on filling.
+func (in *inbox) collectFirst() batching.Line {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	in.endLease()
-	if b := in.line.Pop(); b != nil {
-		return lineOf(b)
-	}
-	return Line{}
+	first := in.line.TakeFirst()
+	in.usual = first.Summary().Records
+	return first
 }
 
-// Close refuses further records, and sends away those who wait for room.
-func (in *Inbox) Close() {
+// close refuses further records, and sends away those who wait for room.
+func (in *inbox) close() {
 	in.mu.Lock()
 	in.closed = true
 	in.endLease()
 	in.mu.Unlock()
-	in.Dismiss()
+	in.account.Dismiss()
 }

@@ -52,16 +52,16 @@ const (
 var lobbyBatch = batching.Size{Bytes: maxCharge, Records: 1024}
 
 // enter adds an entry that missed in the routes seen, for the given reason if any.
-// It returns Closed if those routes are out of date.
-func (l *lobby) enter(seen *routes, h *batching.Header, e *batching.Entry, paid *batching.Credit, why error, now mono.Time) batching.Admission {
+// It returns shut if those routes are out of date.
+func (l *lobby) enter(seen *routes, h *batching.Header, e *batching.Entry, paid *batching.Credit, why error, now mono.Time) receipt {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.closed || l.table.engine.aborted.Load() || l.table.routes.Load() != seen {
-		return batching.Closed
+		return shut
 	}
 	joined := *e
 	if joined.Epoch = l.table.engine.epochs.Join(1); joined.Epoch == nil {
-		return batching.Closed
+		return shut
 	}
 	defer l.table.ring()
 	if paid != nil {
@@ -69,7 +69,7 @@ func (l *lobby) enter(seen *routes, h *batching.Header, e *batching.Entry, paid 
 	} else if l.account.Charge(int64(e.Charge), 0) == 0 {
 		joined.Epoch.Leave(1)
 		l.wish = &wish{h.Space, bytes.Clone(e.Record.Key), !isGet(e)}
-		return batching.NoRoom
+		return noRoom
 	}
 	if driver.IsMisfit(why) {
 		fenced := *seen
@@ -77,7 +77,7 @@ func (l *lobby) enter(seen *routes, h *batching.Header, e *batching.Entry, paid 
 		l.table.routes.Store(&fenced)
 	}
 	l.keep(h, &joined, now)
-	return batching.Accepted
+	return taken
 }
 
 func (l *lobby) keep(h *batching.Header, e *batching.Entry, opened mono.Time) {
@@ -85,7 +85,7 @@ func (l *lobby) keep(h *batching.Header, e *batching.Entry, opened mono.Time) {
 		l.misses = map[string]bool{}
 	}
 	l.misses[h.Space] = l.misses[h.Space] || !isGet(e)
-	l.line.Append(h, e, lobbyBatch, opened)
+	l.line.Append(h, e, lobbyBatch, 1, opened)
 }
 
 func (l *lobby) summary() batching.Summary {
@@ -142,8 +142,8 @@ func (l *lobby) sift(next *routes, from *batching.Batch, e *batching.Entry, now 
 	dest, err := next.find(l.table.engine, e, &h, now)
 	if b := dest.bucket(isGet(e)); b != nil {
 		credit := l.account.Withdraw(int64(e.Charge))
-		if admission := b.inbox.Put(&h, *e, &credit, from.Opened); admission != batching.Closed {
-			if admission == batching.News {
+		if got := b.inbox.put(&h, *e, &credit, from.Opened); got != shut {
+			if got == news {
 				b.send(look)
 			}
 			callOf(e).visit(b)

@@ -8,8 +8,10 @@ import (
 )
 
 const (
+	// entrySize is the size of a batching.Entry.
+	entrySize = 64
 	// overhead is charged for a Record and its Entry, which sits in a slice that may be half empty.
-	overhead = 192 + 2*64
+	overhead = 192 + 2*entrySize
 	// fieldOverhead is the size of a Field.
 	fieldOverhead = 56
 	// maxCharge keeps sizes within an int32, whatever the memory limit.

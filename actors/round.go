@@ -173,13 +173,13 @@ func (g *gate) park(s *slot) {
 	g.parked.push(s)
 	// In a cohort the bucket knows that it is held. Here it may never have been refused itself.
 	if s.parked = g.key.scope() == messages.ScopeTable; s.parked {
-		s.wakeup.bucket.inbox.Mark(batching.Parked, true)
+		s.wakeup.bucket.inbox.account.Mark(batching.Parked, true)
 	}
 }
 
 func (s *slot) unpark() {
 	if s.parked {
 		s.parked = false
-		s.wakeup.bucket.inbox.Mark(batching.Parked, false)
+		s.wakeup.bucket.inbox.account.Mark(batching.Parked, false)
 	}
 }

@@ -110,7 +110,7 @@ func (b *bucket) stats(now mono.Time) messages.BucketStats {
 	b.backlog.Unlock()
 	s := messages.BucketStats{
 		Bucket: b.dest.name, Gets: b.gets, Node: b.dest.place.Load().Node.ID,
-		Backlog: backlogOf(queued.Plus(b.inbox.Summary()), &b.inbox.Account, now),
+		Backlog: backlogOf(queued.Plus(b.inbox.summary()), &b.inbox.account, now),
 	}
 	for h := range b.holdsInView() {
 		s.Holds, s.NextAttempt = addHold(s.Holds, h, now), max(s.NextAttempt, h.until.Sub(now))

@@ -47,7 +47,7 @@ func (w *wakeup) supersedes(old *wakeup) bool {
 func (w *wakeup) nextSize() batching.Size {
 	size := w.queued
 	if !w.retry {
-		inbox := w.bucket.inbox.Summary()
+		inbox := w.bucket.inbox.summary()
 		size = batching.Size{Bytes: size.Bytes + inbox.Bytes, Records: size.Records + inbox.Records}
 	}
 	each := size.Bytes / max(size.Records, 1)
@@ -117,7 +117,7 @@ func (b *bucket) identified() bool {
 
 // report tells others how the bucket stands after a message. Every drain gets an answer.
 func (b *bucket) report(m message) {
-	inbox, backlog := b.inbox.Summary(), b.queue.Backlog()
+	inbox, backlog := b.inbox.summary(), b.queue.Backlog()
 	b.backlog.Lock()
 	b.backlog.Summary = backlog
 	b.backlog.Unlock()
@@ -126,7 +126,7 @@ func (b *bucket) report(m message) {
 	// An empty bucket counts as well once its hold is over, or no record could get in to find out.
 	if held := b.holds.Until() > b.now || b.failedAt != nil && occupied; held != b.held.Load() {
 		b.held.Store(held)
-		b.inbox.Mark(batching.Held, held)
+		b.inbox.account.Mark(batching.Held, held)
 	}
 	if wanting := occupied && b.place.node == nil; wanting != b.wanting {
 		if b.wanting = wanting; wanting {

@@ -27,8 +27,8 @@ type Account struct {
 type Ailment uint8
 
 const (
-	// Unlocated accounts have no node.
-	Unlocated Ailment = 1 << iota
+	// unlocated accounts have no node.
+	unlocated Ailment = 1 << iota
 	// Held accounts are under a hold of their own, or have not recovered from one.
 	Held
 	// Parked accounts are under a hold that they share with others.
@@ -43,9 +43,9 @@ type Share struct {
 	Sick atomic.Bool
 }
 
-// Open ties an account, which starts out Unlocated, to the ledger.
+// Open ties an account, which starts out without a node, to the ledger.
 func (a *Account) Open(l *Ledger, gets bool) {
-	a.ledger, a.reserve, a.ailments = l, writeReserve, Unlocated
+	a.ledger, a.reserve, a.ailments = l, writeReserve, unlocated
 	if gets {
 		a.reserve = getReserve
 	}
@@ -57,7 +57,7 @@ func (a *Account) Place(node *Share) {
 	a.leaveNode(a.onNode)
 	a.node = node
 	a.mu.Unlock()
-	a.Mark(Unlocated, node == nil)
+	a.Mark(unlocated, node == nil)
 }
 
 // Mark sets or clears an ailment.

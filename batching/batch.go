@@ -31,7 +31,7 @@ type History struct {
 // touch it, except that an encoder may read the records of a batch in flight
 // while holding the lock.
 type Batch struct {
-	sync.Mutex
+	Mutex sync.Mutex
 	Header
 	Entries []Entry
 	Bytes   int
@@ -150,8 +150,8 @@ func (b *Batch) trim() {
 // haunt turns the chosen entries of a sealed batch into ghosts, and returns
 // a new batch that carries their results, or nil if there are none.
 func (b *Batch) haunt(chosen func(*Entry) bool) *Batch {
-	b.Lock()
-	defer b.Unlock()
+	b.Mutex.Lock()
+	defer b.Mutex.Unlock()
 	var out *Batch
 	for i := range b.Entries {
 		e := &b.Entries[i]

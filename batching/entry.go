@@ -1,9 +1,8 @@
 // Package batching holds records from their admission to their result.
 //
-// Senders pay a Ledger and put an Entry in a bucket's Inbox. The bucket's
-// actor moves batches from there to its Queue, which numbers them, hands them
-// out, takes in the verdicts, and gives every entry exactly one Fate. Epochs
-// tell Flush when that has happened.
+// Senders pay a Ledger and append an Entry to a Line of batches. A bucket's
+// actor joins those to its Queue, which numbers them, hands them out, takes
+// in the verdicts, and gives every entry exactly one Fate.
 //
 // Nothing here starts a goroutine, does I/O or reads a clock. The package
 // serves the engine; programs that use the client have no need of it.
@@ -11,6 +10,7 @@ package batching
 
 import (
 	"github.com/sluice/sluice/internal/driver"
+	"github.com/sluice/sluice/internal/epoch"
 	"github.com/sluice/sluice/internal/mono"
 	"github.com/sluice/sluice/messages"
 )
@@ -23,14 +23,12 @@ type Entry struct {
 	Caller Caller
 	// Ticket is the record's position among its caller's.
 	Ticket   int64
-	Epoch    *Epoch
+	Epoch    *epoch.Epoch
 	Deadline mono.Time
 	// Size is on the wire, and Charge is in the ledger.
 	Size, Charge int32
 	Flags        Flags
 }
-
-const entrySize = 64
 
 // A Caller is whoever waits for an entry's result.
 type Caller interface {
@@ -74,6 +72,3 @@ type Fate struct {
 	Temporary bool
 	Reason    messages.Reason
 }
-
-// A Resolver takes over a batch whose entries have met their fate.
-type Resolver func(*Batch, Fate)

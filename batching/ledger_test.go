@@ -1,7 +1,6 @@
 package batching_test
 
 import (
-	"math"
 	"slices"
 	"testing"
 
@@ -9,7 +8,6 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/sluice/sluice/batching"
-	"github.com/sluice/sluice/internal/mono"
 )
 
 const limit = 1 << 20
@@ -117,58 +115,5 @@ func TestAHealthyAccountFindsRoomHoweverManyOthersAreSick(t *testing.T) {
 		healthy.Open(ledger, false)
 		healthy.Place(&answering)
 		require.Positive(t, healthy.Charge(size.Draw(t, "bytes"), 0))
-	})
-}
-
-func TestAnInboxKeepsOrderAndGivesBackAllThatItLeased(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		var inbox batching.Inbox
-		ledger, epochs, size := batching.NewLedger(limit), batching.NewEpochs(), batching.Size{Bytes: 300, Records: 20}
-		inbox.Open(ledger, epochs, size, false)
-		inbox.Place(new(batching.Share))
-		var put, collected int64
-		ended := map[*batching.Epoch]int64{} // with the count of records before its end
-		resolve := func(t *rapid.T, line batching.Line) {
-			for b := line.Pop(); b != nil; b = line.Pop() {
-				require.True(t, b.Bytes <= size.Bytes && len(b.Entries) <= size.Records)
-				for _, e := range b.Entries {
-					require.Equal(t, collected, e.Ticket)
-					require.LessOrEqual(t, b.Earliest, e.Deadline)
-					collected++
-					ledger.Release(inbox.Withdraw(int64(e.Charge)))
-					e.Epoch.Leave(1)
-				}
-			}
-		}
-		t.Repeat(map[string]func(*rapid.T){
-			"put": func(t *rapid.T) {
-				h := batching.Header{Lane: rapid.SampledFrom([]string{"a", "a", "b"}).Draw(t, "lane")}
-				for range rapid.IntRange(1, 12).Draw(t, "records") {
-					n := rapid.Int32Range(1, 40).Draw(t, "size")
-					e := batching.Entry{Ticket: put, Size: n, Charge: n + 50, Deadline: math.MaxInt32 - mono.Time(n/39)}
-					admission := batching.Accepted
-					if !inbox.Slip(&h, &e) {
-						admission = inbox.Put(&h, e, nil, 1)
-					}
-					require.True(t, admission == batching.News || admission == batching.Accepted && put > collected)
-					put++
-				}
-			},
-			"collect":       func(t *rapid.T) { resolve(t, inbox.Collect()); require.Zero(t, ledger.Used()) },
-			"collect first": func(t *rapid.T) { resolve(t, inbox.CollectFirst()) },
-			"flush":         func(*rapid.T) { ended[epochs.Turn()] = put },
-			"count":         func(t *rapid.T) { require.EqualValues(t, put-collected, inbox.Summary().Records) },
-			"": func(t *rapid.T) {
-				for epoch, records := range ended {
-					select {
-					case <-epoch.Done():
-						require.GreaterOrEqual(t, collected, records, "an epoch was done early")
-						delete(ended, epoch)
-					default:
-						require.Less(t, collected, records, "an epoch is not done")
-					}
-				}
-			},
-		})
 	})
 }

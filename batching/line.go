@@ -47,44 +47,43 @@ func (s Summary) Deadline() mono.Time {
 // A Line is unsealed batches in order. The zero value is empty.
 type Line struct {
 	head, tail *Batch
-	records    int
-	bytes      int
-	flags      Flags
-	earliest   mono.Time
+	summary    Summary
 }
 
-// Append adds a copy of e to the last batch, or to a new one if it does not belong or fit there.
-func (l *Line) Append(h *Header, e *Entry, limit Size, now mono.Time) {
-	l.roomFor(h, e, limit, now)
-	l.add(e)
-}
-
-// roomFor returns the last batch, which is a new one if e does not belong or fit in the old.
-func (l *Line) roomFor(h *Header, e *Entry, limit Size, now mono.Time) *Batch {
-	if b := l.tail; b == nil || !limit.fits(b.Bytes+int(e.Size), len(b.Entries)+1) || b.Header != *h {
-		l.pushBack(NewBatch(h, now))
+// Append adds a copy of e to the last batch, or to a new one if it does not belong or fit there, and returns that batch.
+// A new one gets room for as many entries as are expected.
+func (l *Line) Append(h *Header, e *Entry, limit Size, expected int, now mono.Time) *Batch {
+	if b := l.tail; b != nil && limit.fits(b.Bytes+int(e.Size), len(b.Entries)+1) && b.Header == *h {
+		b.Add(e)
+		s := &l.summary
+		s.Records, s.Bytes, s.Flags, s.Earliest = s.Records+1, s.Bytes+int(e.Size), s.Flags|e.Flags, min(s.Earliest, e.Deadline)
+		return b
 	}
-	return l.tail
+	l.Trim()
+	b := NewBatch(h, now)
+	b.rehouse(expected)
+	b.Add(e)
+	l.pushBack(b)
+	return b
 }
 
-func (l *Line) add(e *Entry) {
-	l.tail.Add(e)
-	l.records++
-	l.bytes += int(e.Size)
-	l.flags |= e.Flags
-	l.earliest = min(l.earliest, e.Deadline)
+// Extend takes in n entries of so many bytes that were written straight into the room of
+// the last batch. They must have no flag that it lacks, and no earlier deadline.
+func (l *Line) Extend(n, bytes int) {
+	b, s := l.tail, &l.summary
+	b.Entries, b.Bytes = b.Entries[:len(b.Entries)+n], b.Bytes+bytes
+	s.Records, s.Bytes = s.Records+n, s.Bytes+bytes
+}
+
+// Trim gives up the room of the last batch, if far fewer entries came than were expected.
+func (l *Line) Trim() {
+	if l.tail != nil {
+		l.tail.trim()
+	}
 }
 
 // Summary describes the line.
-func (l *Line) Summary() Summary {
-	if l.head == nil {
-		return Summary{}
-	}
-	return Summary{
-		Records: l.records, Bytes: l.bytes, Flags: l.flags,
-		Opened: l.head.Opened, Earliest: l.earliest, Epoch: l.head.Entries[0].Epoch.number,
-	}
-}
+func (l *Line) Summary() Summary { return l.summary }
 
 // All yields the batches, which stay in the line.
 func (l *Line) All() iter.Seq[*Batch] {
@@ -101,12 +100,13 @@ func (l *Line) Pop() *Batch {
 	if b == nil {
 		return nil
 	}
-	l.head, b.next = b.next, nil
-	l.records -= len(b.Entries)
-	l.bytes -= b.Bytes
-	if l.head == nil {
+	if l.head, b.next = b.next, nil; l.head == nil {
 		*l = Line{}
+		return b
 	}
+	s := &l.summary
+	s.Records, s.Bytes = s.Records-len(b.Entries), s.Bytes-b.Bytes
+	s.Opened, s.Epoch = l.head.Opened, l.head.Entries[0].Epoch.Number()
 	return b
 }
 
@@ -125,15 +125,22 @@ func (l *Line) Join(other Line) {
 		*l = other
 	default:
 		l.tail.next, l.tail = other.head, other.tail
-		l.records += other.records
-		l.bytes += other.bytes
-		l.flags |= other.flags
-		l.earliest = min(l.earliest, other.earliest)
+		l.summary = l.summary.Plus(other.summary)
 	}
 }
 
+// TakeFirst removes the first batch, and returns it as a line.
+func (l *Line) TakeFirst() Line {
+	if l.head == l.tail {
+		return l.Take()
+	}
+	return lineOf(l.Pop())
+}
+
 func lineOf(b *Batch) Line {
-	return Line{head: b, tail: b, records: len(b.Entries), bytes: b.Bytes, flags: b.Flags, earliest: b.Earliest}
+	return Line{b, b, Summary{
+		Records: len(b.Entries), Bytes: b.Bytes, Flags: b.Flags, Opened: b.Opened, Earliest: b.Earliest, Epoch: b.Entries[0].Epoch.Number(),
+	}}
 }
 
 func (l *Line) pushBack(b *Batch) { l.Join(lineOf(b)) }
@@ -150,7 +157,7 @@ func (l *Line) pushFront(b *Batch) {
 }
 
 // Withdraw takes out the entries that w chooses, and resolves them.
-func (l *Line) Withdraw(w Withdrawal, resolve Resolver) {
+func (l *Line) Withdraw(w Withdrawal, resolve func(*Batch, Fate)) {
 	rest := l.Take()
 	for b := rest.Pop(); b != nil; b = rest.Pop() {
 		w.from(b, resolve)

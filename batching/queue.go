@@ -27,7 +27,7 @@ type Rules struct {
 // Take moves one to the window, where it is sealed: see window.go.
 type Queue struct {
 	rules   Rules
-	resolve Resolver
+	resolve func(*Batch, Fate)
 
 	waiting Line
 	// stalled holds gets whose answers would have nowhere to go.
@@ -46,7 +46,7 @@ type Queue struct {
 }
 
 // NewQueue returns an empty queue that hands finished entries to resolve.
-func NewQueue(rules Rules, resolve Resolver) Queue {
+func NewQueue(rules Rules, resolve func(*Batch, Fate)) Queue {
 	switch {
 	case rules.Gets:
 		rules.Sequence, rules.ExclusiveRows, rules.Window = driver.NoSequence, false, getWindow
@@ -239,9 +239,9 @@ func (q *Queue) Withdraw(w Withdrawal) {
 func (q *Queue) Surrender(cause error) Line {
 	for len(q.window) > 0 {
 		b := q.popWindow()
-		b.Lock() // an encoder may still be reading
+		b.Mutex.Lock() // an encoder may still be reading
 		b.Doubt, b.strayed = b.Doubt || b.state == flying && !q.rules.Gets, true
-		b.Unlock()
+		b.Mutex.Unlock()
 		if b.state == acked {
 			q.apply(b, b.verdict.Answers)
 		} else {

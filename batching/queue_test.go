@@ -14,6 +14,7 @@ import (
 
 	"github.com/sluice/sluice/batching"
 	"github.com/sluice/sluice/internal/driver"
+	"github.com/sluice/sluice/internal/epoch"
 	"github.com/sluice/sluice/internal/mono"
 	"github.com/sluice/sluice/messages"
 )
@@ -74,7 +75,7 @@ func (s *server) append(a *attempt) driver.Verdict {
 type world struct {
 	queue  batching.Queue
 	server server
-	epoch  *batching.Epoch
+	epoch  *epoch.Epoch
 	now    mono.Time
 	// flying attempts await a verdict. Strays have had one, but may still reach the server.
 	flying, strays []*attempt
@@ -83,7 +84,7 @@ type world struct {
 
 func number(e *batching.Entry) int { return int(e.Record.Timestamp.Unix()) }
 
-func (w *world) resolve(t *rapid.T) batching.Resolver {
+func (w *world) resolve(t *rapid.T) func(*batching.Batch, batching.Fate) {
 	return func(b *batching.Batch, fate batching.Fate) {
 		for i := range b.Entries {
 			if e := &b.Entries[i]; !e.Flags.Has(batching.Ghost) {
@@ -104,7 +105,7 @@ func (w *world) add(t *rapid.T) {
 		if rapid.IntRange(0, 3).Draw(t, "patience") == 0 {
 			e.Deadline = w.now + mono.Time(rapid.IntRange(1, 3).Draw(t, "deadline"))
 		}
-		line.Append(&batching.Header{}, &e, batching.Size{Bytes: 3, Records: 3}, w.now)
+		line.Append(&batching.Header{}, &e, batching.Size{Bytes: 3, Records: 3}, 1, w.now)
 		w.fates = append(w.fates, nil)
 	}
 	w.queue.Join(line)
@@ -183,7 +184,7 @@ func (w *world) calm(t *rapid.T) {
 func TestEveryEntryMeetsOneTrueFateWhateverTheNetworkDoes(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		sequence := rapid.SampledFrom([]driver.Sequence{driver.PerRecord, driver.PerBatch}).Draw(t, "sequence")
-		w := &world{server: server{sequence: sequence}, epoch: batching.NewEpochs().Join(1), now: 1}
+		w := &world{server: server{sequence: sequence}, epoch: epoch.NewSeries().Join(1), now: 1}
 		w.queue = batching.NewQueue(batching.Rules{
 			Traits:     driver.Traits{Sequence: sequence, Window: window, BatchBytes: 4, BatchRecords: 4},
 			MaxRetries: rapid.SampledFrom([]int{0, 2, math.MaxInt}).Draw(t, "retries"),

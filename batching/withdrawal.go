@@ -62,7 +62,7 @@ func Everything(cause error) Withdrawal {
 }
 
 // from withdraws from an unsealed batch.
-func (w Withdrawal) from(b *Batch, resolve Resolver) {
+func (w Withdrawal) from(b *Batch, resolve func(*Batch, Fate)) {
 	if !w.concerns(b) || w.gentle && b.Doubt {
 		return
 	}

@@ -1,13 +1,14 @@
-package batching
+// Package epoch divides accepted records into generations, so that Flush can
+// wait for the earlier ones while later ones keep coming.
+package epoch
 
 import (
 	"sync"
 	"sync/atomic"
 )
 
-// Epochs divide accepted records into generations, so that Flush can wait
-// for the earlier ones while later ones keep coming. It is safe for concurrent use.
-type Epochs struct {
+// A Series is one client's epochs. It is safe for concurrent use.
+type Series struct {
 	current atomic.Pointer[Epoch] // nil once closed
 	mu      sync.Mutex
 	newest  *Epoch
@@ -29,23 +30,23 @@ const (
 	afterPredecessor = 1 << 61
 )
 
-// NewEpochs returns epochs whose first is numbered 1.
-func NewEpochs() *Epochs {
-	es := &Epochs{newest: &Epoch{number: 1, done: make(chan struct{})}}
-	es.newest.pending.Store(whileCurrent)
-	es.current.Store(es.newest)
-	return es
+// NewSeries returns a series whose first epoch is numbered 1.
+func NewSeries() *Series {
+	s := &Series{newest: &Epoch{number: 1, done: make(chan struct{})}}
+	s.newest.pending.Store(whileCurrent)
+	s.current.Store(s.newest)
+	return s
 }
 
 // Join counts n records in the current epoch and returns that, or nil after Close.
-func (es *Epochs) Join(n int64) *Epoch {
+func (s *Series) Join(n int64) *Epoch {
 	for {
-		e := es.current.Load()
+		e := s.current.Load()
 		if e == nil {
 			return nil
 		}
 		e.pending.Add(n)
-		if es.current.Load() == e {
+		if s.current.Load() == e {
 			return e
 		}
 		e.Leave(n) // it ended meanwhile, and may already count as done
@@ -53,32 +54,35 @@ func (es *Epochs) Join(n int64) *Epoch {
 }
 
 // Turn ends the current epoch and returns it.
-func (es *Epochs) Turn() *Epoch {
-	es.mu.Lock()
-	defer es.mu.Unlock()
-	ended := es.newest
-	if es.current.Load() != nil {
-		es.newest = &Epoch{number: ended.number + 1, done: make(chan struct{})}
-		es.newest.pending.Store(whileCurrent + afterPredecessor)
-		ended.next = es.newest
-		es.current.Store(es.newest)
+func (s *Series) Turn() *Epoch {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	ended := s.newest
+	if s.current.Load() != nil {
+		s.newest = &Epoch{number: ended.number + 1, done: make(chan struct{})}
+		s.newest.pending.Store(whileCurrent + afterPredecessor)
+		ended.next = s.newest
+		s.current.Store(s.newest)
 		ended.Leave(whileCurrent)
 	}
 	return ended
 }
 
 // Close ends the current epoch, starts no other, and returns it.
-func (es *Epochs) Close() *Epoch {
-	es.mu.Lock()
-	defer es.mu.Unlock()
-	if es.current.Swap(nil) != nil {
-		es.newest.Leave(whileCurrent)
+func (s *Series) Close() *Epoch {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.current.Swap(nil) != nil {
+		s.newest.Leave(whileCurrent)
 	}
-	return es.newest
+	return s.newest
 }
 
+// Current returns the epoch that records would join, or nil after Close.
+func (s *Series) Current() *Epoch { return s.current.Load() }
+
 // Closed reports whether Close has been called.
-func (es *Epochs) Closed() bool { return es.current.Load() == nil }
+func (s *Series) Closed() bool { return s.current.Load() == nil }
 
 // Leave counts n records as resolved. The epoch may be nil.
 func (e *Epoch) Leave(n int64) {
