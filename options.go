@@ -74,11 +74,11 @@ func WithRateLimit(requestsPerSecond, bytesPerSecond float64) Option {
 func WithLogger(l *slog.Logger) Option { return func(s *settings.Settings) { s.Logger = l } }
 
 // A CallOption changes how one call or stream treats its records.
-type CallOption struct{ shed, inOrder bool }
+type CallOption struct{ call settings.Call }
 
 // Shed refuses a record that has no room with [ErrFull], instead of waiting.
 // One bucket that is held back then cannot stall the rest of a stream.
-func Shed() CallOption { return CallOption{shed: true} }
+func Shed() CallOption { return CallOption{settings.Call{Shed: true}} }
 
 // InOrder makes a stream give its results in the order of its input, so that a
 // relay can checkpoint its source at each one, and stop at the first failure.
@@ -87,11 +87,11 @@ func Shed() CallOption { return CallOption{shed: true} }
 // same table and key is. After a failure, earlier records run to
 // their end; later ones that can still be withdrawn, and all further input, end
 // [NotApplied] with [ErrAborted]. Calls other than streams ignore the option.
-func InOrder() CallOption { return CallOption{inOrder: true} }
+func InOrder() CallOption { return CallOption{settings.Call{InOrder: true}} }
 
-func combine(opts []CallOption) (all CallOption) {
+func combine(opts []CallOption) (all settings.Call) {
 	for _, o := range opts {
-		all = CallOption{shed: all.shed || o.shed, inOrder: all.inOrder || o.inOrder}
+		all.Shed, all.InOrder = all.Shed || o.call.Shed, all.InOrder || o.call.InOrder
 	}
 	return all
 }

@@ -85,7 +85,7 @@ func Open(ctx context.Context, d drivers.Driver, opts ...Option) (*Client, error
 // run in order. They may call TrySend and Stats, not the methods that wait.
 // A panic in one is logged and harms no other.
 func (c *Client) Send(ctx context.Context, r *Record, done func(Result), opts ...CallOption) error {
-	return c.engine.Send(ctx, r, done, combine(opts).shed)
+	return c.engine.Send(ctx, r, done, combine(opts))
 }
 
 // TrySend is like Send, but fails with [ErrFull] instead of waiting for room.
@@ -99,7 +99,7 @@ func (c *Client) TrySend(r *Record, done func(Result), opts ...CallOption) error
 // ctx is the records' time budget, for lookups and requests alike. When it
 // ends, Do withdraws what is unsent and returns.
 func (c *Client) Do(ctx context.Context, rs []*Record, opts ...CallOption) []Result {
-	return c.engine.Do(ctx, rs, combine(opts).shed)
+	return c.engine.Do(ctx, rs, combine(opts))
 }
 
 // DoOne is Do for one record.

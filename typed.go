@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
-
-	"github.com/sluice/sluice/actors"
 )
 
 // A Table puts, gets and deletes Go values of type T in one table. It is safe for concurrent use.
@@ -96,9 +94,11 @@ func (t *Table[T]) DoOne(ctx context.Context, op Op, v T, opts ...CallOption) Ta
 // points to alone until its result. With [InOrder], a value that cannot be encoded
 // stops the stream in its place, like any other failure.
 func (t *Table[T]) Stream(ctx context.Context, op Op, in <-chan T, opts ...CallOption) <-chan TableResult[T] {
-	s, results, out := t.client.newStream(opts), make(chan Result, resultBuffer), make(chan TableResult[T])
-	go t.feed(ctx, s, op, in)
-	go deliverSingly(s, results)
+	encode := func(v T) (*Record, int) {
+		r := t.wrap(op, v)
+		return r, len(r.Key) + len(r.Value)
+	}
+	results, out := t.client.engine.Stream(ctx, chunks(ctx, in, encode), combine(opts)), make(chan TableResult[T])
 	go func() {
 		defer close(out)
 		for r := range results {
@@ -106,40 +106,6 @@ func (t *Table[T]) Stream(ctx context.Context, op Op, in <-chan T, opts ...CallO
 		}
 	}()
 	return out
-}
-
-// maxEncodedAhead bounds the bytes that a stream has encoded, but not yet charged to the memory limit.
-const maxEncodedAhead = 64 << 10
-
-// feed submits what arrives on in, together with what is already in its buffer.
-func (t *Table[T]) feed(ctx context.Context, s *actors.Stream, op Op, in <-chan T) {
-	defer s.End()
-	var chunk []*Record
-	for open := true; open && s.Await(ctx); clear(chunk) {
-		chunk, open = t.gather(ctx, chunk[:0], op, in)
-		s.Submit(ctx, chunk)
-	}
-}
-
-func (t *Table[T]) gather(ctx context.Context, chunk []*Record, op Op, in <-chan T) (_ []*Record, open bool) {
-	var v T
-	select {
-	case v, open = <-in:
-	case <-ctx.Done():
-	}
-	for size := 0; open; {
-		r := t.wrap(op, v)
-		chunk, size = append(chunk, r), size+len(r.Key)+len(r.Value)
-		if len(chunk) == maxChunk || size >= maxEncodedAhead {
-			break
-		}
-		select {
-		case v, open = <-in:
-		default:
-			return chunk, true
-		}
-	}
-	return chunk, open
 }
 
 // An envelope takes a value through the engine, as the Tag of its own record.

@@ -8,21 +8,22 @@ import (
 	"github.com/sluice/sluice/batching"
 	"github.com/sluice/sluice/internal/driver"
 	"github.com/sluice/sluice/internal/mono"
+	"github.com/sluice/sluice/internal/settings"
 	"github.com/sluice/sluice/locator"
 	"github.com/sluice/sluice/messages"
 )
 
-// Send accepts one record, whose result goes to done. Unless shed is set, it waits for room.
-func (e *Engine) Send(ctx context.Context, r *messages.Record, done func(messages.Result), shed bool) error {
+// Send accepts one record, whose result goes to done. Unless it is to be shed, it waits for room.
+func (e *Engine) Send(ctx context.Context, r *messages.Record, done func(messages.Result), opts settings.Call) error {
+	driver.WarmRecord(r)
 	var a admission // filled in place: a literal would be built aside and copied
-	a.engine, a.ctx, a.shed, a.interrupt, a.entry.Record = e, ctx, shed, mono.Never, r
+	a.engine, a.ctx, a.shed, a.interrupt, a.entry.Record = e, ctx, opts.Shed, mono.Never, r
 	if done != nil {
 		a.entry.Caller = callback(done)
 	}
 	if err := ctx.Err(); err != nil {
 		return a.abandoned(err)
 	}
-	driver.WarmRecord(r)
 	a.now = e.clock.Now()
 	if refusal := a.run(e.budget(a.now)); refusal != nil {
 		return refusal

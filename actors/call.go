@@ -9,6 +9,7 @@ import (
 	"github.com/sluice/sluice/batching"
 	"github.com/sluice/sluice/internal/driver"
 	"github.com/sluice/sluice/internal/mono"
+	"github.com/sluice/sluice/internal/settings"
 	"github.com/sluice/sluice/locator"
 	"github.com/sluice/sluice/messages"
 )
@@ -58,8 +59,8 @@ func callOf(e *batching.Entry) *call {
 }
 
 // Do submits the records under one time budget, and returns their results in order.
-func (e *Engine) Do(ctx context.Context, records []*messages.Record, shed bool) []messages.Result {
-	c := &call{engine: e, flags: batching.Called | batching.Urgent, shed: shed, budget: e.budget(e.clock.Now())}
+func (e *Engine) Do(ctx context.Context, records []*messages.Record, opts settings.Call) []messages.Result {
+	c := &call{engine: e, flags: batching.Called | batching.Urgent, shed: opts.Shed, budget: e.budget(e.clock.Now())}
 	c.cut.Store(uncut)
 	c.results, c.finished = make([]messages.Result, len(records)), make(chan struct{})
 	if len(records) == 0 {

@@ -31,9 +31,14 @@ type parcel struct {
 // result sets r to the result of entry i.
 func (p *parcel) result(i int, r *messages.Result) {
 	*r = p.first
+	p.advance(i, r)
+}
+
+// advance turns the result of another entry into that of entry i.
+func (p *parcel) advance(i int, r *messages.Result) {
 	r.Record = p.batch.Entries[i].Record
-	if r.Offset >= 0 {
-		r.Offset += int64(i)
+	if p.first.Offset >= 0 {
+		r.Offset = p.first.Offset + int64(i)
 	}
 	if p.answers != nil {
 		a := &p.answers[i]

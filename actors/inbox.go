@@ -49,6 +49,8 @@ const (
 	maxLeaseCredit = 64 << 10
 	// leasePlaces is twice the records of any batch.
 	leasePlaces = 1 << 24
+	// warmSlots is how many slots are brought into the cache at a time.
+	warmSlots = 8
 )
 
 // A receipt is what came of leaving a record in an inbox or a lobby.
@@ -82,6 +84,9 @@ func (in *inbox) slip(h *batching.Header, e *batching.Entry) bool {
 		e.Flags&^l.flags == 0 && l.epoch == in.epochs.Current() &&
 		h.Table == l.table && h.Space == l.space && h.Lane == l.lane
 	if covered {
+		if n%warmSlots == 0 {
+			warm(l.slots[n:min(n+1+warmSlots, cap(l.slots))])
+		}
 		l.slots = l.slots[:n+1]
 		l.slots[n] = *e
 		l.slots[n].Epoch = l.epoch
@@ -89,6 +94,13 @@ func (in *inbox) slip(h *batching.Header, e *batching.Entry) bool {
 	}
 	in.mu.Unlock()
 	return covered
+}
+
+// warm writes to empty slots. Unlocking waits for a write's cache miss, and this way several share the wait.
+func warm(slots []batching.Entry) {
+	for i := range slots {
+		slots[i].Size = 0
+	}
 }
 
 // put adds e, which joins the current epoch unless it has one. It is charged for unless paid is its credit.

@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
-
-	"github.com/sluice/sluice/messages"
 )
 
 // runners are the goroutines that run callbacks. They live while there are any.
@@ -93,12 +91,12 @@ func (r *runner) takeParcel() bool {
 }
 
 func (r *runner) callBack() {
-	var result messages.Result
+	result := r.parcel.first
 	for e, entries := r.crew.engine, r.parcel.batch.Entries; r.next < len(entries); {
 		i := r.next
 		r.next++
 		if done, ok := entries[i].Caller.(callback); ok {
-			if r.parcel.result(i, &result); e.isClosing() {
+			if r.parcel.advance(i, &result); e.isClosing() {
 				r.started.Add(1)
 			}
 			done(result)

@@ -2,220 +2,120 @@ package actors
 
 import (
 	"context"
-	"slices"
-	"sync"
-	"sync/atomic"
+	"time"
 
 	"github.com/sluice/sluice/batching"
+	"github.com/sluice/sluice/internal/settings"
 	"github.com/sluice/sluice/messages"
 )
 
-// A Stream is the engine's side of a pair of channels. One goroutine calls
-// Await, Submit and End. Another calls Arrived, Take and Collected.
-type Stream struct {
-	call
-	outbox outbox
+// A source waits for a stream's next records and submits them, or returns false if there are no more.
+type source = func(submit func([]*messages.Record)) bool
+
+// Stream gives each record from the source a result. ctx governs waiting for room.
+// One goroutine feeds the engine, and another empties the stream's outbox.
+func (e *Engine) Stream(ctx context.Context, next source, opts settings.Call) <-chan messages.Result {
+	c, out := e.newStream(opts), make(chan messages.Result, resultBuffer)
+	go c.feed(ctx, next)
+	go deliverSingly(c.outbox, out)
+	return out
 }
 
-// NewStream returns a stream, whose results are in the order of its records if ordered is set.
-func (e *Engine) NewStream(ordered, shed bool) *Stream {
-	s := &Stream{
-		call:   call{engine: e, flags: batching.Called, shed: shed},
-		outbox: outbox{engine: e, ordered: ordered, room: newBell(), arrived: newBell(), advanced: newBell()},
-	}
-	s.call.outbox = &s.outbox
-	s.cut.Store(uncut)
-	s.outbox.lastRead.Store(int64(e.clock.Now()))
-	if ordered {
-		s.flags, s.wasCut, s.keys = s.flags|batching.Ordered, make(chan struct{}), newKeyTrail()
-	}
-	return s
+// StreamBatches is Stream with slices of results.
+func (e *Engine) StreamBatches(ctx context.Context, next source, opts settings.Call) <-chan []messages.Result {
+	c, out := e.newStream(opts), make(chan []messages.Result)
+	c.outbox.sliced = true
+	go c.feed(ctx, next)
+	go deliverSlices(c.outbox, out)
+	return out
 }
 
-// Await waits until the stream may take more input. It returns false once ctx has ended.
-func (s *Stream) Await(ctx context.Context) bool {
-	for s.outbox.overShare(s.shed) && ctx.Err() == nil {
-		s.engine.makeRoom()
+func (e *Engine) newStream(opts settings.Call) *call {
+	c := &call{engine: e, flags: batching.Called, shed: opts.Shed}
+	c.outbox = &outbox{engine: e, ordered: opts.InOrder, room: newBell(), arrived: newBell(), advanced: newBell()}
+	c.cut.Store(uncut)
+	c.outbox.lastRead.Store(int64(e.clock.Now()))
+	if opts.InOrder {
+		c.flags, c.wasCut, c.keys = c.flags|batching.Ordered, make(chan struct{}), newKeyTrail()
+	}
+	return c
+}
+
+// feed submits the source's records, while the stream is within its share of memory.
+func (c *call) feed(ctx context.Context, next source) {
+	defer func() { c.outbox.end(c.tickets) }()
+	submit := func(records []*messages.Record) {
+		c.budget = c.engine.budget(c.engine.clock.Now())
+		c.submit(ctx, records)
+	}
+	for c.awaitReader(ctx) && next(submit) {
+	}
+}
+
+// awaitReader waits until the stream may take more input. It returns false once ctx has ended.
+func (c *call) awaitReader(ctx context.Context) bool {
+	for c.outbox.overShare(c.shed) && ctx.Err() == nil {
+		c.engine.makeRoom()
 		select {
-		case <-s.outbox.room:
+		case <-c.outbox.room:
 		case <-ctx.Done():
 		}
 	}
 	return ctx.Err() == nil
 }
 
-// Submit gives each record a result, sooner or later. ctx governs waiting for room.
-func (s *Stream) Submit(ctx context.Context, records []*messages.Record) {
-	s.budget = s.engine.budget(s.engine.clock.Now())
-	s.submit(ctx, records)
-}
-
-// End says that no more records will be submitted.
-func (s *Stream) End() {
-	o := &s.outbox
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	o.ended, o.total = true, s.tickets
-	o.arrived.ring()
-}
-
-// Arrived receives when Take may have something new.
-func (s *Stream) Arrived() <-chan struct{} { return s.outbox.arrived }
-
-// Take returns the results that are ready, and whether they are the last.
-// It takes over spare for the next ones. Without one, those go in the room that is left behind these.
-func (s *Stream) Take(spare []messages.Result) (results []messages.Result, last bool) {
-	o := &s.outbox
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if results, o.ready = o.ready, spare[:0]; spare == nil {
-		results, o.ready = slices.Clip(results), results[len(results):]
-	}
-	return results, o.ended && o.next.Load() == o.total
-}
-
-// Collected says that the caller has read n more of the results taken, which frees their memory.
-func (s *Stream) Collected(n int) { s.outbox.collected(n) }
-
-// An outbox holds a stream's results until they are read, and keeps the stream within its share of memory.
-type outbox struct {
-	engine  *Engine
-	ordered bool
-	// admitted is the submitter's own sum of charges. Less settled, it is the cost of all that has not been read.
-	admitted int64
-	settled  atomic.Int64
-	// unread is the cost of the results.
-	unread atomic.Int64
-	// lastRead is the mono.Time at which results were last collected.
-	lastRead atomic.Int64
-	// arrived tells the reader of results. room and advanced tell the submitter of those read, and of those ready.
-	arrived, room, advanced bell
-	// next counts the results made ready. In an ordered stream it is the ticket that comes next.
-	next atomic.Int64
-
-	mu    sync.Mutex
-	ready []messages.Result
-	// costs are those of the results that are ready or taken, but not collected, from firstCost on.
-	costs     []int64
-	firstCost int
-	// early has the results of an ordered stream that wait for the next one, by distance from it.
-	early  []earlyResult
-	credit batching.Credit
-	ended  bool
-	total  int64
-}
-
-type earlyResult struct {
-	messages.Result
-	cost int64 // 0 while there is no result
-}
-
-// overShare reports whether the stream should take no more input. One that
-// sheds counts only unread results, so that held buckets cannot stall it.
-func (o *outbox) overShare(shed bool) bool {
-	if shed {
-		return o.unread.Load() > o.engine.callerShare()
-	}
-	return o.admitted-o.settled.Load() > o.engine.callerShare()
-}
-
-// stalls reports whether a get should wait. The one that an ordered stream is waiting for never does.
-func (o *outbox) stalls(ticket int64) bool {
-	return o.unread.Load() > o.engine.callerShare() && (!o.ordered || ticket != o.next.Load() || o.hasReady())
-}
-
-func (o *outbox) hasReady() bool {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return o.firstCost < len(o.costs)
-}
-
-func (o *outbox) receive(p *parcel, from, to int, credit batching.Credit) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if n := to - from; cap(o.ready)-len(o.ready) < n {
-		o.ready = slices.Grow(o.ready, max(8*n, len(o.ready)))
-	}
-	var charges, answers int64
-	before := len(o.ready)
-	for i := from; i < to; i++ {
-		e, answer := &p.batch.Entries[i], p.answerSize(i)
-		charges, answers = charges+int64(e.Charge), answers+answer
-		p.result(i, o.place(e.Ticket, int64(e.Charge)+answer))
-	}
-	o.credit.Add(credit)
-	if answers > 0 {
-		o.credit.Add(o.engine.ledger.Overdraw(answers))
-		o.settled.Add(-answers)
-	}
-	o.announce(before, charges+answers)
-}
-
-func (o *outbox) refuse(ticket int64, r *messages.Result) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	cost, before := int64(overhead), len(o.ready)
-	if r.Record != nil {
-		cost += int64(len(r.Record.Key) + len(r.Record.Value))
-	}
-	*o.place(ticket, cost) = *r
-	o.admitted += cost
-	o.announce(before, cost)
-}
-
-// place returns where to write a result.
-func (o *outbox) place(ticket, cost int64) *messages.Result {
-	if !o.ordered {
-		o.ready, o.costs = slices.Grow(o.ready, 1)[:len(o.ready)+1], append(o.costs, cost)
-		return &o.ready[len(o.ready)-1]
-	}
-	distance := int(ticket - o.next.Load())
-	if short := distance + 1 - len(o.early); short > 0 {
-		o.early = append(o.early, make([]earlyResult, short)...)
-	}
-	o.early[distance].cost = cost
-	return &o.early[distance].Result
-}
-
-// announce makes known the results that were placed since ready had the given length.
-func (o *outbox) announce(before int, cost int64) {
-	for len(o.early) > 0 && o.early[0].cost > 0 {
-		o.ready, o.costs = append(o.ready, o.early[0].Result), append(o.costs, o.early[0].cost)
-		o.early[0], o.early = earlyResult{}, o.early[1:]
-	}
-	o.unread.Add(cost)
-	if n := len(o.ready) - before; n > 0 {
-		o.next.Add(int64(n))
-		o.advanced.ring()
-		o.arrived.ring()
+func deliverSlices(o *outbox, out chan<- []messages.Result) {
+	defer close(out)
+	for last := false; !last; {
+		<-o.arrived
+		var results []messages.Result
+		if results, last = o.takeSlice(); len(results) > 0 {
+			out <- results
+			o.collected(len(results))
+		}
 	}
 }
 
-func (o *outbox) collected(n int) {
-	if n == 0 {
-		return
-	}
-	o.mu.Lock()
-	var cost int64
-	for _, c := range o.costs[o.firstCost:][:n] {
-		cost += c
-	}
-	if o.firstCost += n; o.firstCost*2 >= len(o.costs) {
-		o.costs, o.firstCost = slices.Delete(o.costs, 0, o.firstCost), 0
-	}
-	credit, caughtUp := o.credit.Take(cost), len(o.costs) == 0
-	o.mu.Unlock()
+// resultBuffer spares a stream a switch of goroutines for every result.
+const resultBuffer = 256
 
-	o.lastRead.Store(int64(o.engine.clock.Now()))
-	o.engine.ledger.Release(credit)
-	share := o.engine.callerShare()
-	o.settled.Add(cost)
-	unread := o.unread.Add(-cost)
-	// Waking the input for every few results read would only make small batches.
-	if caughtUp || unread <= share/2 {
-		o.room.ring()
+// deliverSingly keeps results charged to the memory limit while they sit in
+// the channel's buffer. Nothing signals that they have been read, so when there
+// is nothing else to do it looks, at growing intervals, until they have.
+func deliverSingly(o *outbox, out chan<- messages.Result) {
+	const firstLook, lastLook = 200 * time.Microsecond, time.Second
+	var (
+		results []messages.Result
+		charged int
+		look    = time.NewTimer(lastLook)
+	)
+	collect := func() {
+		unread := len(out)
+		o.collected(charged - unread)
+		charged = unread
 	}
-	if unread+cost > share && (caughtUp || unread <= share) {
-		o.engine.stalls.resume()
+	for last, patience := false, firstLook; !last; patience = min(2*patience, lastLook) {
+		if collect(); charged > 0 {
+			look.Reset(patience)
+		} else {
+			look.Stop()
+		}
+		select {
+		case <-look.C:
+			continue
+		case <-o.arrived:
+		}
+		results, last = o.swap(results)
+		for i := range results {
+			out <- results[i]
+			if charged++; charged >= 2*resultBuffer {
+				collect()
+			}
+		}
+		clear(results)
+		patience = firstLook / 2
 	}
+	look.Stop()
+	o.collected(charged)
+	close(out)
 }

@@ -18,7 +18,8 @@ type sluiceProducer struct {
 	// records are pooled, as they are for the cheaper franz-go.
 	records sync.Pool
 	singles chan *sluice.Record
-	slices  chan []*sluice.Record
+	// StreamBatches takes slices of records, so they are pooled by the slice.
+	slices, spare chan []*sluice.Record
 }
 
 func openSluice(t trial, results *tally) (producer, error) {
@@ -49,14 +50,8 @@ func openSluice(t trial, results *tally) (producer, error) {
 			}
 		}()
 	case "StreamBatches":
-		p.slices = make(chan []*sluice.Record, 4096/sliceLength)
-		go func() {
-			for rs := range client.StreamBatches(ctx, p.slices) {
-				for i := range rs {
-					p.finish(rs[i])
-				}
-			}
-		}()
+		p.slices, p.spare = make(chan []*sluice.Record, 4096/sliceLength), make(chan []*sluice.Record, 4096)
+		go p.recycle(client.StreamBatches(ctx, p.slices))
 	}
 	return p, nil
 }
@@ -75,18 +70,45 @@ func (p *sluiceProducer) finish(r sluice.Result) {
 	p.results.note(r.Err)
 }
 
+func (p *sluiceProducer) recycle(results <-chan []sluice.Result) {
+	slice := make([]*sluice.Record, 0, sliceLength)
+	for rs := range results {
+		for i := range rs {
+			p.results.note(rs[i].Err)
+			if slice = append(slice, rs[i].Record); len(slice) == sliceLength {
+				p.spare <- slice
+				slice = make([]*sluice.Record, 0, sliceLength)
+			}
+		}
+	}
+}
+
+func (p *sluiceProducer) slice() []*sluice.Record {
+	select {
+	case slice := <-p.spare:
+		return slice
+	default:
+		slice := make([]*sluice.Record, sliceLength)
+		for i := range slice {
+			slice[i] = &sluice.Record{Table: p.Topic}
+		}
+		return slice
+	}
+}
+
 func (p *sluiceProducer) sender() (send func(key, value []byte), done func()) {
 	switch p.API {
 	case "Stream":
 		return func(key, value []byte) { p.singles <- p.record(key, value) }, func() {}
 	case "StreamBatches":
-		slice := make([]*sluice.Record, 0, sliceLength)
+		slice, n := p.slice(), 0
 		return func(key, value []byte) {
-			if slice = append(slice, p.record(key, value)); len(slice) == sliceLength {
+			slice[n].Key, slice[n].Value = key, value
+			if n++; n == sliceLength {
 				p.slices <- slice
-				slice = make([]*sluice.Record, 0, sliceLength)
+				slice, n = p.slice(), 0
 			}
-		}, func() { p.slices <- slice }
+		}, func() { p.slices <- slice[:n] }
 	default:
 		ctx, finish := context.Background(), p.finish
 		return func(key, value []byte) {
