@@ -125,7 +125,7 @@ func (in *inbox) put(h *batching.Header, e batching.Entry, paid *batching.Credit
 		in.places--
 	}
 
-	paidFor := 1 + int(in.lease.credit/entrySize)
+	paidFor := before.Records + 1 + int(in.lease.credit/entrySize)
 	b := in.line.Append(h, &e, in.limit, min(in.usual, paidFor), now)
 	in.leaseSlots(b)
 	if len(b.Entries) == 1 || e.Deadline < before.Earliest || e.Flags&^before.Flags&batching.Urgent != 0 {

@@ -69,9 +69,11 @@ func (b *Batch) sibling() *Batch {
 }
 
 // Add appends a copy of e.
-func (b *Batch) Add(e *Entry) {
+func (b *Batch) Add(e *Entry) { b.add(e, 0) }
+
+func (b *Batch) add(e *Entry, expected int) {
 	if len(b.Entries) == cap(b.Entries) {
-		b.rehouse(len(b.Entries) + 1)
+		b.rehouse(max(len(b.Entries)+1, expected))
 	}
 	b.Entries = append(b.Entries, *e)
 	b.count(e)

@@ -51,18 +51,17 @@ type Line struct {
 }
 
 // Append adds a copy of e to the last batch, or to a new one if it does not belong or fit there, and returns that batch.
-// A new one gets room for as many entries as are expected.
+// One that needs room gets enough for the entries that it is expected to have.
 func (l *Line) Append(h *Header, e *Entry, limit Size, expected int, now mono.Time) *Batch {
 	if b := l.tail; b != nil && limit.fits(b.Bytes+int(e.Size), len(b.Entries)+1) && b.Header == *h {
-		b.Add(e)
+		b.add(e, expected)
 		s := &l.summary
 		s.Records, s.Bytes, s.Flags, s.Earliest = s.Records+1, s.Bytes+int(e.Size), s.Flags|e.Flags, min(s.Earliest, e.Deadline)
 		return b
 	}
 	l.Trim()
 	b := NewBatch(h, now)
-	b.rehouse(expected)
-	b.Add(e)
+	b.add(e, expected)
 	l.pushBack(b)
 	return b
 }

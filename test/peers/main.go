@@ -54,7 +54,7 @@ var (
 	rounds       = flag.Int("rounds", 9, "trials of each client under each load")
 	duration     = flag.Duration("duration", 400*time.Millisecond, "length of a trial against the sink, after a warm-up of half as long")
 	defaults     = flag.Bool("defaults", false, "leave each client's buffer and the garbage collector at their defaults")
-	buffer       = flag.Int("buffer", 16384, "records that each client may hold")
+	buffer       = flag.Int("buffer", 8192, "records that each client may hold")
 	perPartition = flag.Int("per-partition", 16, "the least that -buffer is raised to, for each partition")
 	profile      = flag.String("profile", "", "write Sluice's profiles to files whose names start with this")
 )
