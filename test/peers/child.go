@@ -53,7 +53,7 @@ func (t trial) runApart() (m measurement, err error) {
 		t.Buffer, env = max(*buffer, *perPartition*t.Partitions), append(env, "GOGC=400")
 	}
 	if t.Client == "sluice" {
-		t.Profile = *profile
+		t.Profile = *profiles
 	}
 	spec, err := json.Marshal(t)
 	if err != nil {

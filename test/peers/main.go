@@ -56,7 +56,7 @@ var (
 	defaults     = flag.Bool("defaults", false, "leave each client's buffer and the garbage collector at their defaults")
 	buffer       = flag.Int("buffer", 8192, "records that each client may hold")
 	perPartition = flag.Int("per-partition", 16, "the least that -buffer is raised to, for each partition")
-	profile      = flag.String("profile", "", "write Sluice's profiles to files whose names start with this")
+	profiles     = flag.String("profile", "", "write Sluice's profiles to files whose names start with this")
 )
 
 var suites = map[string]func() error{

@@ -9,6 +9,8 @@ import (
 	"sync/atomic"
 	"syscall"
 	"time"
+
+	"github.com/sluice/sluice/test/peers/profile"
 )
 
 // A load is one row of the comparison.
@@ -90,7 +92,7 @@ func (t trial) run() (m measurement, err error) {
 	if _, err := offer.run(t.Duration / 2); err != nil {
 		return m, err
 	}
-	stopProfiles, err := startProfiles(t.Profile)
+	stopProfiles, err := profile.Start(t.Profile)
 	if err != nil {
 		return m, err
 	}

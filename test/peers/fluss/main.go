@@ -6,6 +6,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"log"
@@ -18,14 +19,16 @@ import (
 	"github.com/sluice/sluice/drivers/fluss"
 	"github.com/sluice/sluice/internal/flusswire"
 	"github.com/sluice/sluice/test/cluster"
+	"github.com/sluice/sluice/test/peers/profile"
 )
 
 var (
-	rounds  = flag.Int("rounds", 5, "measured rounds of each client at full speed; 0 leaves that part out")
-	warmUps = flag.Int("warm-ups", 2, "rounds before those")
-	records = flag.Int("records", 1_000_000, "records in a round on a log table; a primary-key table gets a quarter")
-	tables  = flag.String("tables", "", "at full speed, only this kind of table: log or primary key")
-	locked  = flag.Duration("locked", 5*time.Second, "length of the disk lock; 0 leaves that part out")
+	rounds   = flag.Int("rounds", 5, "measured rounds of each client at full speed; 0 leaves that part out")
+	warmUps  = flag.Int("warm-ups", 2, "rounds before those")
+	records  = flag.Int("records", 1_000_000, "records in a round on a log table; a primary-key table gets a quarter")
+	tables   = flag.String("tables", "", "at full speed, only this kind of table: log or primary key")
+	locked   = flag.Duration("locked", 5*time.Second, "length of the disk lock; 0 leaves that part out")
+	profiles = flag.String("profile", "", "write Sluice's profiles to files whose names start with this")
 )
 
 // fullSpeed leaves a JVM its optimizing compiler.
@@ -64,13 +67,17 @@ func run() (err error) {
 	}
 	defer b.admin.Close()
 
+	stopProfiles, err := profile.Start(*profiles)
+	if err != nil {
+		return err
+	}
 	if *rounds > 0 {
 		err = b.withClients(ctx, cluster.FlussPlain, nil, nil, b.compareSpeed)
 	}
 	if *locked > 0 && err == nil {
 		err = b.withClients(ctx, cluster.FlussProxied, []sluice.Option{sluice.WithLinger(0)}, []string{"client.writer.batch-timeout=0ms"}, b.compareUnderLock)
 	}
-	return err
+	return errors.Join(err, stopProfiles())
 }
 
 func (b bench) withClients(ctx context.Context, listener cluster.FlussListener, opts []sluice.Option, javaSettings []string,

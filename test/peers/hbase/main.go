@@ -18,6 +18,7 @@ import (
 	"github.com/sluice/sluice/drivers/hbase"
 	"github.com/sluice/sluice/internal/hbaseadmin"
 	"github.com/sluice/sluice/test/cluster"
+	"github.com/sluice/sluice/test/peers/profile"
 )
 
 const (
@@ -31,6 +32,7 @@ var (
 	warmUp     = flag.Int("warm-up", 1_000_000, "operations of each kind that each client does before it is measured")
 	operations = flag.Int("operations", 200_000, "operations in a round")
 	rounds     = flag.Int("rounds", 7, "rounds of each kind for each client")
+	profiles   = flag.String("profile", "", "write Sluice's profiles to files whose names start with this")
 )
 
 // A cost is that of one round, to the client's process.
@@ -77,6 +79,10 @@ func run(ctx context.Context) error {
 		return err
 	}
 	defer stopJava()
+	stopProfiles, err := profile.Start(*profiles)
+	if err != nil {
+		return err
+	}
 
 	fmt.Println("| Operation | Client | CPU µs per operation (min-max) | Thousand operations/s (min-max) | CPU, to Java's | Throughput, to Java's |")
 	fmt.Println("|---|---|---|---|---|---|")
@@ -88,7 +94,7 @@ func run(ctx context.Context) error {
 		}
 		printRows(kind, costs)
 	}
-	return nil
+	return stopProfiles()
 }
 
 // compete has the peers take turns at going first, so that neither always meets the other's flushes.

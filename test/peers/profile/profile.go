@@ -1,4 +1,5 @@
-package main
+// Package profile writes the profiles of a comparison.
+package profile
 
 import (
 	"bytes"
@@ -8,8 +9,8 @@ import (
 	"runtime/pprof"
 )
 
-// startProfiles begins a CPU and a mutex profile, if there is a name for them.
-func startProfiles(name string) (stop func() error, err error) {
+// Start begins profiles of CPU, mutexes and allocations, if there is a name for them.
+func Start(name string) (stop func() error, err error) {
 	if name == "" {
 		return func() error { return nil }, nil
 	}
