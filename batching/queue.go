@@ -2,6 +2,7 @@ package batching
 
 import (
 	"hash/maphash"
+	"runtime"
 	"sync"
 	"time"
 
@@ -183,6 +184,13 @@ func (q *Queue) postponeRepeatedRows(b *Batch) {
 	if len(b.Entries) < 2 {
 		return
 	}
+	var sum byte // touching all keys first lets their cache misses overlap
+	for i := range b.Entries {
+		if key := b.Entries[i].Record.Key; len(key) > 0 {
+			sum += key[0]
+		}
+	}
+	runtime.KeepAlive(sum)
 	rows := rowSets.Get().(map[uint64]struct{})
 	repeated := b.extract(func(e *Entry) bool {
 		before := len(rows)
