@@ -3,11 +3,9 @@ package main
 import (
 	"errors"
 	"math/rand/v2"
-	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/sluice/sluice/test/peers/profile"
@@ -96,9 +94,9 @@ func (t trial) run() (m measurement, err error) {
 	if err != nil {
 		return m, err
 	}
-	warm, start, cpu, allocations := results.results.Load(), time.Now(), cpuTime(), allocated()
+	warm, start, cpu, allocations := results.results.Load(), time.Now(), profile.CPUTime(), profile.Allocations()
 	latencies, err := offer.run(t.Duration)
-	m = measurement{Wall: time.Since(start), CPU: cpuTime() - cpu, Allocations: allocated() - allocations, Total: results.results.Load()}
+	m = measurement{Wall: time.Since(start), CPU: profile.CPUTime() - cpu, Allocations: profile.Allocations() - allocations, Total: results.results.Load()}
 	m.Records = m.Total - warm
 	if slices.Sort(latencies); len(latencies) > 0 {
 		m.P50, m.P99 = latencies[len(latencies)/2], latencies[len(latencies)*99/100]
@@ -177,16 +175,4 @@ func makeValues(l load) [][]byte {
 		}
 	}
 	return slices.Collect(slices.Chunk(text[:count*l.ValueBytes], l.ValueBytes))
-}
-
-func cpuTime() time.Duration {
-	var usage syscall.Rusage
-	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage) // it fails only for a bad argument
-	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
-}
-
-func allocated() uint64 {
-	var stats runtime.MemStats
-	runtime.ReadMemStats(&stats)
-	return stats.Mallocs
 }

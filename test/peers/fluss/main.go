@@ -115,18 +115,23 @@ var tableKinds = []struct {
 }{{"log", false, 1}, {"primary key", true, 4}}
 
 func (b bench) compareSpeed(ctx context.Context, clients []client) error {
-	fmt.Println("| Table | Client | Records/s, median | Range | CPU per record, median | Throughput to Java's | CPU to Java's |\n|---|---|---|---|---|---|---|")
+	fmt.Println("| Table | Client | Records/s, median | Range | CPU per record, median | Throughput to Java's | CPU to Java's | Allocations per record |\n|---|---|---|---|---|---|---|---|")
 	for _, kind := range tableKinds {
 		if *tables != "" && *tables != kind.name {
 			continue
 		}
 		load := cluster.FlussLoad{Records: *records / kind.share, ValueBytes: 100}
 		rates, cpus := make([][]float64, len(clients)), make([][]float64, len(clients))
+		var allocations []float64 // Sluice's
 		for round := range *warmUps + *rounds {
 			for turn := range clients {
 				i := (turn + round) % len(clients)
 				err := b.onNewTable(ctx, cluster.FlussKeyValue(8, kind.primaryKey), func(table string) error {
+					allocated := profile.Allocations()
 					cost, err := clients[i].load(ctx, table, load)
+					if round >= *warmUps && i == 0 {
+						allocations = append(allocations, float64(profile.Allocations()-allocated)/float64(load.Records))
+					}
 					if round >= *warmUps {
 						rates[i] = append(rates[i], float64(load.Records)/cost.Elapsed.Seconds())
 						cpus[i] = append(cpus[i], float64(cost.CPU)/float64(load.Records))
@@ -138,10 +143,10 @@ func (b bench) compareSpeed(ctx context.Context, clients []client) error {
 				}
 			}
 		}
-		java := len(clients) - 1
+		java, allocated := len(clients)-1, []string{fmt.Sprintf("%.3f", median(allocations)), ""}
 		for i, c := range clients {
-			fmt.Printf("| %s | %s | %.0f | %.0f to %.0f | %.0f ns | %.2f | %.2f |\n", kind.name, c.name, median(rates[i]),
-				slices.Min(rates[i]), slices.Max(rates[i]), median(cpus[i]), median(rates[i])/median(rates[java]), median(cpus[i])/median(cpus[java]))
+			fmt.Printf("| %s | %s | %.0f | %.0f to %.0f | %.0f ns | %.2f | %.2f | %s |\n", kind.name, c.name, median(rates[i]),
+				slices.Min(rates[i]), slices.Max(rates[i]), median(cpus[i]), median(rates[i])/median(rates[java]), median(cpus[i])/median(cpus[java]), allocated[i])
 		}
 	}
 	fmt.Println()

@@ -10,11 +10,11 @@ import (
 	mathrand "math/rand/v2"
 	"runtime"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/test/cluster"
+	"github.com/sluice/sluice/test/peers/profile"
 )
 
 const keyBytes, distinctValues = 16, 1 << 16
@@ -37,7 +37,7 @@ func sluiceClient(c *sluice.Client) client {
 		}
 		runtime.GC()
 
-		cpu, start := processCPU(), time.Now()
+		cpu, start := profile.CPUTime(), time.Now()
 		for i := 0; i < load.Records && err == nil; i++ {
 			r := &records[i]
 			binary.BigEndian.PutUint64(r.Key, mathrand.Uint64())
@@ -48,12 +48,6 @@ func sluiceClient(c *sluice.Client) client {
 		if failed := failure.Load(); failed != nil {
 			err = *failed
 		}
-		return cluster.FlussCost{Elapsed: time.Since(start), CPU: processCPU() - cpu}, err
+		return cluster.FlussCost{Elapsed: time.Since(start), CPU: profile.CPUTime() - cpu}, err
 	}}
-}
-
-func processCPU() time.Duration {
-	var usage syscall.Rusage
-	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage) // it fails only on bad arguments
-	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }

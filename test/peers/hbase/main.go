@@ -36,7 +36,11 @@ var (
 )
 
 // A cost is that of one round, to the client's process.
-type cost struct{ wall, cpu time.Duration }
+type cost struct {
+	wall, cpu time.Duration
+	// allocations are counted for Sluice only.
+	allocations uint64
+}
 
 // A peer does count operations of a kind, "put" or "get", on random rows.
 type peer func(kind string, count int) (cost, error)
@@ -84,8 +88,8 @@ func run(ctx context.Context) error {
 		return err
 	}
 
-	fmt.Println("| Operation | Client | CPU µs per operation (min-max) | Thousand operations/s (min-max) | CPU, to Java's | Throughput, to Java's |")
-	fmt.Println("|---|---|---|---|---|---|")
+	fmt.Println("| Operation | Client | CPU µs per operation (min-max) | Thousand operations/s (min-max) | CPU, to Java's | Throughput, to Java's | Allocations per operation |")
+	fmt.Println("|---|---|---|---|---|---|---|")
 	// Gets go first, while each row has one version for the servers to look at.
 	for _, kind := range []string{"get", "put"} {
 		costs, err := compete(kind, [2]peer{java, ours.round})
@@ -133,8 +137,12 @@ func printRows(kind string, costs [2][]cost) {
 	thousands := func(c cost) float64 { return float64(*operations) / c.wall.Seconds() / 1000 }
 	for i, name := range []string{"Java", "Sluice"} {
 		cpu, rate := spreadOf(costs[i], micros), spreadOf(costs[i], thousands)
-		fmt.Printf("| %s | %s | %.2f (%.2f-%.2f) | %.1f (%.1f-%.1f) | %.2f | %.2f |\n", kind, name,
+		allocations := ""
+		if name == "Sluice" {
+			allocations = fmt.Sprintf("%.3f", spreadOf(costs[i], func(c cost) float64 { return float64(c.allocations) }).median/float64(*operations))
+		}
+		fmt.Printf("| %s | %s | %.2f (%.2f-%.2f) | %.1f (%.1f-%.1f) | %.2f | %.2f | %s |\n", kind, name,
 			cpu.median, cpu.least, cpu.most, rate.median, rate.least, rate.most,
-			cpu.median/spreadOf(costs[0], micros).median, rate.median/spreadOf(costs[0], thousands).median)
+			cpu.median/spreadOf(costs[0], micros).median, rate.median/spreadOf(costs[0], thousands).median, allocations)
 	}
 }

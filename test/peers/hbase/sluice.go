@@ -4,13 +4,13 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
-	"syscall"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/drivers"
+	"github.com/sluice/sluice/test/peers/profile"
 )
 
 type sluicePeer struct {
@@ -34,19 +34,24 @@ func openSluice(ctx context.Context, driver drivers.Driver) (*sluicePeer, error)
 }
 
 func (p *sluicePeer) round(kind string, count int) (_ cost, err error) {
-	began, spent := time.Now(), cpuTime()
+	allocated, began, spent := profile.Allocations(), time.Now(), profile.CPUTime()
 	if kind == "put" {
 		err = p.put(count, func(int) int { return rand.N(rows) })
 	} else {
 		err = p.get(count)
 	}
-	return cost{time.Since(began), cpuTime() - spent}, err
+	return cost{time.Since(began), profile.CPUTime() - spent, profile.Allocations() - allocated}, err
 }
 
 func (p *sluicePeer) put(count int, row func(i int) int) error {
 	before := p.client.Stats().Applied
+	var puts []sluice.Record
 	for i := range count {
-		if err := p.client.Send(p.ctx, &sluice.Record{Table: table, Key: p.keys[row(i)], Value: p.value}, nil); err != nil {
+		if i%keysPerGet == 0 { // so that the allocations counted are the client's
+			puts = make([]sluice.Record, 0, keysPerGet)
+		}
+		puts = append(puts, sluice.Record{Table: table, Key: p.keys[row(i)], Value: p.value})
+		if err := p.client.Send(p.ctx, &puts[len(puts)-1], nil); err != nil {
 			return err
 		}
 	}
@@ -69,9 +74,10 @@ func (p *sluicePeer) get(count int) error {
 }
 
 func (p *sluicePeer) multiGet() error {
-	gets := make([]*sluice.Record, keysPerGet)
+	records, gets := make([]sluice.Record, keysPerGet), make([]*sluice.Record, keysPerGet)
 	for i := range gets {
-		gets[i] = &sluice.Record{Table: table, Op: sluice.Get, Key: p.keys[rand.N(rows)]}
+		records[i] = sluice.Record{Table: table, Op: sluice.Get, Key: p.keys[rand.N(rows)]}
+		gets[i] = &records[i]
 	}
 	for _, result := range p.client.Do(p.ctx, gets) {
 		if len(result.Value) != valueSize {
@@ -79,10 +85,4 @@ func (p *sluicePeer) multiGet() error {
 		}
 	}
 	return nil
-}
-
-func cpuTime() time.Duration {
-	var usage syscall.Rusage
-	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage) // it fails only for a bad argument
-	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }

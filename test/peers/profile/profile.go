@@ -1,4 +1,4 @@
-// Package profile writes the profiles of a comparison.
+// Package profile measures the process that it runs in.
 package profile
 
 import (
