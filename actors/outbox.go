@@ -40,8 +40,8 @@ type outbox struct {
 	total  int64
 }
 
-// minSlice lets the results of small batches share an allocation.
-const minSlice = 256
+// sharedSlice is the most room that is made for the results of small batches, when those pile up.
+const sharedSlice = 256
 
 type earlyResult struct {
 	messages.Result
@@ -76,7 +76,7 @@ func (o *outbox) receive(p *parcel, from, to int, credit batching.Credit) {
 		if len(o.ready) > 0 {
 			o.filled.push(o.ready)
 		}
-		o.ready = make([]messages.Result, 0, max(n, minSlice))
+		o.ready = make([]messages.Result, 0, max(n, min(4*len(o.ready), sharedSlice)))
 	}
 	var charges, answers int64
 	before := len(o.ready)
@@ -147,9 +147,9 @@ func (o *outbox) takeSlice() (results []messages.Result, last bool) {
 	defer o.mu.Unlock()
 	if o.filled.len() > 0 {
 		o.arrived.ring()
-		return slices.Clip(o.filled.pop()), false
+		return o.filled.pop(), false
 	}
-	results, o.ready = slices.Clip(o.ready), o.ready[len(o.ready):]
+	results, o.ready = o.ready, nil // keeping the rest of the slice would keep these results alive
 	return results, o.complete()
 }
 

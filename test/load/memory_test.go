@@ -26,6 +26,23 @@ func TestTheHeapStaysWithinTheLimitUnderTenfoldOverload(t *testing.T) {
 	}
 }
 
+func TestAnOpenStreamKeepsNoResultThatWasRead(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client := open(t, start(t, true, 1))
+		in := make(chan []*sluice.Record)
+		defer close(in)
+		results := client.StreamBatches(t.Context(), in)
+		before := liveHeap()
+
+		for range 200 {
+			in <- []*sluice.Record{{Table: table, Tag: make([]byte, mib/4)}}
+			require.NoError(t, (<-results)[0].Err)
+		}
+
+		require.Less(t, liveHeap()-before, int64(16*mib))
+	})
+}
+
 // A flood is 10,000 goroutines that offer new records, ten times as fast as the cluster takes them.
 type flood struct {
 	size, perSecond int
