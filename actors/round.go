@@ -19,6 +19,7 @@ type round struct {
 
 // maxRound bounds the buckets of a round. Those left for later rounds go on
 // filling, which with thousands on one node makes for fewer and fuller batches.
+// Under a rate limit there is no bound, since each round has to wait for its permits.
 const maxRound = 256
 
 // A pick is a bucket chosen for a round.
@@ -77,10 +78,18 @@ func (l *link) readyBytes(room int, probing bool) (bytes int) {
 }
 
 // drain asks the buckets that have waited longest for as many batches as fit.
-// Those still lingering come along, since the request goes anyway.
+// Those still lingering come along, unless that would leave a due one behind.
 func (d *dispatcher) drain(l *link, room batching.Size, now mono.Time) {
-	picks := l.picks[:0]
-	for s := l.ready.first; s != nil && len(picks) < maxRound && l.gate.Open(now); s = l.ready.first {
+	picks, most := l.picks[:0], maxRound
+	if d.permits.Limited() {
+		most = math.MaxInt
+	}
+	for next := l.ready.first; next != nil && len(picks) < most && l.gate.Open(now); {
+		s := next
+		next = s.next
+		if !s.due && len(picks)+l.ready.due >= most {
+			continue
+		}
 		gates := l.gatesOf(s)
 		if i := slices.IndexFunc(gates[:], func(g *gate) bool { return g != nil && !g.Open(now) }); i >= 0 {
 			gates[i].park(s)
