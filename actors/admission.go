@@ -96,7 +96,7 @@ func (a *admission) place() (full *batching.Account, refusal *messages.Error) {
 		var header batching.Header
 		dest, err := routes.find(a.engine, &a.entry, &header, a.now)
 		if dest != nil && a.plain() && dest.writes.slip(&header, &a.entry) {
-			return nil, nil // the way of nearly all records
+			return nil, nil // the way of nearly all records, which need not touch the actor
 		}
 		if err != nil && !routes.mayBeOutdated(err, a.now) {
 			return nil, a.invalid(err)
@@ -144,22 +144,19 @@ func (a *admission) paid() *batching.Credit {
 
 // enterInbox leaves the entry with the bucket, if there is one, and tells those who must know.
 func (a *admission) enterInbox(h *batching.Header) receipt {
-	b, got := a.bucket, taken
+	b := a.bucket
 	if b == nil {
 		return shut
 	}
-	if a.hasCredit || a.plain() || !b.inbox.slip(h, &a.entry) {
+	got := taken
+	if a.hasCredit || !b.inbox.slip(h, &a.entry) {
 		got = b.inbox.put(h, a.entry, a.paid(), a.now)
 	}
 	if got == taken || got == news {
 		a.call.visit(b)
 	}
-	switch {
-	case got != news:
-	case a.call == nil:
-		b.send(look)
-	default:
-		a.call.untold = append(a.call.untold, b)
+	if got == news {
+		a.call.tell(b)
 	}
 	return got
 }

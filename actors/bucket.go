@@ -83,7 +83,7 @@ func newBucket(d *destination, gets bool) *bucket {
 	}
 	b.told = b.idle()
 	b.queue = batching.NewQueue(batching.Rules{Traits: d.traits, Gets: gets, MaxRetries: e.settings.MaxRetries}, b.resolve)
-	b.inbox.open(e.ledger, e.epochs, batching.Size{Bytes: d.traits.BatchBytes, Records: d.traits.BatchRecords}, gets)
+	b.inbox.open(&e.commons, batching.Size{Bytes: d.traits.BatchBytes, Records: d.traits.BatchRecords}, gets)
 	b.placeAccount()
 	b.courier = courier{engine: e, account: &b.inbox.account, bucket: d.name}
 	d.running.Add(1)
@@ -118,10 +118,10 @@ func (b *bucket) receive(m message, now mono.Time) {
 // recoverFrom fails the records whose state is in doubt, and carries on with an empty queue.
 func (b *bucket) recoverFrom(m message, cause error, now mono.Time) {
 	b.now = now
+	b.failAll(cause)
 	if f, ok := m.(*drain); ok {
 		f.batch = nil
 	}
-	b.failAll(cause)
 	b.review(m)
 }
 

@@ -166,6 +166,15 @@ func (u *unreached) expire(c *call, a admission, records []*messages.Record, i i
 	}
 }
 
+// tell lets a bucket know that it has news: at the next commit, or at once if the call is nil.
+func (c *call) tell(b *bucket) {
+	if c == nil {
+		b.send(look)
+	} else {
+		c.untold = append(c.untold, b)
+	}
+}
+
 // commit tells the buckets that have news.
 func (c *call) commit() {
 	for _, b := range c.untold {

@@ -43,8 +43,7 @@ type Engine struct {
 	cluster  driver.Cluster
 	limits   driver.Limits
 
-	ledger *batching.Ledger
-	epochs *epoch.Series
+	commons
 	tables sync.Map // name to *table
 	// recent is the table last looked up. Most clients have one, and this spares them the map.
 	recent atomic.Pointer[table]
@@ -82,8 +81,7 @@ func Open(ctx context.Context, d driver.Driver, s settings.Settings) (*Engine, e
 		policies: throttle.Config{Disk: s.DiskBackoff, Probes: s.Probes},
 		log:      s.Logger,
 		clock:    mono.NewClock(),
-		ledger:   batching.NewLedger(s.MemoryLimit),
-		epochs:   epoch.NewSeries(),
+		commons:  commons{ledger: batching.NewLedger(s.MemoryLimit), epochs: epoch.NewSeries()},
 		closing:  make(chan struct{}),
 		closer:   closer{stopped: make(chan struct{})},
 	}

@@ -2,6 +2,7 @@ package actors
 
 import (
 	"sync"
+	"sync/atomic"
 
 	"github.com/sluice/sluice/batching"
 	"github.com/sluice/sluice/internal/driver"
@@ -9,23 +10,32 @@ import (
 	"github.com/sluice/sluice/internal/mono"
 )
 
+// commons is what all inboxes draw on.
+type commons struct {
+	ledger  *batching.Ledger
+	epochs  *epoch.Series
+	inboxes atomic.Int64
+}
+
+// foresight is the credit that one inbox may take for records that it merely expects.
+// Together they hold an eighth of the memory at most, which others then cannot have.
+func (c *commons) foresight() int64 { return c.ledger.Largest() / 6 / max(c.inboxes.Load(), 1) }
+
 // An inbox is where senders leave a bucket's records. It is safe for concurrent use.
 type inbox struct {
 	// The lock and the lease are all that most records touch.
-	mu     sync.Mutex
-	lease  lease
-	epochs *epoch.Series
+	mu    sync.Mutex
+	lease lease
+	*commons
 
 	line  batching.Line
 	limit batching.Size
-	// places is what the lease held in its epoch, and room the bytes that it had left, at the last tally.
+	// places is what the lease holds in its epoch, including those of the entries in its slots.
 	places int64
-	room   int32
-	// usual is how many records the last batch had when it was drawn.
+	// usual is how many records the bucket got when it last drew a batch.
 	usual  int
 	closed bool
 
-	ledger  *batching.Ledger
 	account batching.Account
 }
 
@@ -33,22 +43,24 @@ type inbox struct {
 // It holds credit and places in an epoch, taken ahead of need, and entries
 // that the line has yet to hear of.
 type lease struct {
-	// slots starts after the batch's entries. Its capacity, and room in bytes, are what the batch can still take.
-	slots        []batching.Entry
-	room, credit int32
-	epoch        *epoch.Epoch
+	// slots starts after the batch's entries, and bytes is the size of those in it.
+	// Its capacity, and maxBytes, are what the batch has room for.
+	slots                   []batching.Entry
+	bytes, maxBytes, credit int32
 	// These are the batch's. An entry that would change them is news.
-	earliest    mono.Time
 	flags       batching.Flags
+	earliest    mono.Time
 	table       driver.Table
 	space, lane string
+
+	epoch *epoch.Epoch
 }
 
 const (
 	// maxLeaseCredit bounds the credit that an inbox holds beyond its records.
 	maxLeaseCredit = 64 << 10
-	// leasePlaces is twice the records of any batch.
-	leasePlaces = 1 << 24
+	// placesPerLease is twice the records of any batch.
+	placesPerLease = 1 << 24
 	// warmSlots is how many slots are brought into the cache at a time.
 	warmSlots = 8
 )
@@ -69,10 +81,11 @@ const (
 )
 
 // open readies an inbox that makes batches of the given size. Until then nothing slips in.
-func (in *inbox) open(ledger *batching.Ledger, epochs *epoch.Series, limit batching.Size, gets bool) {
-	in.account.Open(ledger, gets)
-	in.ledger, in.epochs = ledger, epochs
-	in.limit = batching.Size{Bytes: min(limit.Bytes, maxCharge), Records: min(limit.Records, leasePlaces/2)}
+func (in *inbox) open(shared *commons, limit batching.Size, gets bool) {
+	in.commons = shared
+	in.inboxes.Add(1)
+	in.account.Open(in.ledger, gets)
+	in.limit = batching.Size{Bytes: min(limit.Bytes, maxCharge), Records: min(limit.Records, placesPerLease/2)}
 }
 
 // slip adds a copy of a new entry if the lease covers it, in which case it is no news.
@@ -80,7 +93,7 @@ func (in *inbox) slip(h *batching.Header, e *batching.Entry) bool {
 	in.mu.Lock()
 	l := &in.lease
 	n := len(l.slots)
-	covered := n < cap(l.slots) && e.Charge <= l.credit && e.Size <= l.room && e.Deadline >= l.earliest &&
+	covered := n < cap(l.slots) && e.Charge <= l.credit && e.Size <= l.maxBytes-l.bytes && e.Deadline >= l.earliest &&
 		e.Flags&^l.flags == 0 && l.epoch == in.epochs.Current() &&
 		h.Table == l.table && h.Space == l.space && h.Lane == l.lane
 	if covered {
@@ -90,7 +103,7 @@ func (in *inbox) slip(h *batching.Header, e *batching.Entry) bool {
 		l.slots = l.slots[:n+1]
 		l.slots[n] = *e
 		l.slots[n].Epoch = l.epoch
-		l.credit, l.room = l.credit-e.Charge, l.room-e.Size
+		l.credit, l.bytes = l.credit-e.Charge, l.bytes+e.Size
 	}
 	in.mu.Unlock()
 	return covered
@@ -114,7 +127,7 @@ func (in *inbox) put(h *batching.Header, e batching.Entry, paid *batching.Credit
 	}
 	if paid != nil {
 		in.account.Deposit(*paid)
-	} else if !in.leaseCredit(e.Charge, max(before.Records, in.usual)/2) {
+	} else if !in.leaseCredit(e.Charge, before.Records) {
 		if before.Records == 0 {
 			in.endLease()
 		}
@@ -136,23 +149,30 @@ func (in *inbox) put(h *batching.Header, e batching.Entry, paid *batching.Credit
 
 // leasePlaces makes sure of a batch's worth of places in the current epoch, if there is one.
 func (in *inbox) leasePlaces() bool {
-	if l := &in.lease; in.places <= leasePlaces/2 || l.epoch != in.epochs.Current() {
-		l.epoch.Leave(in.places)
-		if l.epoch, in.places = in.epochs.Join(leasePlaces), leasePlaces; l.epoch == nil {
-			l.slots, in.places = nil, 0
-		}
+	l := &in.lease
+	if in.places > placesPerLease/2 && l.epoch == in.epochs.Current() {
+		return true
 	}
-	return in.lease.epoch != nil
+	l.epoch.Leave(in.places)
+	l.epoch, in.places = in.epochs.Join(placesPerLease), placesPerLease
+	if l.epoch == nil {
+		l.slots, in.places = nil, 0
+	}
+	return l.epoch != nil
 }
 
-// leaseCredit pays a charge. If that takes more credit, it takes some for the records that are likely to follow.
-func (in *inbox) leaseCredit(charge int32, likely int) bool {
+// leaseCredit pays a charge. If that takes more credit, it also takes some for
+// the records to follow: half as many as there are, or as there usually are.
+func (in *inbox) leaseCredit(charge int32, records int) bool {
 	l := &in.lease
 	if short := charge - l.credit; short > 0 {
-		got := in.account.Charge(int64(short), min(int64(likely)*int64(charge), maxLeaseCredit))
-		if l.credit += int32(got); got == 0 {
+		half := int64(charge) / 2
+		ahead := max(int64(records)*half, min(int64(in.usual)*half, in.foresight()))
+		got := in.account.Charge(int64(short), min(ahead, maxLeaseCredit))
+		if got == 0 {
 			return false
 		}
+		l.credit += int32(got)
 	}
 	l.credit -= charge
 	return true
@@ -161,18 +181,20 @@ func (in *inbox) leaseCredit(charge int32, likely int) bool {
 // leaseSlots points the lease at the room in b. New entries cannot join a batch that has been sent before.
 func (in *inbox) leaseSlots(b *batching.Batch) {
 	l, n := &in.lease, len(b.Entries)
-	if l.slots = nil; l.epoch != nil && b.History == (batching.History{}) {
-		in.room = int32(in.limit.Bytes - b.Bytes)
-		l.slots, l.room = b.Entries[n:n:max(n, min(cap(b.Entries), in.limit.Records))], in.room
-		l.earliest, l.flags, l.table, l.space, l.lane = b.Earliest, b.Flags, b.Table, b.Space, b.Lane
+	if l.epoch == nil || b.History != (batching.History{}) {
+		l.slots = nil
+		return
 	}
+	l.slots, l.maxBytes = b.Entries[n:n:max(n, min(cap(b.Entries), in.limit.Records))], int32(in.limit.Bytes-b.Bytes)
+	l.earliest, l.flags, l.table, l.space, l.lane = b.Earliest, b.Flags, b.Table, b.Space, b.Lane
 }
 
 // tally tells the line of the entries that the lease took.
 func (in *inbox) tally() {
 	if l, n := &in.lease, len(in.lease.slots); n > 0 {
-		in.line.Extend(n, int(in.room-l.room))
-		l.slots, in.places, in.room = l.slots[n:], in.places-int64(n), l.room
+		in.line.Extend(n, int(l.bytes))
+		in.places -= int64(n)
+		l.slots, l.bytes, l.maxBytes = l.slots[n:], 0, l.maxBytes-l.bytes
 	}
 }
 
@@ -215,7 +237,10 @@ func (in *inbox) collectFirst() batching.Line {
 // close refuses further records, and sends away those who wait for room.
 func (in *inbox) close() {
 	in.mu.Lock()
-	in.closed = true
+	if !in.closed {
+		in.closed = true
+		in.inboxes.Add(-1)
+	}
 	in.endLease()
 	in.mu.Unlock()
 	in.account.Dismiss()

@@ -25,7 +25,7 @@ func TestAnInboxKeepsOrderAndGivesBackAllThatItLeased(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		var in inbox
 		ledger, epochs, size := batching.NewLedger(1<<30), epoch.NewSeries(), batching.Size{Bytes: 300, Records: 20}
-		in.open(ledger, epochs, size, false)
+		in.open(&commons{ledger: ledger, epochs: epochs}, size, false)
 		in.account.Place(new(batching.Share))
 		var put, collected int64
 		ended := map[*epoch.Epoch]int64{} // with the count of records before its end

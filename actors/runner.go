@@ -17,8 +17,8 @@ type runners struct {
 
 	mu      sync.Mutex
 	waiting fifo[*courier]
-	// coming says that a runner has been started, and has yet to look for a courier.
-	coming bool
+	// coming is the runner, if any, that has been started and has yet to look for a courier.
+	coming *runner
 }
 
 // A runner works through the parcels of one courier after another.
@@ -40,11 +40,10 @@ func (rs *runners) employ(c *courier) {
 }
 
 func (rs *runners) reinforce() {
-	if !rs.coming && rs.waiting.len() > 0 {
-		r := &runner{crew: rs}
-		rs.coming = true
-		rs.all.add(r)
-		go r.run()
+	if rs.coming == nil && rs.waiting.len() > 0 {
+		rs.coming = &runner{crew: rs}
+		rs.all.add(rs.coming)
+		go rs.coming.run()
 	}
 }
 
@@ -53,8 +52,8 @@ func (r *runner) takeCourier() bool {
 	rs := r.crew
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
-	if r.courier == nil {
-		rs.coming = false
+	if rs.coming == r {
+		rs.coming = nil
 	}
 	if rs.waiting.len() == 0 {
 		rs.all.remove(r)
@@ -96,9 +95,10 @@ func (r *runner) callBack() {
 		i := r.next
 		r.next++
 		if done, ok := entries[i].Caller.(callback); ok {
-			if r.parcel.advance(i, &result); e.isClosing() {
+			if e.isClosing() {
 				r.started.Add(1)
 			}
+			r.parcel.advance(i, &result)
 			done(result)
 		}
 	}

@@ -94,7 +94,7 @@ func deliverSingly(o *outbox, out chan<- messages.Result) {
 		o.collected(charged - unread)
 		charged = unread
 	}
-	for last, patience := false, firstLook; !last; patience = min(2*patience, lastLook) {
+	for last, patience := false, firstLook; !last; {
 		if collect(); charged > 0 {
 			look.Reset(patience)
 		} else {
@@ -102,6 +102,7 @@ func deliverSingly(o *outbox, out chan<- messages.Result) {
 		}
 		select {
 		case <-look.C:
+			patience = min(2*patience, lastLook)
 			continue
 		case <-o.arrived:
 		}
@@ -113,7 +114,7 @@ func deliverSingly(o *outbox, out chan<- messages.Result) {
 			}
 		}
 		clear(results)
-		patience = firstLook / 2
+		patience = firstLook
 	}
 	look.Stop()
 	o.collected(charged)

@@ -142,7 +142,7 @@ func (b *Batch) extract(chosen func(*Entry) bool) *Batch {
 	return out
 }
 
-// trim gives up room that the ledger does not charge for.
+// trim gives up room that is far more than the ledger charges for.
 func (b *Batch) trim() {
 	if len(b.Entries) < cap(b.Entries)/4 {
 		b.rehouse(len(b.Entries))

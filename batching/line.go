@@ -14,8 +14,8 @@ func (s Size) fits(bytes, records int) bool { return bytes <= s.Bytes && records
 // A Summary describes some entries without touching them.
 type Summary struct {
 	Records, Bytes int
-	// The rest mean something only if there are records. They may be out of
-	// date, but only in the direction of sending or expiring too early.
+	// The rest mean something only if there are records. Flags and Earliest may be
+	// out of date, but only in the direction of sending or expiring too early.
 	Flags            Flags
 	Opened, Earliest mono.Time
 	// Epoch is the number of the oldest entry's epoch.
