@@ -135,9 +135,9 @@ func (e *Engine) connect(ctx context.Context, d driver.Driver) error {
 	}
 }
 
-// lookupTimeout bounds opening and lookups. It has a floor, because a lookup that
-// is cut short teaches nothing and adds to the load of a slow metadata service.
-func (e *Engine) lookupTimeout() time.Duration { return max(e.settings.RequestTimeout, 10*time.Second) }
+func (e *Engine) lookupTimeout() time.Duration {
+	return driver.LookupTimeout(e.settings.RequestTimeout)
+}
 
 // Flush waits until every record accepted so far has its result.
 func (e *Engine) Flush(ctx context.Context) error {

@@ -17,9 +17,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/kversion"
+	"github.com/twmb/franz-go/pkg/sasl/plain"
 	"go.uber.org/goleak"
 
 	"github.com/sluice/sluice/internal/driver"
+	"github.com/sluice/sluice/internal/kafkawire"
 	"github.com/sluice/sluice/messages"
 	"github.com/sluice/sluice/test/kafkatest"
 )
@@ -161,6 +163,45 @@ func TestLookupsFeedAndObeyMutes(t *testing.T) {
 	}
 	require.Len(t, fake.Requests(kmsg.Metadata), 1)
 	require.Empty(t, fake.Requests(kmsg.InitProducerID))
+}
+
+func TestAThrottledHandshakeOpensAndTheFirstLookupWaits(t *testing.T) {
+	fake := kafkatest.Start(t, kfake.SeedTopics(1, "t"))
+	kafkatest.AnswerOnce(fake, kmsg.ApiVersions, func(resp *kmsg.ApiVersionsResponse) {
+		resp.ThrottleMillis = 50
+		kversion.V3_8_0().EachMaxKeyVersion(func(key, version int16) {
+			resp.ApiKeys = append(resp.ApiKeys, kmsg.ApiVersionsResponseApiKey{ApiKey: key, MaxVersion: version})
+		})
+	})
+	c, mutes := open(t, fake.ListenAddrs()...)
+
+	require.ErrorAs(t, locate(t, c, nil).Err, new(*driver.MutedError))
+	clear(mutes)
+	require.NoError(t, locate(t, c, nil).Err)
+}
+
+func TestAShortRequestTimeoutDoesNotCutALookupShort(t *testing.T) {
+	c, _ := open(t, kafkatest.Start(t).ListenAddrs()...)
+	control, start := c.(*cluster).control, time.Now()
+	control.settings.RequestTimeout = time.Millisecond
+
+	require.NoError(t, control.ask(t.Context(), func(ctx context.Context, _ *kafkawire.Conn) error {
+		deadline, _ := ctx.Deadline()
+		require.GreaterOrEqual(t, deadline.Sub(start), 10*time.Second)
+		return nil
+	}))
+}
+
+func TestATokenServiceThatIsDownIsNoEvidenceAgainstABroker(t *testing.T) {
+	addr := kafkatest.Start(t, kfake.EnableSASL(), kfake.Superuser("PLAIN", "user", "secret")).ListenAddrs()[0]
+	down := plain.Plain(func(context.Context) (plain.Auth, error) { return plain.Auth{}, syscall.ECONNREFUSED })
+	config := &Config{SASL: down}
+	c := cluster{config: config, control: newControl(config, driver.Settings{})}
+
+	_, err := c.Dial(t.Context(), driver.Node{Addr: addr})
+
+	require.ErrorContains(t, err, syscall.ECONNREFUSED.Error())
+	require.NotErrorIs(t, err, syscall.ECONNREFUSED)
 }
 
 func TestLookupsFallBackToTheSeedsPastAStoppedBrokerAndAnotherCluster(t *testing.T) {

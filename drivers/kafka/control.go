@@ -136,7 +136,7 @@ func (c *control) try(ctx context.Context, node driver.Node, q question, untried
 			return err
 		}
 	}
-	ctx, cancel := context.WithTimeout(ctx, c.settings.RequestTimeout)
+	ctx, cancel := context.WithTimeout(ctx, driver.LookupTimeout(c.settings.RequestTimeout))
 	defer cancel()
 	if err := q(ctx, c.conn); err != nil {
 		c.hangUp()

@@ -38,7 +38,9 @@ func (d kafkaDriver) Open(ctx context.Context, settings driver.Settings) (driver
 		return nil, driver.Permanent(fmt.Errorf("kafka: %w", err))
 	}
 	c := &cluster{config: d.config, settings: settings, control: newControl(d.config, settings)}
-	if _, err := c.control.metadata(ctx, nil); err != nil {
+	_, err := c.control.metadata(ctx, nil)
+	// A broker that throttles the handshake has let the client in. The first lookup waits its turn.
+	if _, muted := errors.AsType[*driver.MutedError](err); err != nil && !muted {
 		return nil, explain(fmt.Errorf("kafka: %w", err))
 	}
 	return c, nil

@@ -33,6 +33,12 @@ type Settings struct {
 	Mutes Mutes
 }
 
+// LookupTimeout bounds opening and lookups. It has a floor, because a lookup that
+// is cut short teaches nothing and adds to the load of a slow metadata service.
+func LookupTimeout(requestTimeout time.Duration) time.Duration {
+	return max(requestTimeout, 10*time.Second)
+}
+
 // Mutes records the nodes that have asked to be sent nothing at all for a while.
 // The engine tends it for each Conn; a driver does so for the connections of
 // its own lookups. It is safe for concurrent use.

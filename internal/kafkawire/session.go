@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"syscall"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -103,6 +104,9 @@ func (c *Conn) announce(ctx context.Context, mechanism string) error {
 
 // refused blames the credentials, unless time ran out while they were being fetched.
 func (c *Conn) refused(ctx context.Context, cause error) error {
+	if errors.Is(cause, syscall.ECONNREFUSED) {
+		cause = errors.New(cause.Error()) // it is a token service's, and must not pass for the broker's
+	}
 	if ctx.Err() != nil {
 		return fmt.Errorf("%s: %w", c.session.mechanism.Name(), cause)
 	}
