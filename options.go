@@ -18,8 +18,8 @@ func WithLinger(d time.Duration) Option { return func(s *settings.Settings) { s.
 
 // WithMemoryLimit bounds all that the client retains: records that are queued,
 // in flight or retrying, and results that have not been read. A record counts
-// as its bytes plus 320, and may take up to three quarters of the limit.
-// The default is 64 MiB, and the least is 1 MiB.
+// as its bytes plus 320, and 56 per field. It may take three quarters of the
+// limit, up to 1 GiB. The default is 64 MiB, and the least is 1 MiB.
 func WithMemoryLimit(bytes int64) Option { return func(s *settings.Settings) { s.MemoryLimit = bytes } }
 
 // WithRequestTimeout sets how long a server has to answer a request or a dial.

@@ -11,7 +11,7 @@
 //
 //   - [Client.Stream] and [Client.StreamBatches] take a channel of records and return one of results.
 //   - [Client.Do] and [Client.DoOne] wait for the results, under one time budget.
-//   - [Client.Send] and [Client.TrySend] return at once, and call back.
+//   - [Client.Send] and [Client.TrySend] return once the record is accepted, and call back.
 //
 // The client groups records by bucket (a Kafka partition, an HBase region or
 // a Fluss bucket) and buckets by server. It retries by itself, in order, and
@@ -24,7 +24,7 @@
 //
 //   - [Applied] if the server acknowledged the record,
 //   - [NotApplied] if it is not stored and never will be, or
-//   - [Unknown] if an attempt went unanswered and no later one succeeded.
+//   - [Unknown] if an attempt may have stored it and no later one succeeded.
 //
 // [Retriable] says whether sending the record again is safe and worthwhile,
 // and [RetryAfter] says when.
