@@ -42,5 +42,12 @@ func NewClock() Clock {
 // Now returns the current time.
 func (c Clock) Now() Time { return Time(time.Since(c.origin)) }
 
-// From converts t.
-func (c Clock) From(t time.Time) Time { return Time(t.Sub(c.origin)) }
+// From converts t. One without a monotonic reading is measured from now,
+// since the wall clock may have jumped since the Clock was made.
+func (c Clock) From(t time.Time) Time {
+	if t != t.Round(0) {
+		return Time(t.Sub(c.origin))
+	}
+	now := time.Now()
+	return Time(now.Sub(c.origin)).Add(t.Sub(now))
+}
