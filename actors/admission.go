@@ -102,7 +102,7 @@ func (a *admission) place() (full *batching.Account, refusal *messages.Error) {
 			return nil, a.invalid(err)
 		}
 		if a.entry.Flags.Has(batching.Ordered) {
-			if waited, refusal := a.awaitKey(routes, header.Space); refusal != nil {
+			if waited, refusal := a.awaitKey(routes, dest); refusal != nil {
 				return nil, refusal
 			} else if waited {
 				continue

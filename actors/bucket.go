@@ -142,6 +142,8 @@ func (b *bucket) heed(n nudge) {
 
 func (b *bucket) sweepOut() { b.send(sweep) }
 
+func (b *bucket) gone() bool { return b.dest.retired.Load() && b.dest.running.Load() == 0 }
+
 // review ends every message: it does what has become due, and tells the dispatcher what it must know.
 func (b *bucket) review(m message) {
 	switch {

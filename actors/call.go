@@ -2,6 +2,7 @@ package actors
 
 import (
 	"context"
+	"maps"
 	"math"
 	"sync"
 	"sync/atomic"
@@ -37,6 +38,7 @@ type call struct {
 	// visited is where records may be. Most calls have only one such place.
 	firstVisited keeper
 	visited      map[keeper]struct{}
+	pruneAt      int
 
 	// A stream has an outbox, and Do has the rest.
 	outbox     *outbox
@@ -49,6 +51,8 @@ type call struct {
 type keeper interface {
 	// sweepOut has it end the records that their callers no longer want.
 	sweepOut()
+	// gone reports whether it will never have records again.
+	gone() bool
 }
 
 const uncut = math.MaxInt64
@@ -260,6 +264,10 @@ func (c *call) visit(k keeper) {
 		c.visited = map[keeper]struct{}{k: {}}
 	default:
 		c.visited[k] = struct{}{}
+	}
+	if len(c.visited) > c.pruneAt { // a stream can outlive any number of buckets
+		maps.DeleteFunc(c.visited, func(k keeper, _ struct{}) bool { return k.gone() })
+		c.pruneAt = 2 * len(c.visited)
 	}
 	if c.cut.Load() != uncut {
 		k.sweepOut()

@@ -1,7 +1,9 @@
 package actors
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -16,6 +18,8 @@ const (
 	// callbackCheck is how often Close looks, which spares every callback a reading of the clock.
 	callbackCheck = 10 * time.Millisecond
 )
+
+var errUnread = errors.New("a stream's results were not being read")
 
 // closer is what concurrent calls of Close share.
 type closer struct {
@@ -44,7 +48,7 @@ func (e *Engine) Close(ctx context.Context) error {
 		}
 	}
 	e.closer.end.Do(func() {
-		e.closer.cause = ctx.Err()
+		e.closer.cause = cmp.Or(ctx.Err(), errUnread)
 		e.shutDown()
 	})
 	for done := e.runners.all.empty(); !isClosed(done); {

@@ -11,8 +11,8 @@ import (
 // keyTrail remembers how an ordered stream last addressed each key.
 //
 // Within a bucket, the queue stores a record only if the earlier ones are. But
-// a key changes bucket when its records name different ones, or when the table
-// grows. Its next record must then wait for the outcome of the last.
+// a key changes bucket when its records name different ones, when a partitioner
+// says so, or when the table grows. Its next record must then wait for the outcome of the last.
 type keyTrail struct {
 	seed    maphash.Seed
 	steps   map[uint64]keyStep
@@ -20,10 +20,10 @@ type keyTrail struct {
 }
 
 type keyStep struct {
-	ticket int64
-	named  messages.Bucket
-	// buckets is how many the key was hashed over, or 0 if that was not known.
-	buckets int
+	// ticket is that of the key's last record, and prior that of the one before, or -1.
+	ticket, prior int64
+	// bucket is the ID of where the last went, or empty if that was not known.
+	bucket string
 }
 
 func newKeyTrail() *keyTrail {
@@ -32,7 +32,7 @@ func newKeyTrail() *keyTrail {
 
 // follow notes an entry, and returns the ticket that must have its result first, or -1.
 // Tickets below next have theirs.
-func (k *keyTrail) follow(e *batching.Entry, buckets int, next int64) (after int64) {
+func (k *keyTrail) follow(e *batching.Entry, bucket string, next int64) (after int64) {
 	if len(k.steps) >= k.pruneAt {
 		maps.DeleteFunc(k.steps, func(_ uint64, s keyStep) bool { return s.ticket < next })
 		k.pruneAt = 2*len(k.steps) + 1024
@@ -40,29 +40,34 @@ func (k *keyTrail) follow(e *batching.Entry, buckets int, next int64) (after int
 	r := e.Record
 	key := maphash.Bytes(k.seed, r.Key) + 3*maphash.String(k.seed, r.Table) // a collision only costs a wait
 	last, seen := k.steps[key]
-	moved := last.named != r.Bucket || last.buckets != buckets && min(last.buckets, buckets) > 0
-	if seen && moved && next <= last.ticket && last.ticket < e.Ticket {
-		return last.ticket
+	prior := last.ticket
+	if !seen {
+		prior = -1
+	} else if prior == e.Ticket { // it is being routed again, after a wait for room
+		prior = last.prior
 	}
-	if seen && !moved && buckets == 0 {
-		buckets = last.buckets
+	if prior >= next && (bucket == "" || bucket != last.bucket) {
+		return prior
 	}
-	k.steps[key] = keyStep{e.Ticket, r.Bucket, buckets}
+	k.steps[key] = keyStep{e.Ticket, prior, bucket}
 	return -1
 }
 
 // awaitKey waits, in an ordered stream, until the record's key may go to another bucket.
 // It reports whether it had to, since the routes may have changed meanwhile.
-func (a *admission) awaitKey(rs *routes, space string) (waited bool, refusal *messages.Error) {
+func (a *admission) awaitKey(rs *routes, to *destination) (waited bool, refusal *messages.Error) {
 	c := a.call
 	if a.entry.Record.Key == nil || isGet(&a.entry) {
 		return false, nil
 	}
-	buckets := 0
-	if s := rs.space(space); s != nil && !rs.ranged {
-		buckets = len(s.buckets)
+	var bucket string
+	switch {
+	case rs.ranged:
+		bucket = "its range" // records follow their key through splits and merges, in order
+	case to != nil:
+		bucket = to.id
 	}
-	for after := c.keys.follow(&a.entry, buckets, c.outbox.next.Load()); c.outbox.next.Load() <= after; waited = true {
+	for after := c.keys.follow(&a.entry, bucket, c.outbox.next.Load()); c.outbox.next.Load() <= after; waited = true {
 		a.engine.makeRoom()
 		if _, err := wait(a, c.outbox.advanced); err != nil {
 			return true, a.gaveUp(err, c.budget)

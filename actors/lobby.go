@@ -3,6 +3,7 @@ package actors
 import (
 	"bytes"
 	"sync"
+	"time"
 
 	"github.com/sluice/sluice/batching"
 	"github.com/sluice/sluice/internal/driver"
@@ -28,9 +29,10 @@ type lobby struct {
 	// wish stands in for records that found no room, so that their lookup happens too.
 	wish *wish
 	// unsifted says that buckets have handed records back.
-	unsifted bool
-	fence    fence
-	closed   bool
+	unsifted  bool
+	fence     fence
+	fenceEnds mono.Time
+	closed    bool
 }
 
 type wish struct {
@@ -47,6 +49,9 @@ const (
 	fenceUp
 	fenceAsked
 )
+
+// maxFence keeps one bad record from stopping a table whose lookups are slow.
+const maxFence = time.Second
 
 // lobbyBatch keeps the scan for an expired record short.
 var lobbyBatch = batching.Size{Bytes: maxCharge, Records: 1024}
@@ -66,14 +71,14 @@ func (l *lobby) enter(seen *routes, h *batching.Header, e *batching.Entry, paid 
 	defer l.table.ring()
 	if paid != nil {
 		l.account.Deposit(*paid)
-	} else if l.account.Charge(int64(e.Charge), 0) == 0 {
+	} else if n := int64(e.Charge); l.account.Charge(n, 0) == 0 && (!seen.absent(h, e, now) || !l.account.ChargeAnswered(n)) {
 		joined.Epoch.Leave(1)
 		l.wish = &wish{h.Space, bytes.Clone(e.Record.Key), !isGet(e)}
 		return noRoom
 	}
 	if driver.IsMisfit(why) {
 		fenced := *seen
-		fenced.fenced, l.fence = true, fenceUp
+		fenced.fenced, l.fence, l.fenceEnds = true, fenceUp, now.Add(maxFence)
 		l.table.routes.Store(&fenced)
 	}
 	l.keep(h, &joined, now)
@@ -151,9 +156,7 @@ func (l *lobby) sift(next *routes, from *batching.Batch, e *batching.Entry, now 
 		}
 		l.account.Deposit(credit) // the client is closing, and this lobby is next
 	}
-	s := next.space(h.Space)
-	absent := isGet(e) && h.Table != nil && s != nil && now < s.absentUntil
-	if err == nil && !absent {
+	if err == nil && !next.absent(&h, e, now) {
 		l.keep(&h, e, from.Opened)
 		return
 	}

@@ -113,10 +113,11 @@ func (l *locatorActor) attend(t *table, now mono.Time) {
 	if w := t.lobby.wish; w != nil {
 		t.space(w.space, now)
 	}
+	wake := t.lobby.line.Summary().Deadline()
 	if t.lobby.fence != fenceDown {
 		t.space("", now).stale = true
+		wake = min(wake, t.lobby.fenceEnds)
 	}
-	wake := t.lobby.line.Summary().Deadline()
 	for _, s := range t.spaces {
 		wake = min(wake, s.refreshAt, l.consider(s, now))
 	}
@@ -139,6 +140,9 @@ func (t *table) tidyLobby(now mono.Time) (unsifted bool) {
 	if t.unwanted.Swap(false) {
 		l.withdraw(batching.Cancelled(), now)
 		l.withdraw(batching.Aborted(), now)
+	}
+	if l.fence != fenceDown && l.fenceEnds <= now {
+		t.lowerFence(now)
 	}
 	for name, writing := range l.misses {
 		if s := t.spaces[name]; s != nil && !writing && now < s.absentUntil {

@@ -143,8 +143,8 @@ func (s *space) wanted(now mono.Time, cause **atomic.Int64) iter.Seq[[]byte] {
 			return
 		}
 		for b := range t.lobby.line.All() {
-			for i := range b.Entries {
-				if e := &b.Entries[i]; b.Space == s.name && e.Deadline > now && missing(e.Record.Key) {
+			for i := 0; i < len(b.Entries) && b.Space == s.name; i++ {
+				if e := &b.Entries[i]; e.Deadline > now && missing(e.Record.Key) {
 					want(e.Record.Key, &counters.misses)
 				}
 			}
@@ -158,6 +158,7 @@ func (l *locatorActor) finish(k *lookup, now mono.Time) {
 		return
 	}
 	delete(l.running, k)
+	var tables []*table
 	for i, s := range k.spaces {
 		t, answer := s.table, &k.answers[i]
 		t.lookups++
@@ -172,19 +173,25 @@ func (l *locatorActor) finish(k *lookup, now mono.Time) {
 			l.learn(s, k.queries[i].Key, answer, now)
 		}
 		s.asking = false
-		t.lowerFence(s, now)
+		t.lobby.mu.Lock()
+		if s.name == "" && t.lobby.fence == fenceAsked {
+			t.lowerFence(now)
+		}
+		t.lobby.mu.Unlock()
+		if !slices.Contains(tables, t) {
+			tables = append(tables, t)
+		}
+	}
+	for _, t := range tables { // once each, since publishing routes all of the lobby again
 		t.publish(now)
 		l.attend(t, now)
 	}
 	l.launchSoon()
 }
 
-func (t *table) lowerFence(answered *space, now mono.Time) {
-	t.lobby.mu.Lock()
-	defer t.lobby.mu.Unlock()
-	if answered.name == "" && t.lobby.fence == fenceAsked {
-		t.lobby.fence, t.trustedUntil = fenceDown, now.Add(trustFor)
-	}
+// lowerFence lets the records behind a misfit go on, and the misfit stand or fall by what is known. The lobby's lock is held.
+func (t *table) lowerFence(now mono.Time) {
+	t.lobby.fence, t.lobby.unsifted, t.trustedUntil = fenceDown, true, now.Add(trustFor)
 }
 
 // failed takes in an error, which evicts nothing. A permanent one fails the
@@ -263,7 +270,7 @@ func (l *locatorActor) learn(s *space, key []byte, answer *driver.Located, now m
 		key = nil
 	}
 	if answer.Absent {
-		s.absentUntil = now.Add(believeFor)
+		s.absentUntil, s.refreshAt = now.Add(believeFor), min(s.refreshAt, now.Add(unfoundFor))
 	}
 	t.release(s, former)
 	s.sweep.Answered(now, key, fruitful, rand.Float64())

@@ -4,8 +4,10 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/sluice/sluice/batching"
+	"github.com/sluice/sluice/internal/mono"
 	"github.com/sluice/sluice/messages"
 )
 
@@ -19,8 +21,6 @@ type outbox struct {
 	settled  atomic.Int64
 	// unread is the cost of the results.
 	unread atomic.Int64
-	// lastRead is the mono.Time at which results were last collected.
-	lastRead atomic.Int64
 	// arrived tells the reader of results. room and advanced tell the submitter of those read, and of those ready.
 	arrived, room, advanced bell
 	// next counts the results made ready. In an ordered stream it is the ticket that comes next.
@@ -34,10 +34,12 @@ type outbox struct {
 	costs     []int64
 	firstCost int
 	// early has the results of an ordered stream that wait for the next one, by distance from it.
-	early  []earlyResult
-	credit batching.Credit
-	ended  bool
-	total  int64
+	early []earlyResult
+	// lastRead is when results were last collected, or when the reader last had none to collect.
+	lastRead mono.Time
+	credit   batching.Credit
+	ended    bool
+	total    int64
 }
 
 // sharedSlice is the most room that is made for the results of small batches, when those pile up.
@@ -66,6 +68,16 @@ func (o *outbox) hasReady() bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	return o.firstCost < len(o.costs)
+}
+
+// unreadFor returns how long the reader has left results alone.
+func (o *outbox) unreadFor(now mono.Time) time.Duration {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.firstCost == len(o.costs) {
+		return 0
+	}
+	return now.Sub(o.lastRead)
 }
 
 func (o *outbox) receive(p *parcel, from, to int, credit batching.Credit) {
@@ -127,6 +139,9 @@ func (o *outbox) announce(before int, cost int64) {
 	}
 	o.unread.Add(cost)
 	if n := len(o.ready) - before; n > 0 {
+		if len(o.costs)-o.firstCost == n {
+			o.lastRead = o.engine.clock.Now()
+		}
 		o.next.Add(int64(n))
 		o.advanced.ring()
 		o.arrived.ring()
@@ -177,9 +192,9 @@ func (o *outbox) collected(n int) {
 		o.costs, o.firstCost = slices.Delete(o.costs, 0, o.firstCost), 0
 	}
 	credit, caughtUp := o.credit.Take(cost), len(o.costs) == 0
+	o.lastRead = o.engine.clock.Now()
 	o.mu.Unlock()
 
-	o.lastRead.Store(int64(o.engine.clock.Now()))
 	o.engine.ledger.Release(credit)
 	share := o.engine.callerShare()
 	o.settled.Add(cost)

@@ -111,6 +111,12 @@ func (rs *routes) find(e *Engine, entry *batching.Entry, h *batching.Header, now
 	}
 }
 
+// absent reports whether the entry is a get from a space that is known not to exist.
+func (rs *routes) absent(h *batching.Header, e *batching.Entry, now mono.Time) bool {
+	s := rs.space(h.Space)
+	return isGet(e) && h.Table != nil && s != nil && now < s.absentUntil
+}
+
 // mayBeOutdated reports whether a lookup should come before believing an error of find.
 func (rs *routes) mayBeOutdated(err error, now mono.Time) bool {
 	return errors.Is(err, errNoSuchBucket) || driver.IsMisfit(err) && now >= rs.trustedUntil

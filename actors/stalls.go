@@ -4,7 +4,6 @@ import (
 	"sync/atomic"
 
 	"github.com/sluice/sluice/batching"
-	"github.com/sluice/sluice/internal/mono"
 )
 
 // stalls keeps answers from piling up. A get is charged for its key, but its
@@ -38,7 +37,7 @@ func (b *bucket) stalled(e *batching.Entry) bool {
 // forsaken reports whether a get is stalled by a stream that nobody seems to read, which Close does not wait for.
 func (b *bucket) forsaken(e *batching.Entry) bool {
 	c := callOf(e)
-	return c != nil && b.stalled(e) && b.now.Sub(mono.Time(c.outbox.lastRead.Load())) >= callbackPatience
+	return c != nil && b.stalled(e) && c.outbox.unreadFor(b.now) >= callbackPatience
 }
 
 // awaitRoomForAnswers arranges for a resume if gets were set aside since the given count of resumes.

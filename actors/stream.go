@@ -34,7 +34,6 @@ func (e *Engine) newStream(opts settings.Call) *call {
 	c := &call{engine: e, flags: batching.Called, shed: opts.Shed}
 	c.outbox = &outbox{engine: e, ordered: opts.InOrder, room: newBell(), arrived: newBell(), advanced: newBell()}
 	c.cut.Store(uncut)
-	c.outbox.lastRead.Store(int64(e.clock.Now()))
 	if opts.InOrder {
 		c.flags, c.wasCut, c.keys = c.flags|batching.Ordered, make(chan struct{}), newKeyTrail()
 	}

@@ -103,6 +103,11 @@ func (t *table) sweepOut() {
 	t.ring()
 }
 
+func (t *table) gone() bool {
+	current, _ := t.engine.tables.Load(t.name)
+	return current != t
+}
+
 func (t *table) wakeAt(at, now mono.Time) {
 	switch {
 	case at == mono.Never:

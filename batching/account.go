@@ -102,6 +102,18 @@ func (a *Account) Charge(n, extra int64) int64 {
 	}
 }
 
+// ChargeAnswered takes n bytes of the gets' reserve, for a get whose answer is known and which so needs no node.
+func (a *Account) ChargeAnswered(n int64) bool {
+	pool := &a.ledger.pools[getReserve]
+	if !pool.take(n, pool.size/2) {
+		return false
+	}
+	var c Credit
+	c.pools[getReserve] = n
+	a.Deposit(c)
+	return true
+}
+
 // Deposit takes over credit that was withdrawn from another account.
 func (a *Account) Deposit(c Credit) {
 	a.mu.Lock()

@@ -24,11 +24,12 @@ type cluster struct {
 
 func (c *cluster) Limits() driver.Limits {
 	return driver.Limits{
-		Requests:     requestsInFlight,
-		RequestBytes: min(requestBytes, c.config.MaxRecordBytes),
-		Lookups:      1,
-		Queries:      spacesPerLookup,
-		EmptyProbe:   true,
+		IdentityByTable: true,
+		Requests:        requestsInFlight,
+		RequestBytes:    min(requestBytes, c.config.MaxRecordBytes),
+		Lookups:         1,
+		Queries:         spacesPerLookup,
+		EmptyProbe:      true,
 	}
 }
 

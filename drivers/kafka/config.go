@@ -47,7 +47,8 @@ type Config struct {
 
 	// Partitioner, if set, chooses the partition of each record that names no Bucket, from 0 to
 	// partitions-1. If it returns false, the record is placed as usual. It is called concurrently,
-	// at times more than once for a record. It must be quick, and neither change nor keep r.
+	// at times more than once for a record. It must be quick, must not call the client,
+	// and may neither change nor keep r.
 	Partitioner func(r *messages.Record, partitions int) (partition int, chosen bool)
 	// CreateTopics, if set, has a write to a missing topic create it. By default the write fails.
 	CreateTopics *TopicConfig

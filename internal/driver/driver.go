@@ -74,6 +74,8 @@ type Cluster interface {
 
 // Limits are the bounds that a cluster's protocol puts on the engine.
 type Limits struct {
+	// IdentityByTable says that a refusal of an identity may be about the table that was named, and no other.
+	IdentityByTable bool
 	// Requests is how many may be in flight on one Conn.
 	Requests int
 	// RequestBytes bounds the Route sizes in one request. A single larger record travels alone.

@@ -21,6 +21,8 @@ type Script struct {
 	Dial func(context.Context, driver.Node) error
 	// Located may change each answer of a lookup.
 	Located func(*driver.Located)
+	// Route is called before each record is routed. An error stands in for it.
+	Route func(*messages.Record) error
 	// Response may change each answer of a node. An error stands in for it.
 	Response func(*driver.Response) error
 }
@@ -130,7 +132,11 @@ type scriptedTable struct {
 }
 
 func (t *scriptedTable) Route(r *messages.Record) (driver.Route, error) {
-	if err := t.script.before("Route"); err != nil {
+	err := t.script.before("Route")
+	if err == nil && t.script.Route != nil {
+		err = t.script.Route(r)
+	}
+	if err != nil {
 		return driver.Route{}, err
 	}
 	return t.Table.Route(r)
