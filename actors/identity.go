@@ -46,7 +46,7 @@ func (ids *identities) get(b *bucket, spent driver.Identity) (driver.Identity, b
 	if !ids.fetching {
 		ids.fetching = true
 		previous := ids.current
-		ids.engine.io.start(func() { ids.fetch(b.dest, previous) })
+		ids.engine.io.start(func() { ids.fetch(b.dest.snapshot, previous) })
 	}
 	return driver.Identity{}, false
 }
@@ -59,14 +59,14 @@ func (ids *identities) retire(used driver.Identity) {
 }
 
 // fetch makes one attempt. Buckets that still have records will ask for another.
-func (ids *identities) fetch(asker *destination, previous driver.Identity) {
+func (ids *identities) fetch(table driver.Table, previous driver.Identity) {
 	e := ids.engine
-	id, err := ids.ask(asker.snapshot, previous)
+	id, err := ids.ask(table, previous)
 
 	ids.mu.Lock()
 	if ids.err = err; err == nil {
 		ids.current, ids.retired, ids.failures = id, false, 0
-		ids.release()
+		ids.release(look)
 		ids.mu.Unlock()
 		return
 	}
@@ -75,12 +75,8 @@ func (ids *identities) fetch(asker *destination, previous driver.Identity) {
 		pause = max(pause, muted.Wait)
 	}
 	if ids.failures++; driver.IsPermanent(err) {
-		for b := range ids.waiting {
-			if b.table == asker.table || !e.limits.IdentityByTable {
-				b.send(refusedIdentity{err})
-				delete(ids.waiting, b)
-			}
-		}
+		ids.release(refusedIdentity{err})
+		ids.fetching = true
 	}
 	ids.mu.Unlock()
 
@@ -90,7 +86,7 @@ func (ids *identities) fetch(asker *destination, previous driver.Identity) {
 	}
 	ids.mu.Lock()
 	defer ids.mu.Unlock()
-	ids.release()
+	ids.release(look)
 }
 
 func (ids *identities) ask(table driver.Table, previous driver.Identity) (_ driver.Identity, err error) {
@@ -101,10 +97,10 @@ func (ids *identities) ask(table driver.Table, previous driver.Identity) (_ driv
 	return e.cluster.Identity(ctx, table, previous)
 }
 
-// release has the waiting buckets look again, and allows another fetch. The lock is held.
-func (ids *identities) release() {
+// release tells the waiting buckets, and allows another fetch. The lock is held.
+func (ids *identities) release(m message) {
 	for b := range ids.waiting {
-		b.send(look)
+		b.send(m)
 	}
 	ids.waiting, ids.fetching = nil, false
 }

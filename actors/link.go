@@ -257,7 +257,7 @@ func (l *link) disconnect(cause error, now mono.Time) {
 			f.passes.leave(now, nil)
 		}
 	}
-	harmless, unanswering := l.proven && len(l.requests) == 0, !l.up || errors.Is(cause, errRequestTimeout)
+	harmless, unanswering := l.proven && len(l.requests) == 0, !l.proven || errors.Is(cause, errRequestTimeout)
 	refused := !l.up && errors.Is(cause, syscall.ECONNREFUSED)
 	l.conn, l.up, l.proven, l.requests, l.bytes = nil, false, false, nil, 0
 	if harmless {
