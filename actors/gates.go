@@ -97,9 +97,13 @@ func enter(gates [3]*gate) passes {
 	return p
 }
 
-// held reports whether a hold has come since the batch passed.
-func (p *passes) held(now mono.Time) bool {
-	return slices.ContainsFunc(p.gates[:], func(g *gate) bool { return g != nil && g.Until() > now })
+// held reports whether a hold has come since the batch passed. Its table may have had no gate then.
+func (f *flight) held(now mono.Time) bool {
+	gates := f.passes.gates
+	if len(f.link.gates) > 0 {
+		gates[messages.ScopeTable] = f.link.gates[gateKey{table: f.bucket.table.name}]
+	}
+	return slices.ContainsFunc(gates[:], func(g *gate) bool { return g != nil && g.Until() > now })
 }
 
 // leave hands the passes in, with the verdict if there is one. A failure of
@@ -161,7 +165,7 @@ func (l *link) hold(g *gate, o throttle.Observation, why error, now mono.Time) {
 func (l *link) recallHeld(now mono.Time) {
 	for _, r := range l.requests {
 		for _, f := range r.flights {
-			if f.passes.held(now) {
+			if f.held(now) {
 				f.sendBack()
 			}
 		}

@@ -138,7 +138,7 @@ func (d *dispatcher) accept(f *flight, now mono.Time) {
 	var requests []*request
 	for i := range flights {
 		f := &flights[i]
-		if f.batch == nil || !l.up || f.passes.held(now) {
+		if f.batch == nil || !l.up || f.held(now) {
 			if f.passes.leave(now, nil); f.batch != nil {
 				f.sendBack()
 			}
