@@ -88,13 +88,17 @@ func deliverSingly(o *outbox, out chan<- messages.Result) {
 		charged int
 		look    = time.NewTimer(lastLook)
 	)
-	collect := func() {
-		unread := len(out)
-		o.collected(charged - unread)
-		charged = unread
+	collect := func() (progress bool) {
+		read := charged - len(out)
+		o.collected(read)
+		charged -= read
+		return read > 0
 	}
 	for last, patience := false, firstLook; !last; {
-		if collect(); charged > 0 {
+		if collect() {
+			patience = firstLook
+		}
+		if charged > 0 {
 			look.Reset(patience)
 		} else {
 			look.Stop()
@@ -107,7 +111,12 @@ func deliverSingly(o *outbox, out chan<- messages.Result) {
 		}
 		results, last = o.swap(results)
 		for i := range results {
-			out <- results[i]
+			select {
+			case out <- results[i]:
+			default:
+				collect() // so that a slow reader is not taken for an absent one
+				out <- results[i]
+			}
 			if charged++; charged >= 2*resultBuffer {
 				collect()
 			}
