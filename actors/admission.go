@@ -99,7 +99,9 @@ func (a *admission) place() (full *batching.Account, refusal *messages.Error) {
 			return nil, nil // the way of nearly all records, which need not touch the actor
 		}
 		if err != nil && !routes.mayBeOutdated(err, a.now) {
-			return nil, a.invalid(err)
+			refusal = a.invalid(err)
+			refusal.Temporary = routes.mayPass(err)
+			return nil, refusal
 		}
 		if a.entry.Flags.Has(batching.Ordered) {
 			if waited, refusal := a.awaitKey(routes, dest); refusal != nil {

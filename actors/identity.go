@@ -11,9 +11,9 @@ import (
 	"github.com/sluice/sluice/internal/driver"
 )
 
-// identities hands out producer identities. Buckets share the current one,
-// each counting from 0, and one that has spent it moves everybody who asks
-// from then on to the next.
+// identities hands out producer identities to the buckets of a client, or of
+// one table. They share the current one, each counting from 0, and one that
+// has spent it moves everybody who asks from then on to the next.
 type identities struct {
 	engine *Engine
 

@@ -21,6 +21,11 @@ type lobby struct {
 	table   *table
 	account batching.Account
 	courier courier
+	// absentees are gets from a space that does not exist. They are answered at once, from the gets' memory.
+	absentees struct {
+		account batching.Account
+		courier courier
+	}
 
 	mu   sync.Mutex
 	line batching.Line
@@ -56,6 +61,14 @@ const maxFence = time.Second
 // lobbyBatch keeps the scan for an expired record short.
 var lobbyBatch = batching.Size{Bytes: maxCharge, Records: 1024}
 
+func (l *lobby) open(t *table) {
+	l.table = t
+	l.account.Open(t.engine.ledger, false)
+	l.courier = courier{engine: t.engine, account: &l.account}
+	l.absentees.account.Open(t.engine.ledger, true)
+	l.absentees.courier = courier{engine: t.engine, account: &l.absentees.account}
+}
+
 // enter adds an entry that missed in the routes seen, for the given reason if any.
 // It returns shut if those routes are out of date.
 func (l *lobby) enter(seen *routes, h *batching.Header, e *batching.Entry, paid *batching.Credit, why error, now mono.Time) receipt {
@@ -68,10 +81,14 @@ func (l *lobby) enter(seen *routes, h *batching.Header, e *batching.Entry, paid 
 	if joined.Epoch = l.table.engine.epochs.Join(1); joined.Epoch == nil {
 		return shut
 	}
+	if paid == nil && why == nil && seen.absent(h, e, now) && l.absentees.account.Borrow(int64(e.Charge)) {
+		l.absentees.courier.deliver(alone(h, &joined, now), foundNothing, nil)
+		return taken
+	}
 	defer l.table.ring()
 	if paid != nil {
 		l.account.Deposit(*paid)
-	} else if n := int64(e.Charge); l.account.Charge(n, 0) == 0 && (!seen.absent(h, e, now) || !l.account.ChargeAnswered(n)) {
+	} else if l.account.Charge(int64(e.Charge), 0) == 0 {
 		joined.Epoch.Leave(1)
 		l.wish = &wish{h.Space, bytes.Clone(e.Record.Key), !isGet(e)}
 		return noRoom
@@ -156,17 +173,23 @@ func (l *lobby) sift(next *routes, from *batching.Batch, e *batching.Entry, now 
 		}
 		l.account.Deposit(credit) // the client is closing, and this lobby is next
 	}
-	if err == nil && !next.absent(&h, e, now) {
+	switch {
+	case err != nil:
+		b := alone(&h, e, from.Opened)
+		l.fail(b, b.Failed(err, next.mayPass(err)), now)
+	case next.absent(&h, e, now):
+		l.courier.deliver(alone(&h, e, from.Opened), foundNothing, nil)
+	default:
 		l.keep(&h, e, from.Opened)
-		return
 	}
-	alone := batching.NewBatch(&h, from.Opened)
-	alone.Add(e)
-	if err != nil {
-		l.fail(alone, alone.Failed(err, false), now)
-	} else {
-		l.courier.deliver(alone, batching.Fate{Outcome: messages.Applied, Offset: -1}, nil)
-	}
+}
+
+var foundNothing = batching.Fate{Outcome: messages.Applied, Offset: -1}
+
+func alone(h *batching.Header, e *batching.Entry, opened mono.Time) *batching.Batch {
+	b := batching.NewBatch(h, opened)
+	b.Add(e)
+	return b
 }
 
 // withdraw ends the entries that w chooses. The lock is held.

@@ -178,6 +178,7 @@ func (l *locatorActor) finish(k *lookup, now mono.Time) {
 			t.lowerFence(now)
 		}
 		t.lobby.mu.Unlock()
+		t.unconfirmed = t.unconfirmed && (s.name != "" || answer.Err != nil)
 		if !slices.Contains(tables, t) {
 			tables = append(tables, t)
 		}
@@ -191,7 +192,8 @@ func (l *locatorActor) finish(k *lookup, now mono.Time) {
 
 // lowerFence lets the records behind a misfit go on, and the misfit stand or fall by what is known. The lobby's lock is held.
 func (t *table) lowerFence(now mono.Time) {
-	t.lobby.fence, t.lobby.unsifted, t.trustedUntil = fenceDown, true, now.Add(trustFor)
+	t.lobby.fence, t.lobby.unsifted = fenceDown, true
+	t.trustedUntil, t.unconfirmed = now.Add(trustFor), true
 }
 
 // failed takes in an error, which evicts nothing. A permanent one fails the

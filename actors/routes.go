@@ -26,6 +26,8 @@ type routes struct {
 	fenced bool
 	// trustedUntil is when a record that does not fit may again cause a lookup.
 	trustedUntil mono.Time
+	// unconfirmed says that the last such lookup has brought no answer, so the record may yet fit.
+	unconfirmed bool
 
 	// The rest is for errors.
 	lookups    int
@@ -121,6 +123,9 @@ func (rs *routes) absent(h *batching.Header, e *batching.Entry, now mono.Time) b
 func (rs *routes) mayBeOutdated(err error, now mono.Time) bool {
 	return errors.Is(err, errNoSuchBucket) || driver.IsMisfit(err) && now >= rs.trustedUntil
 }
+
+// mayPass reports whether an error of find could be gone after the next lookup.
+func (rs *routes) mayPass(err error) bool { return rs.unconfirmed && driver.IsMisfit(err) }
 
 // located counts the buckets known.
 func (rs *routes) located() (n int) {

@@ -13,10 +13,11 @@ import (
 
 // A table is everything about one table name.
 type table struct {
-	engine *Engine
-	name   string
-	routes atomic.Pointer[routes]
-	lobby  lobby
+	engine     *Engine
+	name       string
+	routes     atomic.Pointer[routes]
+	lobby      lobby
+	identities *identities
 
 	// rung says that the locator has been told to attend to the table.
 	rung atomic.Bool
@@ -36,6 +37,7 @@ type table struct {
 	lastError    error
 	mutedUntil   mono.Time
 	trustedUntil mono.Time
+	unconfirmed  bool
 	timer        *time.Timer
 }
 
@@ -69,9 +71,10 @@ func (e *Engine) table(name string) *table {
 	}
 	t := &table{engine: e, name: strings.Clone(name), spaces: map[string]*space{}, destinations: map[string]*destination{}}
 	t.routes.Store(&routes{})
-	t.lobby.table = t
-	t.lobby.account.Open(e.ledger, false)
-	t.lobby.courier = courier{engine: e, account: &t.lobby.account}
+	t.lobby.open(t)
+	if t.identities = &e.identities; e.limits.IdentityPerTable {
+		t.identities = &identities{engine: e}
+	}
 	first, _ := e.tables.LoadOrStore(t.name, t)
 	return first.(*table)
 }
@@ -137,7 +140,7 @@ func (t *table) space(name string, now mono.Time) *space {
 // publish makes what the locator knows available to senders.
 func (t *table) publish(now mono.Time) {
 	next := &routes{
-		table: t.snapshot, spaces: make(map[string]*spaceRoutes, len(t.spaces)), trustedUntil: t.trustedUntil,
+		table: t.snapshot, spaces: make(map[string]*spaceRoutes, len(t.spaces)), trustedUntil: t.trustedUntil, unconfirmed: t.unconfirmed,
 		lookups: t.lookups, lastError: t.lastError, mutedUntil: t.mutedUntil,
 	}
 	for name, s := range t.spaces {

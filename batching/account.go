@@ -102,14 +102,14 @@ func (a *Account) Charge(n, extra int64) int64 {
 	}
 }
 
-// ChargeAnswered takes n bytes of the gets' reserve, for a get whose answer is known and which so needs no node.
-func (a *Account) ChargeAnswered(n int64) bool {
-	pool := &a.ledger.pools[getReserve]
+// Borrow takes n bytes from the first half of the account's reserve, for a record that needs no node.
+func (a *Account) Borrow(n int64) bool {
+	pool := &a.ledger.pools[a.reserve]
 	if !pool.take(n, pool.size/2) {
 		return false
 	}
 	var c Credit
-	c.pools[getReserve] = n
+	c.pools[a.reserve] = n
 	a.Deposit(c)
 	return true
 }

@@ -24,12 +24,12 @@ type cluster struct {
 
 func (c *cluster) Limits() driver.Limits {
 	return driver.Limits{
-		IdentityByTable: true,
-		Requests:        requestsInFlight,
-		RequestBytes:    min(requestBytes, c.config.MaxRecordBytes),
-		Lookups:         1,
-		Queries:         spacesPerLookup,
-		EmptyProbe:      true,
+		IdentityPerTable: true,
+		Requests:         requestsInFlight,
+		RequestBytes:     min(requestBytes, c.config.MaxRecordBytes),
+		Lookups:          1,
+		Queries:          spacesPerLookup,
+		EmptyProbe:       true,
 	}
 }
 

@@ -74,8 +74,9 @@ type Cluster interface {
 
 // Limits are the bounds that a cluster's protocol puts on the engine.
 type Limits struct {
-	// IdentityByTable says that a refusal of an identity may be about the table that was named, and no other.
-	IdentityByTable bool
+	// IdentityPerTable gives each table name an identity of its own. It is needed if one can be refused for
+	// a single table, or if two names can lead to the same buckets, whose numbers would then collide.
+	IdentityPerTable bool
 	// Requests is how many may be in flight on one Conn.
 	Requests int
 	// RequestBytes bounds the Route sizes in one request. A single larger record travels alone.

@@ -1,9 +1,12 @@
 package contract
 
 import (
+	"context"
 	"errors"
+	"io"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/drivers/embedded"
@@ -16,7 +19,7 @@ func TestAnIdentityRefusedForOneTableFailsNoOther(t *testing.T) {
 		secrets, orders := r.Table("secrets", embedded.TableConfig{}), r.Hashed(1)
 		errDenied, answer := errors.New("not authorized"), make(chan struct{})
 		var asked atomic.Bool
-		r.Script.Limits = func(l *driver.Limits) { l.IdentityByTable = true }
+		r.Script.Limits = func(l *driver.Limits) { l.IdentityPerTable = true }
 		r.Script.Before = func(method string) error {
 			if method != "Identity" || asked.Swap(true) {
 				return nil
@@ -50,10 +53,17 @@ func TestARecordThatDoesNotFitHoldsItsTableOnlyBrieflyWhileLookupsAreSlow(t *tes
 		r.Warm(orders)
 		r.Cluster.SetLookups(embedded.Lookups{Delay: 20 * second})
 
-		misfit := r.Send(orders.Puts(0, 1).With(func(record *sluice.Record) { record.Fields = []sluice.Field{sluice.Null("new")} }))
+		unfit := func() rig.Records {
+			return orders.Puts(0, 1).With(func(record *sluice.Record) { record.Fields = []sluice.Field{sluice.Null("new")} })
+		}
+
+		misfit := r.Send(unfit())
 
 		r.LessOrEqual(r.Applied(r.Do(orders.Puts(0, 1))), second)
-		r.Failed(misfit, sluice.NotApplied, errColumn)
+		r.True(sluice.Retriable(r.Failure(misfit, sluice.NotApplied, errColumn)), "it may fit the schema that is on its way")
+		r.Sleep(20 * second)
+		r.Cluster.SetLookups(embedded.Lookups{})
+		r.False(sluice.Retriable(r.Failure(r.Send(unfit()), sluice.NotApplied, errColumn)))
 	})
 }
 
@@ -76,6 +86,62 @@ func TestAGetFromAnAbsentSpaceDoesNotWaitForTheRoomOfWrites(t *testing.T) {
 
 		r.Applied(gets)
 		r.False(rig.FateOf(gets[0]).Found)
+	})
+}
+
+func TestANodeThatHangsUpOnEveryConnectionIsLookedUpAgain(t *testing.T) {
+	rig.Run(t, 2, func(r *rig.Rig) {
+		orders := r.Hashed(1)
+		var proxied, hangUp atomic.Bool
+		r.Script.Dial = func(_ context.Context, node driver.Node) error {
+			hangUp.Store(proxied.Load() && node.ID == r.Cluster.Node(0).ID())
+			return nil
+		}
+		r.Script.Before = func(method string) error {
+			if method == "Write" && hangUp.Load() {
+				return io.ErrClosedPipe
+			}
+			return nil
+		}
+		r.Open()
+		r.Warm(orders)
+		proxied.Store(true)
+		r.Cluster.Node(0).CutConnections()
+		orders.Bucket(0).Move(r.Cluster.Node(1))
+		r.Sleep(second)
+
+		r.Less(r.Applied(r.Send(orders.Puts(0, 1))), 5*second)
+	})
+}
+
+func TestCloseWaitsForTheGetsOfAStreamThatIsReadSlowly(t *testing.T) {
+	rig.Run(t, 1, func(r *rig.Rig) {
+		const gets = 600
+		rows := r.Ranged(2)
+		r.Open(smallMemory)
+		r.Applied(r.Do(rows.Keyed(rig.Row(0, 1)).Sized(rig.KiB)))
+		rows.Bucket(1).Move(nil)
+		in := make(chan *sluice.Record, gets)
+		for i := range gets {
+			in <- &sluice.Record{Table: rows.Name, Op: sluice.Get, Key: rig.Row(max(1-i, 0), 1)}
+		}
+		close(in)
+		results, failures := r.Client.Stream(r.Ctx, in), make(chan int, 1)
+		r.Go(func() {
+			failed := 0
+			for result := range results {
+				if time.Sleep(10 * ms); result.Err != nil {
+					failed++
+				}
+			}
+			failures <- failed
+		})
+		r.Sleep(20 * ms)
+		rows.Bucket(1).Move(r.Cluster.Node(0)) // by now the other answers have filled the stream's share
+
+		r.NoError(r.Client.Close(r.Ctx))
+
+		r.Zero(<-failures)
 	})
 }
 
