@@ -12,7 +12,7 @@ type Exception struct {
 	_ struct{}
 	// Class is the full name of its class.
 	Class string
-	// Message is the first line of its text, up to 1 KiB.
+	// Message is the first line of its text. Of one over 1 KiB, it is the first and the last 512 bytes.
 	Message string
 }
 

@@ -59,6 +59,17 @@ func TestEachExceptionHasItsVerdict(t *testing.T) {
 	}
 }
 
+func TestAnOversizedCellIsRecognisedHoweverLongItsKey(t *testing.T) {
+	text := "Cell[" + strings.Repeat(`\x00`, 1000) + "/d:v/LATEST_TIMESTAMP/Put/vlen=9/seqid=0] with size 9 exceeds limit of 8 bytes"
+	verdicts, err := decode(regionResult(failed(0, thrown("DoNotRetryIOException", text))), nil, manifest{make([]messages.Op, 1), []int{1}})
+	require.NoError(t, err)
+	answer := verdicts[0].Answers[0]
+	require.Equal(t, driver.Split, answer.Action)
+	require.ErrorIs(t, answer.Err, messages.ErrTooLarge)
+	require.ErrorContains(t, answer.Err, "Cell[")
+	require.Less(t, len(answer.Err.Error()), len(text)/2)
+}
+
 func TestARefusedCallIsJudgedByItsFlagsAndBlamesNoBystander(t *testing.T) {
 	require.Equal(t, driver.Fail, verdictOnCall(&hbasewire.Exception{Class: "x.New", DoNotRetry: true}, 1, 1).Action)
 	require.Equal(t, nodeBusy, verdictOnCall(&hbasewire.Exception{Class: "x.New", Overloaded: true}, 1, 1).Signal)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"sync"
 )
@@ -32,7 +33,7 @@ type Catalog struct {
 // Open finds the server of hbase:meta, and checks that it accepts the credentials.
 // It leaves the table itself alone, which may be slow.
 func (c *Catalog) Open(ctx context.Context) error {
-	server, err := c.locate(ctx)
+	server, _, err := c.locate(ctx)
 	if _, proven := c.Registry.(*rpcRegistry); err != nil || proven {
 		return err
 	}
@@ -100,7 +101,7 @@ func readDisabled(reply Reply) (bool, error) {
 	return false, d.Err
 }
 
-func (c *Catalog) ask(ctx context.Context, call Call, read func(Reply) error) error {
+func (c *Catalog) ask(ctx context.Context, call Call, read func(Reply) error) (err error) {
 	call.System = true
 	exchange := func(conn *Conn) error {
 		reply, err := conn.RoundTrip(ctx, call)
@@ -117,10 +118,16 @@ func (c *Catalog) ask(ctx context.Context, call Call, read func(Reply) error) er
 			return err
 		}
 	}
-	server, err := c.locate(ctx)
+	server, fresh, err := c.locate(ctx)
 	if err != nil {
 		return fmt.Errorf("find hbase:meta: %w", err)
 	}
+	defer func() {
+		// The registry took some of the time, so the server gets the whole of the next question's.
+		if fresh && err != nil && (ctx.Err() != nil || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, os.ErrDeadlineExceeded)) {
+			c.remember(server)
+		}
+	}()
 	conn, err := c.Dialer.Dial(ctx, server, ClientService)
 	if err != nil {
 		c.Close()
@@ -129,18 +136,24 @@ func (c *Catalog) ask(ctx context.Context, call Call, read func(Reply) error) er
 	return exchange(conn)
 }
 
-func (c *Catalog) locate(ctx context.Context) (server string, err error) {
+// locate returns the server of hbase:meta, which is fresh if the registry had to be asked.
+func (c *Catalog) locate(ctx context.Context) (server string, fresh bool, err error) {
 	c.mu.Lock()
 	server = c.server
 	c.mu.Unlock()
 	if server != "" {
-		return server, nil
+		return server, false, nil
 	}
-	server, err = c.Registry.Meta(ctx)
+	if server, err = c.Registry.Meta(ctx); err == nil {
+		c.remember(server)
+	}
+	return server, true, err
+}
+
+func (c *Catalog) remember(server string) {
 	c.mu.Lock()
+	defer c.mu.Unlock()
 	c.server = server
-	c.mu.Unlock()
-	return server, err
 }
 
 func (c *Catalog) takeIdle() (conn *Conn) {

@@ -25,6 +25,10 @@ const (
 
 	cellHead    = 12 // the lengths of the rest, the key and the value
 	keyOverhead = 12 // the lengths of the row and the family, the timestamp and the type
+
+	// minInlineCell is the six fields that a server always writes, with a byte each of row and family.
+	// It keeps what is allocated in proportion to the answer, as CellOverhead does for a block.
+	minInlineCell = 14
 )
 
 // A Block is cells back to back, in the form of Java's KeyValueCodec.
@@ -90,7 +94,9 @@ func (d *Decoder) Result(cells []Cell, result Fields, block *Block) []Cell {
 	for result.Next() {
 		switch result.Number {
 		case inlineCell:
-			cells = append(cells, readInlineCell(result.Message()))
+			if d.Require(len(result.Bytes()) >= minInlineCell, "a cell lacks fields") {
+				cells = append(cells, readInlineCell(result.Message()))
+			}
 		case associatedCellCount:
 			cells = d.AppendCells(cells, block, result.Uint())
 		}

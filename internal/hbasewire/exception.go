@@ -3,6 +3,7 @@ package hbasewire
 import (
 	"bytes"
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -13,7 +14,7 @@ const maxMessage = 1024
 type Exception struct {
 	// Class is the full name of its class.
 	Class string
-	// Message is the first line of its text.
+	// Message is the first line of its text, without the middle if it is long.
 	Message string
 	// DoNotRetry and Overloaded are the server's flags. Only the refusal of a whole call has them.
 	DoNotRetry, Overloaded bool
@@ -47,6 +48,9 @@ func ReadException(f Fields) *Exception {
 
 func (e *Exception) describe(class, trace []byte) {
 	e.Class = string(class[:min(len(class), maxMessage)])
-	line, _, _ := bytes.Cut(trace[:min(len(trace), maxMessage)], []byte("\n"))
+	line, _, _ := bytes.Cut(trace, []byte("\n"))
+	if len(line) > maxMessage { // the reason may come after a row key of any length
+		line = slices.Concat(line[:maxMessage/2], []byte("..."), line[len(line)-maxMessage/2:])
+	}
 	e.Message = strings.TrimPrefix(string(line), e.Class+": ")
 }

@@ -20,6 +20,9 @@ import (
 // errDenied marks a failure of Kerberos that is not the network's.
 var errDenied = errors.New("not authenticated")
 
+// errLogin marks a failure that has nothing to do with the server being dialled.
+var errLogin = errors.New("log in")
+
 // Kerberos is a login, from a keytab or else from a ticket cache.
 type Kerberos struct {
 	// Config, Keytab and Cache are paths.
@@ -53,7 +56,7 @@ func (k *Kerberos) ticketFor(host string) (_ *gssContext, err error) {
 	}()
 	login, err := k.login()
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%w: %w", errLogin, err)
 	}
 	defer login.Destroy()
 	service, _, _ := strings.Cut(strings.ReplaceAll(k.Service, "_HOST", strings.ToLower(host)), "@")

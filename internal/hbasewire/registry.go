@@ -3,12 +3,8 @@ package hbasewire
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net"
-	"slices"
 	"strconv"
-	"sync"
-	"time"
 )
 
 // maxLearned bounds how many region servers are remembered as stand-ins for the seeds.
@@ -118,58 +114,4 @@ func readServerName(f Fields) string {
 		return ""
 	}
 	return net.JoinHostPort(host, strconv.Itoa(int(port)))
-}
-
-// A roster is servers of which any one will do.
-type roster struct {
-	seeds []string
-
-	mu       sync.Mutex
-	learned  []string
-	answered string
-}
-
-func (r *roster) learn(servers []string) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.learned = servers
-}
-
-func (r *roster) candidates() (addrs []string) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for _, addr := range slices.Concat([]string{r.answered}, r.seeds, r.learned) {
-		if addr != "" && !slices.Contains(addrs, addr) {
-			addrs = append(addrs, addr)
-		}
-	}
-	return addrs
-}
-
-// ask puts a question to each server once, beginning with the last that answered, until one does.
-func (r *roster) ask(ctx context.Context, question func(ctx context.Context, addr string) (string, error)) (string, error) {
-	var failures []error
-	candidates := r.candidates()
-	for i, addr := range candidates {
-		// A silent server must leave time for the ones after it.
-		patience := time.Minute
-		if deadline, ok := ctx.Deadline(); ok {
-			patience = time.Until(deadline) / time.Duration(len(candidates)-i)
-		}
-		turn, cancel := context.WithTimeout(ctx, patience)
-		answer, err := question(turn, addr)
-		cancel()
-		if err == nil {
-			r.mu.Lock()
-			r.answered = addr
-			r.mu.Unlock()
-			return answer, nil
-		}
-		// Others would refuse the same credentials, and a KDC may lock an account that keeps trying.
-		if err = fmt.Errorf("asking %s: %w", addr, err); Denied(err) {
-			return "", err
-		}
-		failures = append(failures, err)
-	}
-	return "", errors.Join(failures...)
 }

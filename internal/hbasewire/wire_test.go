@@ -53,6 +53,17 @@ func TestASilentSeedLeavesTimeForTheNextAndThenGoesLast(t *testing.T) {
 	})
 }
 
+func TestAnInlineCellIsReadUnlessItIsTooSmallToBeOne(t *testing.T) {
+	var d Decoder
+	least := Message{}.Text(1, "r").Text(2, "f").Text(3, "").Uint(4, 0).Uint(5, uint64(PutCell)).Text(6, "")
+	cells := d.Result(nil, d.Open(Message{}.Bytes(1, least)), nil)
+	require.NoError(t, d.Err)
+	require.Equal(t, []Cell{{Row: []byte("r"), Family: []byte("f"), Qualifier: []byte{}, Value: []byte{}}}, cells)
+
+	require.Zero(t, cap(d.Result(nil, d.Open(bytes.Repeat(Message{}.Bytes(1, nil), 1000)), nil)))
+	require.ErrorIs(t, d.Err, ErrMalformed)
+}
+
 func metaReply(rows ...Message) (reply Reply) {
 	var body Message
 	for _, info := range rows {

@@ -111,7 +111,8 @@ func (s *vettedSocket) Read(p []byte) (int, error) {
 func soundFrame(frame []byte, greeted bool) bool {
 	const timeoutAt, headSize = 4, 16
 	intAt := func(i int) int { return int(int32(binary.BigEndian.Uint32(frame[i:]))) }
-	return len(frame) >= headSize && (greeted || intAt(timeoutAt) > 0) && (len(frame) < headSize+4 || intAt(headSize) < len(frame))
+	sized := len(frame) == headSize || len(frame) >= headSize+4 && intAt(headSize) < len(frame)
+	return sized && (greeted || intAt(timeoutAt) > 0)
 }
 
 // readZNode returns the server that a node names, after a prefix that says who wrote it.

@@ -68,6 +68,7 @@ func TestNonsenseFromZooKeeperIsRefusedBeforeItsLibraryReadsIt(t *testing.T) {
 		"no session timeout":     {frame(make([]byte, 16), 0, 0, 0, 7, 16)},
 		"a short reply":          {greeting, frame(nil, -1)},
 		"a length that is a lie": {greeting, frame(nil, 1, 0, 0, 0, 1<<30)},
+		"a length cut short":     {greeting, frame([]byte{1}, 1, 0, 0, 0)},
 		"a reply past the limit": {greeting, binary.BigEndian.AppendUint32(nil, maxZooKeeperFrame+1)},
 	} {
 		_, err := askZooKeeper(t, answers...)
