@@ -87,10 +87,10 @@ func (b *binding) nameListed(t *table, r *messages.Record) (listed bool) {
 	return listed
 }
 
-// isPartial reports whether a write to a primary-key table leaves some columns alone. It then concerns those in named.
+// isPartial reports whether a write to a primary-key table concerns only the columns in named.
 func (b *binding) isPartial(t *table, r *messages.Record) bool {
-	if r.Op == messages.Delete && !b.nameListed(t, r) {
-		return false
+	if r.Op == messages.Delete {
+		return b.nameListed(t, r) // even all that t has, since a column may have been added
 	}
 	return slices.Contains(b.named, false)
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/sluice/sluice/internal/driver"
+	"github.com/sluice/sluice/internal/flussrow"
 	"github.com/sluice/sluice/internal/flusswire"
 	"github.com/sluice/sluice/messages"
 )
@@ -20,6 +21,8 @@ type cluster struct {
 	config   *Config
 	settings driver.Settings
 	control  *flusswire.Control
+	// schemas outlasts a lookup that fails, so that the next goes on from there. Lookups run one at a time.
+	schemas map[schemaID]*flussrow.Type
 }
 
 func (c *cluster) Limits() driver.Limits {

@@ -153,3 +153,16 @@ func FuzzDecodeAnswer(f *testing.F) {
 		}
 	})
 }
+
+func TestADeleteThatListsAllColumnsNamesThem(t *testing.T) {
+	described := tableOf(t, keyedTable)
+	r := &messages.Record{Op: messages.Delete, Key: []byte("k"), Fields: []messages.Field{messages.Column("value")}}
+	route, err := described.Route(r)
+	require.NoError(t, err)
+	require.NotEqual(t, described.lane, route.Lane, "it would share a request with deletes of whole rows")
+
+	e := newEncoder(nil, time.Second)
+	e.begin(&manifest{api: flusswire.PutKV}, described, r)
+	targets, start := flusswire.Message{}.Begin(4)
+	require.True(t, bytes.HasSuffix(e.frame, append(targets, 0, 1).End(start)))
+}

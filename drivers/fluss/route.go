@@ -25,6 +25,7 @@ var (
 	errNotKey         = errors.New("it is not part of the primary key, so its value cannot name a row")
 	errKeyListed      = errors.New("it is part of the primary key, and cannot be deleted by itself")
 	errGenerated      = errors.New("the server fills it in")
+	errRowStays       = errors.New("Fluss removes no row of a table with an auto-increment column, so a delete must list other columns")
 	errNoValue        = errors.New("a put needs a value for it, or Null")
 )
 
@@ -180,6 +181,14 @@ func (t *table) partitionOf(b *binding) (string, error) {
 // with ordinary ones. Only a lookup tells those two apart, so there each partition has its own lane.
 func (t *table) laneOf(b *binding, r *messages.Record, partition string) (string, error) {
 	partial := t.HasPrimaryKey() && r.Op != messages.Get && b.isPartial(t, r)
+	if r.Op == messages.Delete {
+		if partial && t.noPartialUpdate != nil {
+			return "", driver.Misfit(fmt.Errorf("the delete lists columns, but the table takes no partial update: %w", t.noPartialUpdate))
+		}
+		if !partial && len(t.AutoIncrement) > 0 {
+			return "", t.blame(t.position(t.AutoIncrement[0]), errRowStays)
+		}
+	}
 	if !partial && !t.historical {
 		return t.lane, nil
 	}

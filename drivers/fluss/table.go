@@ -20,6 +20,7 @@ const (
 	rememberedBatches = 5
 	batchBytes        = 1 << 20
 	batchRecords      = 1 << 15
+	keptSchemas       = 1 << 12
 )
 
 // A table is the driver's Table: a table under one schema and one set of properties.
@@ -136,11 +137,17 @@ func (c *cluster) describe(ctx context.Context, name string, known *table) (*tab
 	return t, err
 }
 
+type schemaID struct {
+	table  int64
+	schema int16
+}
+
 // loadEarlierSchemas fetches those that known lacks, so that reading an answer needs no I/O.
 func (c *cluster) loadEarlierSchemas(ctx context.Context, t, known *table) error {
 	t.earlier = map[int16]*flussrow.Type{}
 	for id := int16(1); id < t.info.Schema; id++ {
-		if t.earlier[id] = known.rowType(id); t.earlier[id] != nil {
+		key := schemaID{t.info.ID, id}
+		if t.earlier[id] = cmp.Or(known.rowType(id), c.schemas[key]); t.earlier[id] != nil {
 			continue
 		}
 		text, err := c.control.Schema(ctx, t.path, id)
@@ -154,7 +161,10 @@ func (c *cluster) loadEarlierSchemas(ctx context.Context, t, known *table) error
 		if err != nil {
 			return driver.Permanent(err)
 		}
-		t.earlier[id] = schema.Row
+		if c.schemas == nil || len(c.schemas) == keptSchemas {
+			c.schemas = map[schemaID]*flussrow.Type{}
+		}
+		t.earlier[id], c.schemas[key] = schema.Row, schema.Row
 	}
 	return nil
 }

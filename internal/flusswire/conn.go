@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"net"
 	"strings"
+	"syscall"
 )
 
 const clientName, clientVersion = "sluice", "1"
@@ -30,16 +31,25 @@ type Conn struct {
 
 // Dial connects to a server that must have the given role. ctx bounds dialing only.
 func Dial(ctx context.Context, addr string, role Role, credentials Credentials) (*Conn, error) {
-	socket, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
+	return dial(ctx, ctx, addr, role, credentials)
+}
+
+// dial gives the server until greeting ends to answer for the first time, and the login until ctx does.
+func dial(ctx, greeting context.Context, addr string, role Role, credentials Credentials) (ready *Conn, _ error) {
+	socket, err := new(net.Dialer).DialContext(greeting, "tcp", addr)
 	if err != nil {
 		return nil, err
 	}
 	c := &Conn{FrameReader: NewFrameReader(socket), socket: socket}
-	if err = c.negotiate(ctx, role); err == nil && credentials != nil {
+	defer func() {
+		if ready == nil { // also if credentials panics
+			c.Close()
+		}
+	}()
+	if err = c.negotiate(greeting, role); err == nil && credentials != nil {
 		err = c.authenticate(ctx, credentials)
 	}
 	if err != nil {
-		c.Close()
 		return nil, fmt.Errorf("server %s: %w", addr, err)
 	}
 	return c, nil
@@ -67,6 +77,9 @@ func (c *Conn) negotiate(ctx context.Context, wanted Role) error {
 
 func (c *Conn) authenticate(ctx context.Context, credentials Credentials) error {
 	user, password, err := credentials(ctx)
+	if errors.Is(err, syscall.ECONNREFUSED) {
+		err = errors.New(err.Error()) // it is a secret store's, and must not pass for the server's
+	}
 	if err != nil {
 		return fmt.Errorf("get the credentials: %w", err)
 	}

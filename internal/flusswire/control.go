@@ -10,6 +10,9 @@ import (
 	"time"
 )
 
+// fairShares makes a silent address leave time for the ones after it.
+const fairShares = 3
+
 // A Control puts questions to whichever server of a cluster answers, on connections
 // that carry no records. It is safe for concurrent use, and asks one question at a time.
 type Control struct {
@@ -20,6 +23,8 @@ type Control struct {
 	// known has the addresses for each role, in the order in which to try them.
 	known [TabletServer + 1][]string
 	conns [TabletServer + 1]*Conn
+	// patient says that the last search failed on shares of its time, so that the next does not divide it.
+	patient [TabletServer + 1]bool
 }
 
 // NewControl contacts nobody yet.
@@ -73,8 +78,14 @@ func (c *Control) ask(ctx context.Context, role Role, api API, request Message, 
 		return errors.New("the cluster names no server that could answer")
 	}
 	var failures []error
+	patient := c.patient[role]
+	c.patient[role] = false
 	for i, addr := range candidates {
-		answer, err := c.try(ctx, role, addr, len(candidates)-i, api, request)
+		shares := min(len(candidates)-i, fairShares)
+		if patient {
+			shares = 1
+		}
+		answer, err := c.try(ctx, role, addr, shares, api, request)
 		if err == nil {
 			err = decode(answer)
 		}
@@ -89,30 +100,31 @@ func (c *Control) ask(ctx context.Context, role Role, api API, request Message, 
 			break
 		}
 	}
-	return fmt.Errorf("no server answered: %w", errors.Join(failures...))
+	err := errors.Join(failures...)
+	c.patient[role] = !patient && len(failures) > 1 && errors.Is(err, context.DeadlineExceeded)
+	return fmt.Errorf("no server answered: %w", err)
 }
 
-// try asks the server at addr, or the connected one for "". It is one of untried that share what time ctx has left.
-func (c *Control) try(ctx context.Context, role Role, addr string, untried int, api API, request Message) (_ []byte, err error) {
+// try asks the server at addr, or the connected one for "". A new one must greet within one share of the time that ctx has left.
+func (c *Control) try(ctx context.Context, role Role, addr string, shares int, api API, request Message) (_ []byte, err error) {
 	if addr != "" {
 		// The next search begins with another, be it that this one fails now or later.
 		c.known[role] = append(slices.DeleteFunc(c.known[role], func(other string) bool { return other == addr }), addr)
-		if c.conns[role], err = c.dial(ctx, role, addr, untried); err != nil {
+		if c.conns[role], err = c.dial(ctx, role, addr, shares); err != nil {
 			return nil, err
 		}
 	}
 	return c.conns[role].Call(ctx, api, request)
 }
 
-func (c *Control) dial(ctx context.Context, role Role, addr string, untried int) (*Conn, error) {
-	// A silent address must leave time for the ones after it.
-	const fairShares = 3
+func (c *Control) dial(ctx context.Context, role Role, addr string, shares int) (*Conn, error) {
+	greeting := ctx
 	if deadline, ok := ctx.Deadline(); ok {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, time.Until(deadline)/time.Duration(min(untried, fairShares)))
+		greeting, cancel = context.WithTimeout(ctx, time.Until(deadline)/time.Duration(shares))
 		defer cancel()
 	}
-	return Dial(ctx, addr, role, c.credentials)
+	return dial(ctx, greeting, addr, role, c.credentials)
 }
 
 // learn takes in the servers that an answer lists. The turn is held.

@@ -107,7 +107,7 @@ func decodeTablePlacement(table Field) *Placement {
 		case 2:
 			p.Table = f.Int()
 		case 5:
-			p.Leaders = append(p.Leaders, decodeLeader(f))
+			p.addLeader(f)
 		}
 	}
 	return p
@@ -124,12 +124,20 @@ func decodePartitionPlacement(partition Field) (name string, p *Placement) {
 		case 3:
 			p.Partition = f.Int()
 		case 4:
-			p.Leaders = append(p.Leaders, decodeLeader(f))
+			p.addLeader(f)
 		case 5:
 			p.Count = int(f.Int32())
 		}
 	}
 	return name, p
+}
+
+func (p *Placement) addLeader(bucket Field) {
+	if len(p.Leaders) == MaxBuckets {
+		bucket.decoder.malformed = true
+		return
+	}
+	p.Leaders = append(p.Leaders, decodeLeader(bucket))
 }
 
 func decodeLeader(bucket Field) Leader {

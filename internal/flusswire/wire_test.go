@@ -2,10 +2,15 @@ package flusswire
 
 import (
 	"bytes"
+	"context"
 	"errors"
+	"io"
+	"net"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
+	"google.golang.org/protobuf/encoding/protowire"
 )
 
 func TestAVersionIsTheHighestThatBothSpeak(t *testing.T) {
@@ -80,4 +85,35 @@ func FuzzControlAnswers(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestMetadataWithTooManyBucketsIsRefusedWhileItIsRead(t *testing.T) {
+	for placement, leader := range map[protowire.Number]protowire.Number{3: 5, 4: 4} {
+		for count, want := range map[int]error{MaxBuckets: nil, MaxBuckets + 1: ErrMalformed} {
+			_, err := decodeMetadata(Message{}.Bytes(placement, bytes.Repeat(Message{}.Bytes(leader, nil), count)))
+			require.ErrorIs(t, err, want)
+		}
+	}
+}
+
+func TestAPanicInCredentialsClosesTheSocket(t *testing.T) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	defer listener.Close()
+	hungUp := make(chan error, 1)
+	go func() {
+		socket, err := listener.Accept()
+		if err == nil {
+			defer socket.Close()
+			_ = socket.SetDeadline(time.Now().Add(10 * time.Second))
+			_, _ = socket.Read(make([]byte, 1))
+			_, _ = socket.Write(frameOf("\x00\x00\x00\x00\x01", Message{}.Int(2, int64(TabletServer))))
+			_, err = io.Copy(io.Discard, socket)
+		}
+		hungUp <- err
+	}()
+	require.PanicsWithValue(t, "no vault", func() {
+		_, _ = Dial(t.Context(), listener.Addr().String(), AnyServer, func(context.Context) (string, string, error) { panic("no vault") })
+	})
+	require.NoError(t, <-hungUp)
 }

@@ -174,3 +174,43 @@ func TestSASLPlainLetsInOnlyTheRightPassword(t *testing.T) {
 func remove(table string, fields ...sluice.Field) *sluice.Record {
 	return &sluice.Record{Table: table, Op: sluice.Delete, Fields: fields}
 }
+
+func TestPutsThroughBothSpellingsOfATableAreAllStored(t *testing.T) {
+	c := shared(t)
+	table, client := c.newTable(t, cluster.FlussTable{Columns: columnsOf("id INT"), Buckets: 1}), c.open(t)
+	const puts = 6
+	for n := range puts {
+		apply(t, client, put([]string{table, "fluss." + table}[n%2], id(n)))
+	}
+	changes := c.scan(t, table)
+	require.Len(t, changes, puts)
+	for n, change := range changes {
+		requireRow(t, row{id(n)}, change.Row)
+	}
+}
+
+func TestADeleteOfAllKnownColumnsSparesOneThatWasAdded(t *testing.T) {
+	c := shared(t)
+	table, client := c.newTable(t, keyedByID("a STRING")), c.open(t)
+	apply(t, client, put(table, id(1), text("a", "x")), remove(table, id(1), column("a")))
+	require.False(t, apply(t, client, get(table, id(1)))[0].Found)
+
+	require.NoError(t, c.java.AddColumn(t.Context(), table, cluster.FlussColumn{Name: "b", Type: "STRING"}))
+	apply(t, c.open(t), put(table, id(1), text("a", "x"), text("b", "added")))
+	apply(t, client, remove(table, id(1), column("a")))
+	c.requireJavaFinds(t, table, 1, row{id(1), null("a"), text("b", "added")})
+}
+
+func TestADeleteThatATableCannotTakeSaysWhy(t *testing.T) {
+	c := shared(t)
+	counting := keyedByID("a STRING", "serial BIGINT")
+	counting.AutoIncrement = []string{"serial"}
+	counted, strict, client := c.newTable(t, counting), c.newTable(t, keyedByID("a STRING NOT NULL")), c.open(t)
+	apply(t, client, put(counted, id(1), text("a", "x")), put(strict, id(1), text("a", "x")))
+
+	requireRefused(t, client.DoOne(t.Context(), remove(counted, id(1))), "a delete must list other columns")
+	requireRefused(t, client.DoOne(t.Context(), remove(strict, id(1), column("a"))), `column "a" is NOT NULL`)
+	apply(t, client, remove(counted, id(1), column("a")))
+	c.requireJavaFinds(t, counted, 1, row{id(1), null("a"), sluice.Int64("serial", 1)})
+	c.requireJavaFinds(t, strict, 1, row{id(1), text("a", "x")})
+}

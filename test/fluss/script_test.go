@@ -28,6 +28,9 @@ type script struct {
 	role       flusswire.Role
 	versions   map[flusswire.API]int64
 	partitions map[string]partition
+	// schema is the table's latest, and delays says how long the answers to an API take.
+	schema int64
+	delays map[flusswire.API]time.Duration
 	// judge may refuse a batch.
 	judge func(batch) flusswire.Code
 	// mangle may change the frame that answers a write or a lookup.
@@ -56,7 +59,7 @@ func startScript(t *testing.T, primaryKey bool) *script {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	s := &script{
-		addr: listener.Addr().String(), primaryKey: primaryKey, role: flusswire.TabletServer,
+		addr: listener.Addr().String(), primaryKey: primaryKey, role: flusswire.TabletServer, schema: 1,
 		versions:   map[flusswire.API]int64{flusswire.ProduceLog: 1, flusswire.PutKV: 3, flusswire.Lookup: 1},
 		partitions: map[string]partition{"__historical__": {historicalID, 1}},
 		judge:      func(batch) flusswire.Code { return 0 },
@@ -105,13 +108,16 @@ func (s *script) serve(conn net.Conn) {
 			return
 		}
 		var frame []byte
+		var delay time.Duration
 		s.change(func() {
+			delay = s.delays[head.API]
 			answer, code := s.answer(head.API, request)
 			frame = cluster.FlussAnswer(head.ID, code, answer)
 			if head.API == flusswire.ProduceLog || head.API == flusswire.PutKV || head.API == flusswire.Lookup {
 				frame = s.mangle(frame)
 			}
 		})
+		time.Sleep(delay)
 		_, _ = conn.Write(frame) // the next read notices a failure
 	}
 }
@@ -135,10 +141,12 @@ func (s *script) answer(api flusswire.API, request []byte) (answer message, code
 		return answer.Int(2, int64(s.role)), 0
 	case flusswire.GetTableInfo:
 		primaryKey := map[bool]string{true: `"primary_key": ["day", "key"],`}[s.primaryKey]
-		return answer.Int(1, 7).Int(2, 1).Bytes(3, fmt.Appendf(nil, `{"schema": {%s "columns": [
+		return answer.Int(1, 7).Int(2, s.schema).Bytes(3, fmt.Appendf(nil, `{"schema": {%s "columns": [
 			{"name": "day", "data_type": {"type": "STRING"}}, {"name": "key", "data_type": {"type": "BYTES"}}]},
 			"partition_key": ["day"], "bucket_key": ["key"], "bucket_count": 1, "properties": {"table.auto-partition.enabled": "true",
 			"table.datalake.format": "paimon", "table.datalake.historical-partition.enabled": "true"}}`, primaryKey)), 0
+	case flusswire.GetTableSchema:
+		return answer.Text(2, `{"columns": [{"name": "day", "data_type": {"type": "STRING"}}]}`), 0
 	case flusswire.GetMetadata:
 		return s.metadata(request)
 	case flusswire.InitWriter:
