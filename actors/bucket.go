@@ -243,7 +243,7 @@ func (b *bucket) handBack() {
 func (b *bucket) finish() {
 	b.finished = true
 	used, _ := b.queue.NeedsIdentity()
-	b.table.identities.retire(used)
+	b.dest.identities.retire(used)
 	b.dest.running.Add(-1)
 	b.table.ring()
 	b.engine.buckets.remove(b)

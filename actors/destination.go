@@ -21,8 +21,9 @@ type destination struct {
 	name  messages.Bucket
 	span  locator.Span
 	// snapshot is the table as it was when the destination was found.
-	snapshot driver.Table
-	traits   driver.Traits
+	snapshot   driver.Table
+	traits     driver.Traits
+	identities *identities
 
 	place atomic.Pointer[place]
 	// wanted counts the actors that have records but no node.

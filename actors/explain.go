@@ -125,7 +125,7 @@ func (b *bucket) explain(batch *batching.Batch, fate batching.Fate) *messages.Er
 	case !expired(fate) && errors.Is(err.Cause, err.Last):
 		err.Last = nil
 	case expired(fate) && err.Last == nil:
-		err.Last = b.table.identities.lastError()
+		err.Last = b.dest.identities.lastError()
 	}
 	switch {
 	case expired(fate):

@@ -12,7 +12,7 @@ import (
 )
 
 // identities hands out producer identities to the buckets of a client, or of
-// one table. They share the current one, each counting from 0, and one that
+// one lookup. They share the current one, each counting from 0, and one that
 // has spent it moves everybody who asks from then on to the next.
 type identities struct {
 	engine *Engine

@@ -161,6 +161,12 @@ func (l *locatorActor) finish(k *lookup, now mono.Time) {
 	var tables []*table
 	for i, s := range k.spaces {
 		t, answer := s.table, &k.answers[i]
+		if !slices.Contains(tables, t) {
+			tables = append(tables, t)
+			if l.engine.limits.IdentityPerLookup {
+				t.identities = &identities{engine: l.engine}
+			}
+		}
 		t.lookups++
 		if answer.Err != nil && t.lastError == nil {
 			l.engine.log.Warn("lookup failed", "table", t.name, "error", answer.Err)
@@ -172,15 +178,8 @@ func (l *locatorActor) finish(k *lookup, now mono.Time) {
 		} else {
 			l.learn(s, k.queries[i].Key, answer, now)
 		}
-		s.asking = false
-		t.lobby.mu.Lock()
-		if s.name == "" && t.lobby.fence == fenceAsked {
-			t.lowerFence(now)
-		}
-		t.lobby.mu.Unlock()
-		t.unconfirmed = t.unconfirmed && (s.name != "" || answer.Err != nil)
-		if !slices.Contains(tables, t) {
-			tables = append(tables, t)
+		if s.asking = false; s.name == "" {
+			t.schemaRead(answer.Err == nil || s.refusal.at(now) != nil, now)
 		}
 	}
 	for _, t := range tables { // once each, since publishing routes all of the lobby again
@@ -188,6 +187,16 @@ func (l *locatorActor) finish(k *lookup, now mono.Time) {
 		l.attend(t, now)
 	}
 	l.launchSoon()
+}
+
+// schemaRead notes the end of a lookup of the table itself, and whether its answer or its refusal settles what fits.
+func (t *table) schemaRead(settled bool, now mono.Time) {
+	t.lobby.mu.Lock()
+	defer t.lobby.mu.Unlock()
+	if t.lobby.fence == fenceAsked {
+		t.lowerFence(now)
+	}
+	t.unconfirmed = t.unconfirmed && !settled
 }
 
 // lowerFence lets the records behind a misfit go on, and the misfit stand or fall by what is known. The lobby's lock is held.
@@ -246,7 +255,7 @@ func (l *locatorActor) learn(s *space, key []byte, answer *driver.Located, now m
 		if d == nil {
 			d = &destination{
 				table: t, id: found.ID, name: found.Bucket, span: locator.Span{Start: found.Start, End: found.End},
-				snapshot: answer.Table, traits: traits,
+				snapshot: answer.Table, traits: traits, identities: t.identities,
 			}
 			t.destinations[d.id], fruitful = d, true
 		}

@@ -13,11 +13,10 @@ import (
 
 // A table is everything about one table name.
 type table struct {
-	engine     *Engine
-	name       string
-	routes     atomic.Pointer[routes]
-	lobby      lobby
-	identities *identities
+	engine *Engine
+	name   string
+	routes atomic.Pointer[routes]
+	lobby  lobby
 
 	// rung says that the locator has been told to attend to the table.
 	rung atomic.Bool
@@ -26,7 +25,8 @@ type table struct {
 	// unwanted says that a caller with records in the lobby has withdrawn them.
 	unwanted atomic.Bool
 
-	// The rest is the locator's own.
+	// The rest is the locator's own. identities is for the destinations that it finds next.
+	identities   *identities
 	snapshot     driver.Table
 	ranged       bool
 	spaces       map[string]*space
@@ -72,9 +72,7 @@ func (e *Engine) table(name string) *table {
 	t := &table{engine: e, name: strings.Clone(name), spaces: map[string]*space{}, destinations: map[string]*destination{}}
 	t.routes.Store(&routes{})
 	t.lobby.open(t)
-	if t.identities = &e.identities; e.limits.IdentityPerTable {
-		t.identities = &identities{engine: e}
-	}
+	t.identities = &e.identities
 	first, _ := e.tables.LoadOrStore(t.name, t)
 	return first.(*table)
 }

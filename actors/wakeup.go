@@ -108,7 +108,7 @@ func (b *bucket) identified() bool {
 	if !needs {
 		return true
 	}
-	id, ok := b.table.identities.get(b, spent)
+	id, ok := b.dest.identities.get(b, spent)
 	if ok {
 		b.queue.Identify(id)
 	}

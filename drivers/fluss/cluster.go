@@ -3,6 +3,7 @@ package fluss
 import (
 	"context"
 	"fmt"
+	"sync"
 
 	"github.com/sluice/sluice/internal/driver"
 	"github.com/sluice/sluice/internal/flussrow"
@@ -21,18 +22,19 @@ type cluster struct {
 	config   *Config
 	settings driver.Settings
 	control  *flusswire.Control
-	// schemas outlasts a lookup that fails, so that the next goes on from there. Lookups run one at a time.
-	schemas map[schemaID]*flussrow.Type
+	// schemas outlasts a lookup that fails, so that the next goes on from there.
+	schemasMu sync.Mutex
+	schemas   map[schemaID]*flussrow.Type
 }
 
 func (c *cluster) Limits() driver.Limits {
 	return driver.Limits{
-		IdentityPerTable: true,
-		Requests:         requestsInFlight,
-		RequestBytes:     min(requestBytes, c.config.MaxRecordBytes),
-		Lookups:          1,
-		Queries:          spacesPerLookup,
-		EmptyProbe:       true,
+		IdentityPerLookup: true,
+		Requests:          requestsInFlight,
+		RequestBytes:      min(requestBytes, c.config.MaxRecordBytes),
+		Lookups:           1,
+		Queries:           spacesPerLookup,
+		EmptyProbe:        true,
 	}
 }
 

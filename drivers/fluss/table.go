@@ -144,6 +144,8 @@ type schemaID struct {
 
 // loadEarlierSchemas fetches those that known lacks, so that reading an answer needs no I/O.
 func (c *cluster) loadEarlierSchemas(ctx context.Context, t, known *table) error {
+	c.schemasMu.Lock()
+	defer c.schemasMu.Unlock()
 	t.earlier = map[int16]*flussrow.Type{}
 	for id := int16(1); id < t.info.Schema; id++ {
 		key := schemaID{t.info.ID, id}

@@ -74,9 +74,10 @@ type Cluster interface {
 
 // Limits are the bounds that a cluster's protocol puts on the engine.
 type Limits struct {
-	// IdentityPerTable gives each table name an identity of its own. It is needed if one can be refused for
-	// a single table, or if two names can lead to the same buckets, whose numbers would then collide.
-	IdentityPerTable bool
+	// IdentityPerLookup shares an identity only among the buckets that one lookup found for one table name. It is
+	// needed if one can be refused for a single table, or if two names or IDs can lead to the same physical bucket:
+	// both would number from 0, and the server would take the second's batches for duplicates.
+	IdentityPerLookup bool
 	// Requests is how many may be in flight on one Conn.
 	Requests int
 	// RequestBytes bounds the Route sizes in one request. A single larger record travels alone.

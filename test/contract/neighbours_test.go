@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"strconv"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -19,7 +20,7 @@ func TestAnIdentityRefusedForOneTableFailsNoOther(t *testing.T) {
 		secrets, orders := r.Table("secrets", embedded.TableConfig{}), r.Hashed(1)
 		errDenied, answer := errors.New("not authorized"), make(chan struct{})
 		var asked atomic.Bool
-		r.Script.Limits = func(l *driver.Limits) { l.IdentityPerTable = true }
+		r.Script.Limits = func(l *driver.Limits) { l.IdentityPerLookup = true }
 		r.Script.Before = func(method string) error {
 			if method != "Identity" || asked.Swap(true) {
 				return nil
@@ -37,6 +38,33 @@ func TestAnIdentityRefusedForOneTableFailsNoOther(t *testing.T) {
 
 		r.Failed(denied, sluice.NotApplied, errDenied)
 		r.Applied(allowed)
+	})
+}
+
+func TestABucketThatIsFoundUnderTwoIDsLosesNoRecord(t *testing.T) {
+	rig.Run(t, 1, func(r *rig.Rig) {
+		orders := r.Table("orders", embedded.TableConfig{SpaceField: "day", PerBatchSequences: true})
+		var lookups, writers atomic.Int64
+		r.Script.Limits = func(l *driver.Limits) { l.IdentityPerLookup = true }
+		r.Script.Located = func(answer *driver.Located) {
+			for i := range answer.Locations {
+				answer.Locations[i].ID += strconv.FormatInt(lookups.Add(1), 10)
+			}
+		}
+		r.Script.Before = func(method string) error {
+			if method == "Identity" {
+				writers.Add(1)
+			}
+			return nil
+		}
+		r.Open()
+
+		for _, day := range []string{"monday", "tuesday"} {
+			r.Applied(r.Do(orders.Puts(0, 1).With(func(record *sluice.Record) { record.Fields = []sluice.Field{sluice.String("day", day)} })))
+		}
+
+		r.EqualValues(2, writers.Load())
+		r.EqualValues(2, orders.Counters().Stored)
 	})
 }
 
