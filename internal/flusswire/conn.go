@@ -9,9 +9,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"net"
 	"strings"
 	"syscall"
+	"time"
 )
 
 const clientName, clientVersion = "sluice", "1"
@@ -31,11 +33,13 @@ type Conn struct {
 
 // Dial connects to a server that must have the given role. ctx bounds dialing only.
 func Dial(ctx context.Context, addr string, role Role, credentials Credentials) (*Conn, error) {
-	return dial(ctx, ctx, addr, role, credentials)
+	return dial(ctx, math.MaxInt64, addr, role, credentials)
 }
 
-// dial gives the server until greeting ends to answer for the first time, and the login until ctx does.
-func dial(ctx, greeting context.Context, addr string, role Role, credentials Credentials) (ready *Conn, _ error) {
+// dial gives the server so much patience to greet, and as much to take the login. Only ctx bounds getting the credentials.
+func dial(ctx context.Context, patience time.Duration, addr string, role Role, credentials Credentials) (ready *Conn, _ error) {
+	greeting, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
 	socket, err := new(net.Dialer).DialContext(greeting, "tcp", addr)
 	if err != nil {
 		return nil, err
@@ -47,7 +51,7 @@ func dial(ctx, greeting context.Context, addr string, role Role, credentials Cre
 		}
 	}()
 	if err = c.negotiate(greeting, role); err == nil && credentials != nil {
-		err = c.authenticate(ctx, credentials)
+		err = c.authenticate(ctx, patience, credentials)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("server %s: %w", addr, err)
@@ -75,7 +79,7 @@ func (c *Conn) negotiate(ctx context.Context, wanted Role) error {
 	}
 }
 
-func (c *Conn) authenticate(ctx context.Context, credentials Credentials) error {
+func (c *Conn) authenticate(ctx context.Context, patience time.Duration, credentials Credentials) error {
 	user, password, err := credentials(ctx)
 	if errors.Is(err, syscall.ECONNREFUSED) {
 		err = errors.New(err.Error()) // it is a secret store's, and must not pass for the server's
@@ -86,6 +90,8 @@ func (c *Conn) authenticate(ctx context.Context, credentials Credentials) error 
 	if user == "" || password == "" || strings.Contains(user+password, "\x00") {
 		return fmt.Errorf("%w: a user and a password must not be empty or hold NUL", &Error{Code: AuthenticateFailed})
 	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
 	_, err = c.Call(ctx, Authenticate, Message{}.Text(1, "PLAIN").Text(2, "\x00"+user+"\x00"+password))
 	if code := CodeOf(err); code != 0 {
 		// The server's words are left out, since they could quote the token.

@@ -118,13 +118,11 @@ func (c *Control) try(ctx context.Context, role Role, addr string, shares int, a
 }
 
 func (c *Control) dial(ctx context.Context, role Role, addr string, shares int) (*Conn, error) {
-	greeting := ctx
-	if deadline, ok := ctx.Deadline(); ok {
-		var cancel context.CancelFunc
-		greeting, cancel = context.WithTimeout(ctx, time.Until(deadline)/time.Duration(shares))
-		defer cancel()
+	deadline, bounded := ctx.Deadline()
+	if !bounded {
+		return Dial(ctx, addr, role, c.credentials)
 	}
-	return dial(ctx, greeting, addr, role, c.credentials)
+	return dial(ctx, time.Until(deadline)/time.Duration(shares), addr, role, c.credentials)
 }
 
 // learn takes in the servers that an answer lists. The turn is held.

@@ -63,6 +63,19 @@ func TestASlowHandshakeGetsTheWholeTimeoutOnALaterTry(t *testing.T) {
 	})
 }
 
+func TestASeedThatStallsOnTheLoginLeavesTimeForTheOthers(t *testing.T) {
+	const timeout = 3 * time.Second
+	stalling, healthy := startScript(t, false), startScript(t, false)
+	stalling.change(func() { stalling.delays = map[flusswire.API]time.Duration{flusswire.Authenticate: timeout} })
+	requireSuccessOnSomeTry(t, timeout, func(ctx context.Context) error {
+		credentials := func(context.Context) (string, string, error) { return "user", "secret", nil }
+		control := flusswire.NewControl([]string{stalling.addr, healthy.addr}, credentials)
+		defer control.Close()
+		_, err := control.Metadata(ctx, nil)
+		return err
+	})
+}
+
 func TestCredentialsHaveTheWholeTimeout(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()

@@ -138,7 +138,9 @@ func (s *script) answer(api flusswire.API, request []byte) (answer message, code
 		for api := flusswire.APIVersions; api <= flusswire.CreatePartition; api++ {
 			answer = answer.Bytes(1, message{}.Int(1, int64(api)).Int(2, 0).Int(3, s.versions[api]))
 		}
-		return answer.Int(2, int64(s.role)), 0
+		return answer.Bytes(1, message{}.Int(1, int64(flusswire.Authenticate)).Int(2, 0).Int(3, 0)).Int(2, int64(s.role)), 0
+	case flusswire.Authenticate:
+		return answer, 0
 	case flusswire.GetTableInfo:
 		primaryKey := map[bool]string{true: `"primary_key": ["day", "key"],`}[s.primaryKey]
 		return answer.Int(1, 7).Int(2, s.schema).Bytes(3, fmt.Appendf(nil, `{"schema": {%s "columns": [
