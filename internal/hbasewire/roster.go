@@ -7,6 +7,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/sluice/sluice/internal/detach"
 )
 
 // A roster is servers of which any one will do.
@@ -62,7 +64,8 @@ func (r *roster) ask(ctx context.Context, question func(ctx context.Context, add
 			addr := unasked[0]
 			overdue, unasked = time.After(share(ctx, len(unasked))), unasked[1:]
 			asking.Go(func() {
-				answer, err := question(ctx, addr)
+				// Users' TLS callbacks run here, so a panic must become an error. The question watches ctx itself.
+				answer, err := detach.Call(context.WithoutCancel(ctx), func() (string, error) { return question(ctx, addr) })
 				ended <- attempt{addr, answer, err}
 			})
 		}
