@@ -14,7 +14,8 @@ type Codec[T any] interface {
 	Decode(data []byte) (T, error)
 }
 
-// JSON returns the codec of encoding/json, which goes by json tags.
+// JSON returns the codec of encoding/json, which goes by json tags. A struct that
+// embeds a type with MarshalJSON, such as time.Time, is stored as that field alone.
 func JSON[T any]() Codec[T] { return jsonCodec[T]{} }
 
 type jsonCodec[T any] struct{}

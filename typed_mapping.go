@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"reflect"
 
+	"github.com/sluice/sluice/internal/pack"
 	"github.com/sluice/sluice/internal/structs"
 )
 
@@ -26,7 +27,10 @@ func newMapping[T any](table string, config TableConfig[T]) (m mapping[T], err e
 		return m, fmt.Errorf("Layout is %d; it must be AsValue, AsCells or AsColumns", config.Layout)
 	case config.Layout != AsValue && config.Codec != nil:
 		return m, errors.New("a Codec goes only with AsValue")
-	case config.Codec == nil:
+	case config.Layout == AsValue && config.Codec == nil:
+		if err := pack.Check(reflect.TypeFor[T]()); err != nil {
+			return m, err
+		}
 		config.Codec = msgpackCodec[T]{}
 	}
 	m = mapping[T]{TableConfig: config, table: table}
@@ -97,7 +101,9 @@ func (m *mapping[T]) decode(r *Result, asked *T) (v T, err error) {
 		}
 		fields := r.Fields
 		if m.Layout == AsCells && r.Value != nil { // HBase answers with this one cell apart
-			fields = append([]Field{Bytes("d:v", r.Value)}, fields...)
+			if fields, err = m.plan.WithValueCell(fields, r.Value); err != nil {
+				return v, err
+			}
 		}
 		err = m.plan.Decode(membersOf(&v), fields)
 	}

@@ -41,3 +41,16 @@ func TestALengthThatTheDataLacksAllocatesLittle(t *testing.T) {
 	runtime.ReadMemStats(&after)
 	assert.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(16<<20))
 }
+
+// The manual warns of this. The library's only hook for a range check would change it for the whole program.
+func TestANumberThatDoesNotFitItsFieldWrapsAround(t *testing.T) {
+	data, err := Marshal(map[string]int{"Small": 300, "Count": -1})
+	require.NoError(t, err)
+	var got struct {
+		Small int8
+		Count uint8
+	}
+	require.NoError(t, Unmarshal(data, &got))
+	assert.EqualValues(t, 44, got.Small)
+	assert.EqualValues(t, 255, got.Count)
+}

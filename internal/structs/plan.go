@@ -2,6 +2,7 @@
 package structs
 
 import (
+	"encoding"
 	"errors"
 	"fmt"
 	"reflect"
@@ -104,8 +105,13 @@ func (b builder) members(t reflect.Type, path []int) (all []member, err error) {
 		case tag == "-":
 		case f.Anonymous && !tagged && f.Type.Kind() == reflect.Struct && special[f.Type].encode == nil:
 			found, err = b.members(f.Type, f.Index)
+			if err == nil && len(found) == 0 && b.use != KeyOnly && marshalsItself(f.Type) {
+				err = fmt.Errorf(`%v has no exported field to store; use another type, or tag it "-"`, f.Type)
+			}
 		case f.Anonymous && !tagged && f.Type.Kind() == reflect.Pointer && b.use != KeyOnly:
 			err = errors.New("an embedded pointer needs a tag")
+		case f.Anonymous && !tagged && f.Type.Kind() == reflect.Pointer && hasKey(f.Type.Elem()):
+			err = errors.New("a key cannot be behind an embedded pointer; embed the struct itself")
 		case f.IsExported():
 			found, err = b.member(f, tag)
 		case tagged:
@@ -117,6 +123,18 @@ func (b builder) members(t reflect.Type, path []int) (all []member, err error) {
 		all = append(all, found...)
 	}
 	return all, nil
+}
+
+// marshalsItself tells data, such as a netip.Addr, from what is embedded for its methods, such as a mutex.
+func marshalsItself(t reflect.Type) bool {
+	t = reflect.PointerTo(t)
+	return t.Implements(reflect.TypeFor[encoding.TextMarshaler]()) || t.Implements(reflect.TypeFor[encoding.BinaryMarshaler]())
+}
+
+func hasKey(t reflect.Type) bool {
+	return t.Kind() == reflect.Struct && slices.ContainsFunc(reflect.VisibleFields(t), func(f reflect.StructField) bool {
+		return slices.Contains(strings.Split(f.Tag.Get("sluice"), ",")[1:], "key")
+	})
 }
 
 // member returns one, or none if the use has no need of it.
