@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/cmd/sluice/internal/jsonl"
 	"github.com/sluice/sluice/internal/flussrow"
 )
 
@@ -51,6 +52,9 @@ func Run(ctx context.Context, client *sluice.Client, job Job) (Summary, error) {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 
+	if job.KeyMember != "" && job.Columns != nil && !jsonl.IsKeyValue(job.Columns) {
+		fmt.Fprintln(job.Complaints, "--key does not order the lines of this table: only its own bucket key or primary key does")
+	}
 	source := newSource(job)
 	go source.read(ctx)
 	results := client.Stream(ctx, source.records)

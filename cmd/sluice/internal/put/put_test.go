@@ -16,6 +16,7 @@ import (
 
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/drivers/embedded"
+	"github.com/sluice/sluice/internal/flussrow"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -91,6 +92,29 @@ func TestAnInterruptedJobFinishesTheLinesItTook(t *testing.T) {
 		summary, err := Run(ctx, client, Job{Input: openEnded(t, "1\n2\n"), Table: "t", Complaints: io.Discard})
 		assert.EqualError(t, err, "stopped after line 2: context canceled")
 		assert.Equal(t, Summary{Applied: 2}, summary)
+	})
+}
+
+func TestAnInterruptAfterTheLastLineLeavesNothingToResume(t *testing.T) {
+	inBubble(t, func(t *testing.T, client *sluice.Client, cluster *embedded.Cluster) {
+		cluster.Node(0).DelayAnswers(2 * time.Second)
+		ctx, cancel := context.WithCancel(t.Context())
+		time.AfterFunc(time.Second, cancel)
+		summary, err := Run(ctx, client, Job{Input: strings.NewReader("1\n2\n"), Table: "t", Complaints: io.Discard})
+		require.Error(t, ctx.Err())
+		assert.NoError(t, err)
+		assert.Equal(t, Summary{Applied: 2}, summary)
+	})
+}
+
+func TestAKeyThatTheTableDoesNotGoByIsPointedOut(t *testing.T) {
+	schema, err := flussrow.ParseSchema([]byte(`{"columns":[{"name":"user","data_type":{"type":"STRING"}}]}`))
+	require.NoError(t, err)
+	inBubble(t, func(t *testing.T, client *sluice.Client, _ *embedded.Cluster) {
+		var complaints strings.Builder
+		_, err := Run(t.Context(), client, Job{Input: strings.NewReader(""), Table: "t", KeyMember: "user", Columns: schema.Row, Complaints: &complaints})
+		assert.NoError(t, err)
+		assert.Contains(t, complaints.String(), "--key does not order the lines")
 	})
 }
 

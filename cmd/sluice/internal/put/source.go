@@ -153,10 +153,15 @@ func (s *source) offer(ctx context.Context, e *entry) {
 	}
 }
 
-// whyEnded returns io.EOF if the whole input was taken and nothing stopped the job.
+// whyEnded returns io.EOF if the whole input was taken and no failure stopped the job.
 func (s *source) whyEnded(ctx context.Context) error {
-	if ctx.Err() != nil {
-		return context.Cause(ctx)
+	cause := context.Cause(ctx)
+	if cause == nil {
+		return <-s.ended
 	}
-	return <-s.ended
+	failed := errors.Is(cause, sluice.ErrNoSuchTable) || errors.Is(cause, errLettersFailed)
+	if !failed && len(s.ended) > 0 && errors.Is(<-s.ended, io.EOF) {
+		return io.EOF // the signal came too late to keep anything back
+	}
+	return cause
 }
