@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"net/url"
 	"strconv"
 	"time"
 
@@ -27,6 +28,11 @@ func (s *service) routes() http.Handler {
 }
 
 func (s *service) ingest(w http.ResponseWriter, r *http.Request) {
+	query, err := url.ParseQuery(r.URL.RawQuery) // URL.Query would drop a malformed key in silence
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusBadRequest)
+		return
+	}
 	event, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxEvent))
 	if err != nil {
 		status := http.StatusBadRequest
@@ -37,7 +43,7 @@ func (s *service) ingest(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	record := &sluice.Record{Table: s.table, Value: event}
-	if key := r.URL.Query().Get("key"); key != "" {
+	if key := query.Get("key"); key != "" {
 		record.Key = []byte(key)
 	}
 

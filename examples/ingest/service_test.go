@@ -106,3 +106,13 @@ func TestAnEventThatIsTooLargeOrTooLateIsRefused(t *testing.T) {
 		assert.Zero(t, f.letters.Len())
 	})
 }
+
+func TestAMalformedKeyIsRefusedRatherThanDropped(t *testing.T) {
+	withLockedDisk(t, func(t *testing.T, f *fixture) {
+		for _, key := range []string{"a;b", "100%"} {
+			assert.Equal(t, http.StatusBadRequest, f.post(key, "x").Code, key)
+		}
+		require.NoError(t, f.client.Flush(t.Context()))
+		assert.Zero(t, f.events.Counters().Stored)
+	})
+}
