@@ -7,6 +7,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"runtime"
 
 	"github.com/vmihailenco/msgpack/v5"
@@ -60,11 +61,16 @@ func (o *output) WriteByte(b byte) error {
 }
 
 // Unmarshal decodes data, which must be exactly one value, into what v points to.
-func Unmarshal(data []byte, v any) error {
+func Unmarshal(data []byte, v any) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil { // as for a nil where a time.Time belongs
+			err = fmt.Errorf("the stored value does not fit the type: %v", cause)
+		}
+	}()
 	decoder, in := msgpack.GetDecoder(), bytes.NewReader(data)
 	defer msgpack.PutDecoder(decoder)
 	decoder.Reset(in)
-	if err := skip(decoder, maxDepth); err != nil {
+	if err := skip(decoder, in, maxDepth); err != nil {
 		return fmt.Errorf("not MessagePack: %w", err)
 	}
 	// Almost any byte starts some MessagePack, so leftovers are the sign of another format.
@@ -76,10 +82,10 @@ func Unmarshal(data []byte, v any) error {
 	return decoder.Decode(v)
 }
 
-// skip passes over one value, which proves that its arrays and maps are as long as they claim.
-func skip(d *msgpack.Decoder, depth int) error {
+// skip passes over one value, which proves that all of its parts are as long as they claim. d reads from in.
+func skip(d *msgpack.Decoder, in *bytes.Reader, depth int) error {
 	code, err := d.PeekCode()
-	items := 0
+	items, size := 0, 0
 	switch {
 	case err != nil:
 	case msgpcode.IsFixedArray(code) || code == msgpcode.Array16 || code == msgpcode.Array32:
@@ -87,14 +93,25 @@ func skip(d *msgpack.Decoder, depth int) error {
 	case msgpcode.IsFixedMap(code) || code == msgpcode.Map16 || code == msgpcode.Map32:
 		items, err = d.DecodeMapLen()
 		items *= 2
+	case msgpcode.IsString(code) || msgpcode.IsBin(code):
+		size, err = d.DecodeBytesLen()
+	case msgpcode.IsExt(code):
+		_, size, err = d.DecodeExtHeader()
 	default:
 		err = d.Skip()
 	}
+	if err != nil {
+		return err
+	}
+	if size > in.Len() {
+		return io.EOF
+	}
+	_, err = in.Seek(int64(size), io.SeekCurrent)
 	if items > 0 && depth == 0 {
 		return errTooDeep
 	}
 	for ; items > 0 && err == nil; items-- {
-		err = skip(d, depth-1)
+		err = skip(d, in, depth-1)
 	}
 	return err
 }

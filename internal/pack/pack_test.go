@@ -35,11 +35,11 @@ func TestEndlessNestingIsRefused(t *testing.T) {
 func TestALengthThatTheDataLacksAllocatesLittle(t *testing.T) {
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
-	for _, code := range []byte{0xdd, 0xdf, 0xdb, 0xc6} { // array, map, string and bytes
-		assert.ErrorIs(t, Unmarshal([]byte{code, 0x10, 0, 0, 0}, new([]link)), io.EOF)
+	for _, code := range []byte{0xdd, 0xdf, 0xdb, 0xc6, 0xc9} { // array, map, string, bytes and extension
+		assert.ErrorIs(t, Unmarshal([]byte{code, 0x10, 0, 0, 0, 0}, new([]link)), io.EOF)
 	}
 	runtime.ReadMemStats(&after)
-	assert.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(16<<20))
+	assert.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(256<<10))
 }
 
 // The manual warns of this. The library's only hook for a range check would change it for the whole program.
