@@ -12,6 +12,8 @@ const (
 	warmRecords = 10_000_000
 	// brokerTrial is long enough for a JVM's collections to even out.
 	brokerTrial = time.Second
+	// brokerBuffer keeps a broker busy while answers are on their way. Java's own 32 MiB holds about four times as many records.
+	brokerBuffer = 65536
 )
 
 // compareOnBroker measures throughput on a real broker, which shares the cores with the client.
@@ -22,7 +24,7 @@ func compareOnBroker() error {
 		return err
 	}
 	defer func() { _ = broker.Close() }()
-	t := trial{load: newLoad("real-broker", func(l *load) { l.Goroutines = 1 }), Seed: broker.Seeds()[0], Topic: "load", Duration: brokerTrial}
+	t := trial{load: newLoad("real-broker", func(l *load) { l.Goroutines, l.LeastBuffer = 1, brokerBuffer }), Seed: broker.Seeds()[0], Topic: "load", Duration: brokerTrial}
 	if err := broker.CreateTopic(ctx, t.Topic, t.Partitions, 1, nil); err != nil {
 		return err
 	}

@@ -50,7 +50,7 @@ func (c *child) stop() {
 func (t trial) runApart() (m measurement, err error) {
 	env := os.Environ()
 	if !*defaults {
-		t.Buffer, env = max(*buffer, *perPartition*t.Partitions), append(env, "GOGC=400")
+		t.Buffer, env = max(*buffer, *perPartition*t.Partitions, t.LeastBuffer), append(env, "GOGC=400")
 	}
 	if t.Client == "sluice" {
 		t.Profile = *profiles

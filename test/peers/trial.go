@@ -23,6 +23,8 @@ type load struct {
 	Codec      string
 	// Rate, in records per second, is 0 for as many as the client takes.
 	Rate int
+	// LeastBuffer raises the number of records that each client may hold.
+	LeastBuffer int
 	// OneByOne waits for each result, and measures latency.
 	OneByOne bool
 }
