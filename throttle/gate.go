@@ -36,7 +36,7 @@ type Pass uint32
 func (g *Gate) Reject(cfg *Config, now mono.Time, o Observation) time.Duration {
 	o.Rejected = true
 	if o.Signal.Reason == messages.ReasonQuota && now >= g.until {
-		g.pace, g.paced = min((g.pace+min(max(o.Signal.Wait, 0), maxPace))*5/4, maxPace), 0
+		g.pace, g.paced = min((g.pace+min(max(o.Signal.Wait, 0), maxPace))*9/8, maxPace), 0
 	}
 	g.allowance, g.out, g.probing = cfg.Probes, 0, true
 	g.era++
@@ -67,7 +67,7 @@ func (g *Gate) Leave(now mono.Time, pass Pass, succeeded bool) {
 	g.Succeed(now)
 	// A success has just spent the quota, so the next batch would be refused if it went
 	// at once. It waits a little longer than this one had to, and less each time that works.
-	if g.pace -= g.pace * time.Duration(g.paced) / 10; g.pace > quotaFloor.Initial {
+	if g.pace -= g.pace * time.Duration(g.paced) / 16; g.pace > quotaFloor.Initial {
 		g.Extend(messages.ReasonQuota, now.Add(g.pace))
 		g.paced++
 		return
