@@ -104,14 +104,9 @@ func (a *Account) Charge(n, extra int64) int64 {
 
 // Borrow takes n bytes from the first half of the account's reserve, for a record that needs no node.
 func (a *Account) Borrow(n int64) bool {
-	pool := &a.ledger.pools[a.reserve]
-	if !pool.take(n, pool.size/2) {
-		return false
-	}
-	var c Credit
-	c.pools[a.reserve] = n
-	a.Deposit(c)
-	return true
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.takeReserve(n, a.ledger.pools[a.reserve].size/2)
 }
 
 // Deposit takes over credit that was withdrawn from another account.
@@ -158,9 +153,14 @@ func (a *Account) borrow(n int64) bool {
 	pool := &a.ledger.pools[a.reserve]
 	free := pool.size - pool.used.Load()
 	byBucket, byNode := a.held.borrowed(), a.node.borrowed.Load()
-	if byBucket > 0 && byBucket+n > min(max(a.earned, free/64), free/4) ||
-		byNode > 0 && byNode+n > free ||
-		!pool.take(n, pool.size) {
+	if byBucket > 0 && byBucket+n > min(max(a.earned, free/64), free/4) || byNode > 0 && byNode+n > free {
+		return false
+	}
+	return a.takeReserve(n, pool.size)
+}
+
+func (a *Account) takeReserve(n, ceiling int64) bool {
+	if !a.ledger.pools[a.reserve].take(n, ceiling) {
 		return false
 	}
 	var c Credit
