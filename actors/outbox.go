@@ -30,9 +30,8 @@ type outbox struct {
 	// ready has the newest results that have not been taken, and filled has earlier ones.
 	ready  []messages.Result
 	filled fifo[[]messages.Result]
-	// costs are those of the results that are ready or taken, but not collected, from firstCost on.
-	costs     []int64
-	firstCost int
+	// costs are those of the results that are ready or taken, but not collected.
+	costs fifo[int64]
 	// early has the results of an ordered stream that wait for the next one, by distance from it.
 	early []earlyResult
 	// lastRead is when results were last collected, or when the reader last had none to collect.
@@ -67,14 +66,14 @@ func (o *outbox) stalls(ticket int64) bool {
 func (o *outbox) hasReady() bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	return o.firstCost < len(o.costs)
+	return o.costs.len() > 0
 }
 
 // unreadFor returns how long the reader has left results alone.
 func (o *outbox) unreadFor(now mono.Time) time.Duration {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.firstCost == len(o.costs) {
+	if o.costs.len() == 0 {
 		return 0
 	}
 	return now.Sub(o.lastRead)
@@ -120,7 +119,8 @@ func (o *outbox) refuse(ticket int64, r *messages.Result) {
 // place returns where to write a result.
 func (o *outbox) place(ticket, cost int64) *messages.Result {
 	if !o.ordered {
-		o.ready, o.costs = slices.Grow(o.ready, 1)[:len(o.ready)+1], append(o.costs, cost)
+		o.ready = slices.Grow(o.ready, 1)[:len(o.ready)+1]
+		o.costs.push(cost)
 		return &o.ready[len(o.ready)-1]
 	}
 	distance := int(ticket - o.next.Load())
@@ -134,12 +134,13 @@ func (o *outbox) place(ticket, cost int64) *messages.Result {
 // announce makes known the results that were placed since ready had the given length.
 func (o *outbox) announce(before int, cost int64) {
 	for len(o.early) > 0 && o.early[0].cost > 0 {
-		o.ready, o.costs = append(o.ready, o.early[0].Result), append(o.costs, o.early[0].cost)
+		o.ready = append(o.ready, o.early[0].Result)
+		o.costs.push(o.early[0].cost)
 		o.early[0], o.early = earlyResult{}, o.early[1:]
 	}
 	o.unread.Add(cost)
 	if n := len(o.ready) - before; n > 0 {
-		if len(o.costs)-o.firstCost == n {
+		if o.costs.len() == n {
 			o.lastRead = o.engine.clock.Now()
 		}
 		o.next.Add(int64(n))
@@ -185,13 +186,10 @@ func (o *outbox) collected(n int) {
 	}
 	o.mu.Lock()
 	var cost int64
-	for _, c := range o.costs[o.firstCost:][:n] {
-		cost += c
+	for range n {
+		cost += o.costs.pop()
 	}
-	if o.firstCost += n; o.firstCost*2 >= len(o.costs) {
-		o.costs, o.firstCost = slices.Delete(o.costs, 0, o.firstCost), 0
-	}
-	credit, caughtUp := o.credit.Take(cost), len(o.costs) == 0
+	credit, caughtUp := o.credit.Take(cost), o.costs.len() == 0
 	o.lastRead = o.engine.clock.Now()
 	o.mu.Unlock()
 
