@@ -151,7 +151,7 @@ func (a *admission) enterInbox(h *batching.Header) receipt {
 		return shut
 	}
 	got := taken
-	if a.hasCredit || !b.inbox.slip(h, &a.entry) {
+	if triedSlip := a.plain(); triedSlip || a.hasCredit || !b.inbox.slip(h, &a.entry) {
 		got = b.inbox.put(h, a.entry, a.paid(), a.now)
 	}
 	if got == taken || got == news {
