@@ -199,7 +199,7 @@ func (c *connection) encode(r *request) error {
 		}
 		req.Batches = append(req.Batches, driver.Batch{
 			Table: b.Table, Space: b.Space, Lane: b.Lane, Handle: f.place.handle, Records: c.records[first:],
-			Stamp: b.Stamp, Identity: b.Identity, Sequence: b.Sequence,
+			Stamp: b.Stamp, Stamps: slices.Repeat([]int64{b.Stamp}, len(b.Entries)), Identity: b.Identity, Sequence: b.Sequence,
 		})
 	}
 

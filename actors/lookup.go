@@ -24,6 +24,8 @@ const (
 	trustFor = 5 * time.Second
 	// knownDoubts protects a table in use from one node that has yet to catch up.
 	knownDoubts = 2
+	// denialsLapse is the pause in lookups after which a missing table may have been created unnoticed.
+	denialsLapse = 3 * time.Second
 )
 
 // A lookup is one call of the driver's Locate, for one or more spaces.
@@ -208,14 +210,21 @@ func (t *table) lowerFence(now mono.Time) {
 // failed takes in an error, which evicts nothing. A permanent one fails the
 // records that have nowhere to go, and leaves the others be.
 func (l *locatorActor) failed(s *space, err error, now mono.Time) {
-	doubts := l.engine.limits.Doubts
-	if len(s.buckets) > 0 {
-		doubts = max(doubts, knownDoubts)
-	}
 	believed := driver.IsPermanent(err)
 	if errors.Is(err, messages.ErrNoSuchTable) {
-		s.denials++
-		believed = s.denials > doubts
+		if s.denials == 0 || now.Sub(s.lastDenied) > denialsLapse && s.refusal.err != nil {
+			s.denials, s.missingAt = 0, now.Add(l.engine.limits.MissingFor)
+		}
+		s.denials, s.lastDenied = s.denials+1, now
+		needed := 1
+		if len(s.buckets) > 0 || l.engine.limits.MissingFor > 0 {
+			needed += knownDoubts
+		}
+		if believed = s.denials >= needed && now >= s.missingAt; !believed && now < s.missingAt {
+			s.sweep.Failed(now, 0, rand.Float64())
+			s.sweep.Pause(min(s.sweep.ReadyAt(), s.missingAt))
+			return
+		}
 	}
 	if !believed {
 		var wait time.Duration

@@ -54,11 +54,13 @@ type space struct {
 	// troubled says that some destination may be wanted or stale, and stale that the space itself is.
 	troubled, stale bool
 	// denials counts answers in a row that there is no such table.
-	denials     int
-	refusal     refusal
-	absentUntil mono.Time
-	refreshAt   mono.Time
-	lastUsed    mono.Time
+	denials int
+	// lastDenied is the time of the last of them, and missingAt is when they may be believed.
+	lastDenied, missingAt mono.Time
+	refusal               refusal
+	absentUntil           mono.Time
+	refreshAt             mono.Time
+	lastUsed              mono.Time
 }
 
 // table returns the table of that name, which need not exist in the cluster.

@@ -81,6 +81,10 @@ func (c *remote) greet(ctx context.Context, seed string, patience time.Duration)
 	})
 }
 
+func (c *remote) TableName(name string) string { return name }
+
+func (c *remote) CheckRepeat(context.Context, driver.Node, driver.Repeat) error { return nil }
+
 func (c *remote) Limits() driver.Limits {
 	return driver.Limits{Requests: window, RequestBytes: wire.MaxRecord, Lookups: 4, Queries: wire.MaxQueries, EmptyProbe: true}
 }

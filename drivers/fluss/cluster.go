@@ -27,6 +27,10 @@ type cluster struct {
 	schemas   map[schemaID]*flussrow.Type
 }
 
+func (c *cluster) TableName(name string) string { return name }
+
+func (c *cluster) CheckRepeat(context.Context, driver.Node, driver.Repeat) error { return nil }
+
 func (c *cluster) Limits() driver.Limits {
 	return driver.Limits{
 		IdentityPerLookup: true,

@@ -29,6 +29,10 @@ type cluster struct {
 	timeout  time.Duration
 }
 
+func (c *cluster) TableName(name string) string { return name }
+
+func (c *cluster) CheckRepeat(context.Context, driver.Node, driver.Repeat) error { return nil }
+
 func (c *cluster) Limits() driver.Limits {
 	return driver.Limits{Requests: requestsInFlight, RequestBytes: requestBytes, RequestRecords: requestRecords, Lookups: lookups, Queries: 1}
 }

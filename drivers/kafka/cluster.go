@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -26,13 +27,17 @@ type cluster struct {
 	control  *control
 }
 
+func (c *cluster) TableName(name string) string { return name }
+
+func (c *cluster) CheckRepeat(context.Context, driver.Node, driver.Repeat) error { return nil }
+
 func (c *cluster) Limits() driver.Limits {
 	return driver.Limits{
 		Requests:     rememberedBatches,
 		RequestBytes: requestBytes,
 		Lookups:      1,
 		Queries:      topicsPerLookup,
-		Doubts:       2, // brokers hear of a new topic one by one
+		MissingFor:   3 * time.Second, // brokers hear of a new topic one by one
 	}
 }
 

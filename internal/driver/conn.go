@@ -54,7 +54,7 @@ type Request struct {
 }
 
 // A Batch is records for one bucket. A repeat with the same identity and
-// sequence has the same records and Stamp.
+// sequence has the same records and Stamps.
 type Batch struct {
 	// Table is the snapshot that routed the records, and Space and Lane are what it said.
 	Table       Table
@@ -64,6 +64,8 @@ type Batch struct {
 	Records []*messages.Record
 	// Stamp, in Unix milliseconds, is the timestamp of records that have none.
 	Stamp int64
+	// Stamps has the time at which each record was accepted, in Unix milliseconds.
+	Stamps []int64
 	// Identity and Sequence are set for writes to a table with a Sequence.
 	Identity Identity
 	Sequence int32
@@ -76,4 +78,7 @@ type Response struct {
 	Verdicts []Verdict
 	// Throttle is a throttle time that came with the answer, whatever the verdicts.
 	Throttle Throttle
+	// TooLarge says that the request as a whole had too many bytes or records, so later
+	// ones to this node are smaller. Batches that are to go again should have Retry.
+	TooLarge bool
 }

@@ -18,8 +18,8 @@ import (
 // A Driver is the configuration of one cluster.
 type Driver interface {
 	// Open checks the configuration, and that the cluster answers and accepts the
-	// credentials. It tries each seed once. The engine calls it again, for a
-	// moment, unless the error is Permanent. ctx bounds opening only.
+	// credentials. It tries each seed once. Unless the error is Permanent, the engine
+	// calls it again until the caller's time is up. ctx bounds opening only.
 	Open(ctx context.Context, s Settings) (Cluster, error)
 }
 
@@ -55,6 +55,10 @@ type Cluster interface {
 	// Limits never changes.
 	Limits() Limits
 
+	// TableName returns the one spelling that stands for all spellings of a table's name. The
+	// engine uses only that spelling. It runs on the sender's goroutine and should not allocate.
+	TableName(name string) string
+
 	// Locate makes one lookup and returns an answer for each query, in order.
 	// It uses connections of its own, and falls back to the seeds when no known node answers.
 	Locate(ctx context.Context, queries []Query) []Located
@@ -64,12 +68,27 @@ type Cluster interface {
 	// It is called one at a time, and only for tables with a Sequence.
 	Identity(ctx context.Context, table Table, previous Identity) (Identity, error)
 
-	// Dial connects and authenticates. An error that matches
-	// syscall.ECONNREFUSED is evidence that the node's buckets have moved.
+	// Dial connects and authenticates. An error that matches syscall.ECONNREFUSED
+	// or ErrOtherCluster is evidence that the node's buckets have moved.
 	Dial(ctx context.Context, node Node) (Conn, error)
+
+	// CheckRepeat is called before a numbered batch that may have been stored is sent again. It
+	// returns nil if the node would recognise the duplicate. After a Permanent error the batch's
+	// records end Unknown, and after any other the engine backs off and asks again.
+	CheckRepeat(ctx context.Context, node Node, r Repeat) error
 
 	// Close ends the cluster's own connections and goroutines. No other call is running.
 	Close() error
+}
+
+// A Repeat describes a numbered batch that may have been stored, and is about to be sent again.
+type Repeat struct {
+	Table    Table
+	Handle   Handle
+	Identity Identity
+	// Dated is the earliest timestamp that the producer's last stored batch in this bucket can have, if
+	// this batch was stored. A batch's timestamp is that of its newest record, in Unix milliseconds.
+	Dated int64
 }
 
 // Limits are the bounds that a cluster's protocol puts on the engine.
@@ -88,9 +107,9 @@ type Limits struct {
 	Lookups int
 	// Queries is how many one call of Locate takes.
 	Queries int
-	// Doubts is how many times "no such table" is asked again before it is
-	// believed, for systems whose nodes learn of a new table one by one.
-	Doubts int
+	// MissingFor is how long lookups must keep answering "no such table" before the engine
+	// believes it, for systems whose nodes learn of a new table one by one.
+	MissingFor time.Duration
 	// EmptyProbe says that a Request without batches asks whether a node takes writes again.
 	EmptyProbe bool
 }

@@ -8,6 +8,9 @@ import (
 	"github.com/sluice/sluice/messages"
 )
 
+// ErrOtherCluster is the error of Dial when the node's address now belongs to another cluster.
+var ErrOtherCluster = errors.New("the address belongs to another cluster")
+
 type permanentError struct{ error }
 
 func (e permanentError) Unwrap() error { return e.error }

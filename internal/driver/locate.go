@@ -30,8 +30,13 @@ type Located struct {
 	// There are none for the space "" of a table whose rows all live in other
 	// spaces, nor for a space that is still being created.
 	Locations []Location
-	// Absent says that the space does not exist, so a Get finds nothing in it.
+	// Absent says that the space does not exist now. The engine believes that only for the gets
+	// that it accepted before the lookup began. Those go to Locations if there are any, and
+	// otherwise find nothing. Later gets, and all writes, wait for another lookup.
 	Absent bool
+	// Cluster tells the cluster that answered from one that had its addresses before, where the driver
+	// can. Buckets of different clusters never share a producer identity. Their IDs must differ too.
+	Cluster string
 }
 
 // A Location is one bucket and the node that serves it.
@@ -61,4 +66,6 @@ type Node struct {
 	ID string
 	// Addr is host:port.
 	Addr string
+	// Cluster is the Cluster of the lookup that named the node, so that Dial can check it.
+	Cluster string
 }

@@ -25,8 +25,10 @@ type Traits struct {
 	// Window is how many batches of one bucket the server can recognise as
 	// duplicates. Without a Sequence, one batch of writes is in flight at a time.
 	Window int
-	// ExclusiveRows says that order is kept per row, by timestamp. A batch then
-	// holds one write per Record.Key, and has a later Stamp than the one before it.
+	// ExclusiveRows says that the server orders a row's writes by the millisecond of their arrival.
+	// A batch then holds one write per Record.Key, and leaves a millisecond after the answer to the
+	// one before. The server must drop a request that it has had for Settings.RequestTimeout: when a
+	// connection ends with a batch unanswered, its rows are not written to that node for so long.
 	ExclusiveRows bool
 	// BatchBytes and BatchRecords bound a batch. A single larger record travels alone.
 	BatchBytes, BatchRecords int

@@ -213,7 +213,7 @@ func TestANodeThatHasYetToHearOfANewTableIsAskedAgain(t *testing.T) {
 	rig.Run(t, 1, func(r *rig.Rig) {
 		orders := r.Hashed(1)
 		var answers atomic.Int64
-		r.Script.Limits = func(l *driver.Limits) { l.Doubts = 2 }
+		r.Script.Limits = func(l *driver.Limits) { l.MissingFor = 3 * second }
 		r.Script.Located = func(l *driver.Located) {
 			if answers.Add(1) <= 2 {
 				*l = driver.Located{Err: sluice.ErrNoSuchTable}
