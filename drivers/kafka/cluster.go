@@ -5,20 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sluice/sluice/internal/driver"
 	"github.com/sluice/sluice/internal/kafkawire"
-)
-
-const (
-	// rememberedBatches is how many batches of a producer a partition can recognise as duplicates.
-	rememberedBatches = 5
-	requestBytes      = 4 << 20
-	topicsPerLookup   = 128
 )
 
 type cluster struct {
@@ -28,18 +20,6 @@ type cluster struct {
 }
 
 func (c *cluster) TableName(name string) string { return name }
-
-func (c *cluster) CheckRepeat(context.Context, driver.Node, driver.Repeat) error { return nil }
-
-func (c *cluster) Limits() driver.Limits {
-	return driver.Limits{
-		Requests:     rememberedBatches,
-		RequestBytes: requestBytes,
-		Lookups:      1,
-		Queries:      topicsPerLookup,
-		MissingFor:   3 * time.Second, // brokers hear of a new topic one by one
-	}
-}
 
 // Identity asks a broker for the first producer id. Without transactions a
 // producer may raise its own epoch, so it asks again only when those run out.
