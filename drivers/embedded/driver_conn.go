@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"sync"
+	"time"
 
 	"github.com/sluice/sluice/drivers/embedded/internal/wire"
 	"github.com/sluice/sluice/internal/driver"
@@ -31,6 +32,8 @@ func (l *link) Close() error { return l.socket.Close() }
 type conn struct {
 	*link
 	driver.Timeless
+	// timeout is the request timeout, after which a ranged table must not apply a write.
+	timeout time.Duration
 
 	mu sync.Mutex
 	// inFlight has the number of records in each batch of each request. An
@@ -54,7 +57,7 @@ func (c *conn) Encode(req *driver.Request) error {
 		b := &req.Batches[i]
 		counts[i] = len(b.Records)
 		w.BatchHead(wire.BatchHead{
-			Bucket: int64(b.Handle.(bucketID)), Stamp: b.Stamp, Identity: b.Identity, Sequence: b.Sequence, Records: len(b.Records),
+			Bucket: int64(b.Handle.(bucketID)), Timeout: c.timeout, Identity: b.Identity, Sequence: b.Sequence, Stamps: b.Stamps,
 		})
 		for _, r := range b.Records {
 			w.Record(r)

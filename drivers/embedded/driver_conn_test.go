@@ -59,7 +59,7 @@ func TestNonsenseFromAClientClosesItsConnection(t *testing.T) {
 func TestRoutingAndEncodingAllocateNothingPerRecord(t *testing.T) {
 	c, table := playing(nil), &snapshot{}
 	records := slices.Repeat([]*m.Record{put("k", m.String("s", "text"), m.Int64("n", 1))}, 1000)
-	req := &driver.Request{ID: 1, Batches: []driver.Batch{{Handle: bucketID(1), Records: records}}}
+	req := &driver.Request{ID: 1, Batches: []driver.Batch{{Handle: bucketID(1), Records: records, Stamps: make([]int64, len(records))}}}
 	var err error
 	allocations := testing.AllocsPerRun(10, func() {
 		for _, r := range records {
@@ -110,7 +110,7 @@ func BenchmarkWrite(b *testing.B) {
 	require.NoError(b, err)
 	defer conn.Close()
 	records := slices.Repeat([]*m.Record{{Key: make([]byte, 8), Value: make([]byte, 100)}}, 1000)
-	req := &driver.Request{ID: 1, Batches: []driver.Batch{{Handle: at.Handle, Records: records}}}
+	req := &driver.Request{ID: 1, Batches: []driver.Batch{{Handle: at.Handle, Records: records, Stamps: make([]int64, len(records))}}}
 	b.ResetTimer()
 	for sent := 0; sent < b.N; sent += len(records) {
 		require.NoError(b, conn.Encode(req))

@@ -3,6 +3,7 @@ package embedded
 import (
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/cespare/xxhash/v2"
 
@@ -73,6 +74,8 @@ func (t *snapshot) check(r *messages.Record) error {
 	}
 	for i := range r.Fields {
 		switch f := &r.Fields[i]; {
+		case strings.HasPrefix(f.Name, ":"):
+			return fmt.Errorf("field %.100q is a driver's option, and the embedded cluster has none", f.Name)
 		case r.Op == messages.Increment && !isInteger(*f):
 			return fmt.Errorf("field %q is a %v, and an increment needs an integer", f.Name, f.Kind())
 		case r.Op == messages.Put && f.Kind() == messages.KindColumn:

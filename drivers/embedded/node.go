@@ -91,7 +91,8 @@ func (n *Node) DelayAnswers(delays ...time.Duration) {
 }
 
 // Freeze makes the node accept connections, but read and answer nothing. Once
-// thawed it carries out what it was sent, even if the sender has given up.
+// thawed it carries out what it was sent, even if the sender has given up,
+// except for writes to a ranged table that are older than the sender's request timeout.
 func (n *Node) Freeze(on bool) {
 	n.cluster.mu.Lock()
 	defer n.cluster.mu.Unlock()

@@ -27,8 +27,11 @@ type Counters struct {
 	// PayloadBytes is the encoded size of the records in writes, whatever the answer.
 	PayloadBytes int64
 	// Stored counts the records applied. Duplicates counts those that were
-	// acknowledged without effect, for their sequence number or their stamp.
+	// acknowledged without effect, for their sequence number.
 	Stored, Duplicates int64
+	// Hidden counts the writes to a ranged table that were acknowledged, but that
+	// a delete of the same millisecond hid, wholly or in part.
+	Hidden int64
 }
 
 func (c *Counters) add(d Counters) {
@@ -43,6 +46,7 @@ func (c *Counters) add(d Counters) {
 	c.PayloadBytes += d.PayloadBytes
 	c.Stored += d.Stored
 	c.Duplicates += d.Duplicates
+	c.Hidden += d.Hidden
 }
 
 // Counters returns the sum over all nodes.

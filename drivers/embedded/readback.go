@@ -53,11 +53,12 @@ func (t *Table) replay(log *[]chunk, yield func(Entry) bool) bool {
 	t.cluster.locked(func() { chunks = *log })
 	reader, offset := wire.NewReader(nil), int64(-1)
 	for _, c := range chunks {
-		bucket, stamp := c.bucket.ID(), time.UnixMilli(c.stamp).UTC()
+		bucket, stamps := c.bucket.ID(), c.stamps
 		for r := range decode(reader, c.data) {
 			if r.Table, r.Bucket = t.name, bucket; r.Timestamp.IsZero() {
-				r.Timestamp = stamp
+				r.Timestamp = time.UnixMilli(stamps[0]).UTC()
 			}
+			stamps = stamps[1:]
 			if !t.config.Ranged {
 				offset++
 			}

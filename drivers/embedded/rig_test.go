@@ -31,7 +31,7 @@ type rig struct {
 	mutes  fixedMutes
 	remote driver.Cluster
 	conn   driver.Conn
-	// next is the batch that send fills. Its sequence and stamp advance when one is applied.
+	// next is the batch that send fills. Its sequence advances when one is applied.
 	next driver.Batch
 	id   int32
 }
@@ -81,7 +81,11 @@ func (r *rig) send(records ...*messages.Record) {
 	r.id++
 	req := driver.Request{ID: r.id}
 	if r.next.Records = records; len(records) > 0 {
-		req.Batches = []driver.Batch{r.next}
+		batch := r.next
+		if batch.Stamps == nil {
+			batch.Stamps = make([]int64, len(records))
+		}
+		req.Batches = []driver.Batch{batch}
 	}
 	require.NoError(r, r.conn.Encode(&req))
 	_, err := r.conn.Write()
@@ -98,7 +102,6 @@ func (r *rig) do(records ...*messages.Record) driver.Verdict {
 	v := r.read().Verdicts[0]
 	if v.Action == driver.Done && len(records) > 0 && records[0].Op != messages.Get {
 		r.next.Sequence += int32(len(records))
-		r.next.Stamp++
 	}
 	return v
 }

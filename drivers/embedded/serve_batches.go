@@ -18,6 +18,8 @@ type batch struct {
 	increments bool
 }
 
+func (b *batch) records() int { return len(b.Stamps) }
+
 // An exchange is a request for writes, gets or a probe, while it is carried out under the cluster's lock.
 type exchange struct {
 	*session
@@ -84,9 +86,9 @@ func (s *session) readBatches(kind wire.Kind) (payload int) {
 	r.Require((n == 0) == (kind == wire.Probe), "only a probe has no batches")
 	for ; n > 0 && r.OK(); n-- {
 		b := batch{BatchHead: r.BatchHead()}
-		r.Require(b.Records > 0, "a batch is empty")
+		r.Require(b.records() > 0, "a batch is empty")
 		start := r.Position()
-		for i := 0; i < b.Records && r.OK(); i++ {
+		for i := 0; i < b.records() && r.OK(); i++ {
 			before := r.Position()
 			op, _ := r.SkipRecord()
 			r.Require((op == messages.Get) == (kind == wire.Get), "gets are mixed with writes")
@@ -219,6 +221,8 @@ func (x *exchange) admit(b *Bucket, bt *batch) wire.Reply {
 	case b == nil || b.node != x.node || !x.withinRange(b, bt):
 		reply.Status = wire.NotHere
 	case x.kind == wire.Get:
+	case b.table.config.Ranged && bt.Timeout > 0 && x.age() >= bt.Timeout:
+		reply.Status = wire.Expired
 	case b.faults.diskLocked:
 		reply.Status = wire.DiskLocked
 	case b.faults.unavailable:
@@ -244,7 +248,7 @@ func (x *exchange) withinRange(b *Bucket, bt *batch) bool {
 		return true
 	}
 	x.records.Reset(bt.data)
-	for range bt.Records {
+	for range bt.records() {
 		if _, key := x.records.SkipRecord(); !b.holds(key) {
 			return false
 		}
@@ -258,7 +262,7 @@ func (t *Table) quotaWait(n *Node, bt *batch) time.Duration {
 		return 0
 	}
 	quota, size := t.faults.quotas[n.index], len(bt.data)
-	if bt.Records == 1 {
+	if bt.records() == 1 {
 		size = min(size, quota.bytesPerSecond) // it cannot be made smaller
 	}
 	if wait := quota.charge(size, time.Second); wait > 0 {
@@ -273,7 +277,7 @@ func (x *exchange) report(b *Bucket, bt *batch, reply wire.Reply) {
 		return
 	}
 	part := Part{
-		Records: bt.Records, Bytes: len(bt.data), Sequence: bt.Sequence, Epoch: bt.Identity.Epoch,
+		Records: bt.records(), Bytes: len(bt.data), Sequence: bt.Sequence, Epoch: bt.Identity.Epoch,
 		Answer: reply.Status.String(), Rejected: reply.Status.Err() != nil, Signal: reply.Signal(),
 	}
 	if b != nil {

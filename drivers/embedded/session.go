@@ -22,12 +22,16 @@ type session struct {
 	out         *wire.Writer
 	batches     []batch
 	forLookups  bool
+
+	opened time.Time
+	// clockLag is how far the client's clock is known to be behind: no frame was really sent before the session opened.
+	clockLag time.Duration
 }
 
 // serve starts a session. The caller holds the cluster's lock.
 func (n *Node) serve(socket io.ReadWriteCloser) {
 	s := &session{
-		node: n, socket: socket, sending: make(chan struct{}, 1),
+		node: n, socket: socket, sending: make(chan struct{}, 1), opened: time.Now(),
 		in: wire.NewReader(nil), records: wire.NewReader(nil), out: wire.NewWriter(),
 	}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
@@ -53,6 +57,7 @@ func (s *session) step(from io.Reader) error {
 	if err := s.awaitThaw(); err != nil {
 		return err
 	}
+	s.clockLag = max(s.clockLag, s.opened.Sub(s.in.Sent))
 	s.out.Begin()
 	kind := s.in.Kind()
 	if kind < wire.Write {
@@ -60,6 +65,9 @@ func (s *session) step(from io.Reader) error {
 	}
 	return s.answerBatches(kind)
 }
+
+// age returns how long ago the current request was sent, which includes its time in the socket.
+func (s *session) age() time.Duration { return time.Since(s.in.Sent) - s.clockLag }
 
 func (s *session) close() {
 	s.cancel()

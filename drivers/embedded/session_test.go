@@ -38,7 +38,7 @@ func serveBodies(t testing.TB, bodies ...[]byte) (stored int64) {
 func FuzzRequestsAreCarriedOutOrRefused(f *testing.F) {
 	request := func(bucket bucketID, records ...*m.Record) []byte {
 		c := playing(nil)
-		batch := driver.Batch{Handle: bucket, Records: records, Stamp: 1, Identity: driver.Identity{Valid: true}}
+		batch := driver.Batch{Handle: bucket, Records: records, Stamps: make([]int64, len(records)), Identity: driver.Identity{Valid: true}}
 		require.NoError(f, c.Encode(&driver.Request{Batches: []driver.Batch{batch}}))
 		return c.out.Body()
 	}

@@ -11,7 +11,7 @@ import (
 // A chunk is the stored records of one batch, encoded as they came. It never changes.
 type chunk struct {
 	data   []byte
-	stamp  int64
+	stamps []int64
 	bucket *Bucket
 }
 
@@ -38,15 +38,15 @@ func (x *exchange) append(b *Bucket, bt *batch, counted *Counters) (_ wire.Statu
 		switch status, original := b.number(bt, offset); status {
 		case wire.OK:
 		case wire.Duplicate:
-			counted.Duplicates = int64(bt.Records)
+			counted.Duplicates = int64(bt.records())
 			return status, original
 		default:
 			return status, -1
 		}
 	}
-	counted.Stored = int64(bt.Records)
+	counted.Stored = int64(bt.records())
 	if !b.table.config.Discard {
-		b.log = append(b.log, chunk{data: bytes.Clone(bt.data), stamp: bt.Stamp, bucket: b})
+		b.log = append(b.log, chunk{data: bytes.Clone(bt.data), stamps: bt.Stamps, bucket: b})
 	}
 	return wire.OK, offset
 }
@@ -71,7 +71,7 @@ func (t *Table) rejects(r *messages.Record) bool {
 // number checks a batch's sequence as Kafka does, and remembers it at offset if it is the next.
 // A duplicate is recognised by its numbers alone, and comes with its original offset.
 func (b *Bucket) number(bt *batch, offset int64) (_ wire.Status, original int64) {
-	this := numbered{first: bt.Sequence, span: int32(bt.Records), offset: offset}
+	this := numbered{first: bt.Sequence, span: int32(bt.records()), offset: offset}
 	if b.table.config.PerBatchSequences {
 		this.span = 1
 	}

@@ -2,82 +2,94 @@ package embedded
 
 import (
 	"bytes"
-	"math"
 	"slices"
+	"time"
 
 	"github.com/sluice/sluice/drivers/embedded/internal/wire"
 	"github.com/sluice/sluice/messages"
 )
 
-// A row of a ranged table. A deleted one stays, for its stamp.
+// A row of a ranged table. A deleted one stays, for its tombstone.
 type row struct {
-	stamp   int64
-	exists  bool
-	value   []byte
-	columns []messages.Field
+	exists    bool
+	value     []byte
+	columns   []messages.Field
+	tombstone tombstone
 }
 
-// mutate applies and answers each write of a batch for a ranged bucket.
+// A tombstone is what was deleted from a row in one millisecond. As on HBase,
+// it hides what is written there later in the same millisecond.
+type tombstone struct {
+	stamp    int64
+	wholeRow bool
+	columns  []messages.Field
+}
+
+// mutate applies and answers each write of a batch for a ranged bucket, and stamps it with the node's clock.
 func (x *exchange) mutate(b *Bucket, bt *batch, counted *Counters) {
-	t, data := b.table, bt.data
+	t, data, stamp := b.table, bt.data, time.Now().UnixMilli()
 	if !t.config.Discard {
 		data = bytes.Clone(data) // rows and the log share it
 	}
-	var applied []byte
+	applied := chunk{bucket: b}
 	for r, encoded := range decode(x.records, data) {
-		reply := wire.RecordReply{Status: wire.RecordInvalid}
+		reply, hidden := wire.RecordReply{Status: wire.RecordInvalid}, false
 		switch {
 		case t.rejects(r):
 		case r.Op == messages.Increment && !x.fits(nil, r.Fields):
 			reply.Status = wire.AnswerFull
 		default:
-			reply = t.apply(r, bt.Stamp)
+			reply, hidden = t.apply(r, stamp)
 		}
 		x.out.RecordReply(reply)
-		switch reply.Status {
-		case wire.OK:
-			counted.Stored++
-			applied = append(applied, encoded...)
-		case wire.Duplicate:
-			counted.Duplicates++
-		default:
+		switch {
+		case reply.Status != wire.OK:
 			counted.Rejected = 1
+		case hidden:
+			counted.Hidden++
+		default:
+			counted.Stored++
+			applied.data, applied.stamps = append(applied.data, encoded...), append(applied.stamps, stamp)
 		}
 	}
-	if len(applied) == len(data) {
-		applied = data
+	if len(applied.data) == len(data) {
+		applied.data = data
 	}
-	if len(applied) > 0 && !t.config.Discard {
-		t.log = append(t.log, chunk{data: applied, stamp: bt.Stamp, bucket: b})
+	if len(applied.data) > 0 && !t.config.Discard {
+		t.log = append(t.log, applied)
 	}
 }
 
-func (t *Table) apply(r *messages.Record, stamp int64) (reply wire.RecordReply) {
-	next := row{stamp: math.MinInt64}
+// apply carries out one write, and reports whether a tombstone hides any of it.
+func (t *Table) apply(r *messages.Record, stamp int64) (reply wire.RecordReply, hidden bool) {
+	var next row
 	if old := t.rows[string(r.Key)]; old != nil {
 		next = *old
 		next.columns = slices.Clone(old.columns) // a refusal must leave the row as it was
 	}
-	switch {
-	case r.Op == messages.Increment:
+	if next.tombstone.stamp != stamp {
+		next.tombstone = tombstone{stamp: stamp}
+	}
+	switch r.Op {
+	case messages.Increment:
 		reply = next.increment(r.Fields)
-	case stamp <= next.stamp:
-		reply.Status = wire.Duplicate
-	case r.Op == messages.Put:
+	case messages.Put:
 		next.put(r)
 	default:
-		next.delete(r.Fields)
+		next.tombstone.wholeRow = next.tombstone.wholeRow || !namesColumns(r.Fields)
+		next.tombstone.columns = slices.Concat(next.tombstone.columns, r.Fields)
 	}
 	if reply.Status != wire.OK {
-		return reply
+		return reply, false
 	}
+	hidden = next.removeDeleted() && r.Op != messages.Delete
 	if _, _, err := wire.Measure(r.Key, next.value, next.columns); err != nil {
-		return wire.RecordReply{Status: wire.RowTooLarge}
+		return wire.RecordReply{Status: wire.RowTooLarge}, false
 	}
-	if next.stamp = max(next.stamp, stamp); !t.config.Discard {
+	if !t.config.Discard {
 		t.rows[string(r.Key)] = &next
 	}
-	return reply
+	return reply, hidden
 }
 
 func (w *row) put(r *messages.Record) {
@@ -97,12 +109,20 @@ func (w *row) set(f messages.Field) {
 	}
 }
 
-func (w *row) delete(named []messages.Field) {
-	if !namesColumns(named) {
-		w.value, w.columns = nil, nil
+// removeDeleted removes what the tombstone covers, and reports whether there was any.
+func (w *row) removeDeleted() bool {
+	if w.tombstone.wholeRow {
+		existed := w.exists
+		w.exists, w.value, w.columns = false, nil, nil
+		return existed
 	}
-	w.columns = slices.DeleteFunc(w.columns, func(f messages.Field) bool { return namesColumn(named, f.Name) })
+	before := len(w.columns)
+	w.columns = slices.DeleteFunc(w.columns, func(f messages.Field) bool { return namesColumn(w.tombstone.columns, f.Name) })
+	if len(w.columns) == before {
+		return false
+	}
 	w.exists = w.value != nil || len(w.columns) > 0
+	return true
 }
 
 func (w *row) increment(amounts []messages.Field) wire.RecordReply {

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sluice/sluice/drivers/embedded/internal/wire"
+	"github.com/sluice/sluice/drivers/hbase"
 	"github.com/sluice/sluice/internal/driver"
 	m "github.com/sluice/sluice/messages"
 )
@@ -77,13 +78,9 @@ func TestATableMayNumberBatchesAndKeepOnlyCounts(t *testing.T) {
 	})
 }
 
-func TestARowIgnoresOldStampsAndMergesColumns(t *testing.T) {
+func TestARowMergesColumns(t *testing.T) {
 	inBubble(t, TableConfig{Ranged: true}, func(r *rig) {
 		r.do(put("k", m.String("s", "text"), m.Int8("n", 1)))
-		r.next.Stamp--
-		require.Equal(r, m.Applied, r.do(op(m.Delete, "k")).Answers[0].Outcome)
-		require.Equal(r, []string{"k"}, r.stored())
-
 		require.Equal(r, []m.Field{m.Int64("n", 3)}, r.do(op(m.Increment, "k", m.Int8("n", 2))).Answers[0].Fields)
 		require.Equal(r, driver.Fail, r.do(op(m.Increment, "k", m.Int8("n", 2), m.Int8("s", 1))).Answers[0].Action)
 		r.do(op(m.Delete, "k", m.Column("s")))
@@ -91,6 +88,74 @@ func TestARowIgnoresOldStampsAndMergesColumns(t *testing.T) {
 		require.Equal(r, "value of k", string(row.Value))
 		require.Equal(r, []m.Field{m.Int64("n", 3)}, row.Fields)
 	})
+}
+
+func TestARangedTableStampsOnArrivalWhateverTheClientsClocksSay(t *testing.T) {
+	inBubble(t, TableConfig{Ranged: true}, func(r *rig) {
+		for i, skew := range []time.Duration{time.Hour, -time.Hour, 0} {
+			r.next.Stamps = []int64{time.Now().Add(skew).UnixMilli()}
+			r.do(put("k", m.Int64("n", int64(i))))
+			require.Equal(r, []m.Field{m.Int64("n", int64(i))}, r.do(op(m.Get, "k")).Answers[0].Fields)
+		}
+		for e := range r.table.Entries() {
+			require.Equal(r, time.Now().UTC(), e.Timestamp)
+		}
+	})
+}
+
+func TestADeleteHidesWhatIsWrittenInItsMillisecond(t *testing.T) {
+	inBubble(t, TableConfig{Ranged: true}, func(r *rig) {
+		both := put("k", m.Int8("a", 1), m.Int8("b", 2))
+		r.do(op(m.Delete, "k"))
+		require.Equal(r, m.Applied, r.do(both).Answers[0].Outcome)
+		require.False(r, r.do(op(m.Get, "k")).Answers[0].Found)
+
+		time.Sleep(time.Millisecond)
+		r.do(op(m.Delete, "k", m.Column("a")))
+		r.do(both)
+		require.Equal(r, both.Fields[1:], r.do(op(m.Get, "k")).Answers[0].Fields)
+
+		time.Sleep(time.Millisecond)
+		r.do(both)
+		require.ElementsMatch(r, both.Fields, r.do(op(m.Get, "k")).Answers[0].Fields)
+		require.EqualValues(r, 2, r.table.Counters().Hidden)
+		require.Len(r, r.stored(), 3)
+	})
+}
+
+func TestARangedTableRefusesAWriteThatIsOlderThanTheRequestTimeout(t *testing.T) {
+	inBubble(t, TableConfig{Ranged: true}, func(r *rig) {
+		r.conn.(*conn).timeout = time.Minute
+		afterFreeze := func(d time.Duration, key string) driver.Verdict {
+			r.node.Freeze(true)
+			time.AfterFunc(d, func() { r.node.Freeze(false) })
+			return r.do(put(key))
+		}
+		require.Equal(r, m.Applied, afterFreeze(time.Minute-1, "in time").Outcome)
+		require.Equal(r, driver.Refused(driver.Retry, wire.Expired.Err()), afterFreeze(time.Minute, "late"))
+		require.Equal(r, []string{"in time"}, r.stored())
+	})
+}
+
+func TestAHashedTableKeepsEachRecordsOwnStamp(t *testing.T) {
+	inBubble(t, TableConfig{}, func(r *rig) {
+		r.next.Stamps = []int64{1000, 2000, 3000}
+		r.do(put("a"), &m.Record{Timestamp: time.UnixMilli(7)}, put("c"))
+		var stamps []int64
+		for e := range r.table.Entries() {
+			stamps = append(stamps, e.Timestamp.UnixMilli())
+		}
+		require.Equal(r, []int64{1000, 7, 3000}, stamps)
+	})
+}
+
+func TestTheOptionsOfAnotherDriverAreRefused(t *testing.T) {
+	for _, table := range []*snapshot{{}, {wire.Schema{Ranged: true}}} {
+		for _, record := range []*m.Record{put("k", hbase.TTL(time.Hour)), put("k", hbase.SkipWAL.Field()), op(m.Delete, "k", hbase.Family("d"))} {
+			_, err := table.Route(record)
+			require.ErrorContains(t, err, "is a driver's option")
+		}
+	}
 }
 
 func TestWritesSurviveSplitsAndMergesInOrder(t *testing.T) {

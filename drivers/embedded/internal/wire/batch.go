@@ -39,31 +39,39 @@ func (r *Reader) wait() time.Duration { return time.Duration(r.Between(0, int64(
 
 // A BatchHead comes before the records of a batch.
 type BatchHead struct {
-	Bucket   int64
-	Stamp    int64
+	Bucket int64
+	// Timeout is how long after its sending a ranged table may still apply the batch. Zero is no limit.
+	Timeout  time.Duration
 	Identity driver.Identity
 	Sequence int32
-	Records  int
+	// Stamps has one time for each record that follows, in Unix milliseconds.
+	Stamps []int64
 }
 
 func (w *Writer) BatchHead(h BatchHead) {
 	w.Int(h.Bucket)
-	w.Int(h.Stamp)
+	w.wait(h.Timeout)
 	if w.Bool(h.Identity.Valid); h.Identity.Valid {
 		w.Int(h.Identity.ID)
 		w.Int(int64(h.Identity.Epoch))
 		w.Int(int64(h.Sequence))
 	}
-	w.Count(h.Records)
+	w.Count(len(h.Stamps))
+	for _, stamp := range h.Stamps {
+		w.Int(stamp)
+	}
 }
 
 func (r *Reader) BatchHead() BatchHead {
-	h := BatchHead{Bucket: r.Int(), Stamp: r.Int()}
+	h := BatchHead{Bucket: r.Int(), Timeout: r.wait()}
 	if r.Bool() {
 		h.Identity = driver.Identity{ID: r.Int(), Epoch: int16(r.Between(0, math.MaxInt16)), Valid: true}
 		h.Sequence = int32(r.Between(0, math.MaxInt32))
 	}
-	h.Records = r.Count(0)
+	h.Stamps = make([]int64, r.Count(8))
+	for i := range h.Stamps {
+		h.Stamps[i] = r.Int()
+	}
 	return h
 }
 

@@ -23,6 +23,7 @@ const (
 	Busy
 	Unavailable
 	OverQuota
+	Expired
 	BatchTooLarge
 	BatchInvalid
 	OutOfSequence
@@ -59,6 +60,7 @@ var meanings = [...]meaning{
 	Busy:           retry("bucket is busy", messages.ReasonBusy, messages.ScopeBucket),
 	Unavailable:    retry("bucket is unavailable", messages.ReasonUnavailable, messages.ScopeBucket),
 	OverQuota:      retry("table is over its quota", messages.ReasonQuota, messages.ScopeTable),
+	Expired:        {action: driver.Retry, err: errors.New("request is older than its timeout")},
 	BatchTooLarge:  {action: driver.Split, err: fmt.Errorf("%w for the table's batch limit", messages.ErrTooLarge)},
 	BatchInvalid:   {action: driver.Split, err: errors.New("batch has an invalid record")},
 	OutOfSequence:  {action: driver.OutOfSequence, err: errors.New("batch is out of sequence")},
