@@ -97,6 +97,19 @@ func (c *control) askController(ctx context.Context, q question) error {
 	return c.try(ctx, c.brokers[i], q, 1)
 }
 
+// askBroker sends one request to the given broker, on a connection that carries no records.
+func askBroker[Response kmsg.Response](ctx context.Context, c *control, node driver.Node, req kmsg.Request) (resp Response, err error) {
+	if err := c.takeTurn(ctx); err != nil {
+		return resp, err
+	}
+	defer c.endTurn()
+	err = c.try(ctx, node, func(ctx context.Context, conn *kafkawire.Conn) (err error) {
+		resp, err = kafkawire.Call[Response](ctx, conn, req)
+		return err
+	}, 1)
+	return resp, err
+}
+
 func (c *control) takeTurn(ctx context.Context) error {
 	select {
 	case c.turn <- struct{}{}:

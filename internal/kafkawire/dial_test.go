@@ -70,7 +70,7 @@ func FuzzDialAndCall(f *testing.F) {
 			return
 		}
 		if resp, err := metadata(t.Context(), conn); err == nil {
-			require.True(t, resp.Version >= 7 && resp.Version <= 13 && conn.Throttle() >= 0)
+			require.True(t, resp.Version >= 5 && resp.Version <= 13 && conn.Throttle() >= 0)
 		}
 		for _, rest, err := conn.ReadFrame(); err == nil; _, rest, err = conn.ReadFrame() {
 			require.Less(t, len(rest), len(answers))

@@ -15,15 +15,17 @@ var ErrUnsupported = errors.New("unsupported broker")
 
 type versionRange struct{ lowest, highest int16 }
 
-// spoken are the versions that callers are written for. The lowest are Kafka 2.1's,
-// from which on a throttled client does the waiting itself.
+// spoken are the versions that callers are written for. The lowest of Produce is Kafka 2.1's, at
+// which a throttled client does the waiting itself. The other requests go further
+// back, because Azure Event Hubs pairs that Produce with the requests of Kafka 1.0.
 var spoken = map[kmsg.Key]versionRange{
-	kmsg.Produce:        {7, 13},
-	kmsg.Metadata:       {7, 13},
-	kmsg.InitProducerID: {1, 5},
-	kmsg.CreateTopics:   {3, 7},
-	kmsg.ListOffsets:    {4, 7},
-	kmsg.Fetch:          {10, 12}, // later ones name topics by id
+	kmsg.Produce:           {7, 13},
+	kmsg.Metadata:          {5, 13},
+	kmsg.InitProducerID:    {0, 5},
+	kmsg.DescribeProducers: {0, 0},
+	kmsg.CreateTopics:      {2, 7},
+	kmsg.ListOffsets:       {2, 7},
+	kmsg.Fetch:             {6, 12}, // later ones name topics by id
 
 	kmsg.SASLHandshake:    {1, 1},
 	kmsg.SASLAuthenticate: {0, 2},
