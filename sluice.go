@@ -53,9 +53,10 @@ type Client struct {
 	engine *actors.Engine
 }
 
-// Open connects to the driver's cluster. It fails if an option or the driver's
-// configuration is invalid, or if the cluster cannot be reached or refuses the
-// credentials. ctx bounds opening only.
+// Open connects to the driver's cluster. It fails at once if an option or the
+// driver's configuration is invalid, or if the cluster refuses the credentials.
+// A cluster that cannot be reached is tried until ctx ends, or for the request
+// timeout (at least 10 s) if ctx has no deadline. ctx bounds opening only.
 func Open(ctx context.Context, d drivers.Driver, opts ...Option) (*Client, error) {
 	s := settings.Default()
 	for _, opt := range opts {
@@ -90,7 +91,9 @@ func (c *Client) Send(ctx context.Context, r *Record, done func(Result), opts ..
 
 // TrySend is like Send, but fails with [ErrFull] instead of waiting for room.
 func (c *Client) TrySend(r *Record, done func(Result), opts ...CallOption) error {
-	return c.Send(context.Background(), r, done, Shed())
+	call := combine(opts)
+	call.Shed = true
+	return c.engine.Send(context.Background(), r, done, call)
 }
 
 // Do sends the records without lingering, and returns their results in the

@@ -1,6 +1,10 @@
 package sluice
 
-import "context"
+import (
+	"context"
+
+	"github.com/sluice/sluice/actors"
+)
 
 // Stream sends the records that arrive on in, and returns a channel with one
 // result for each that it took, including those that it then refused.
@@ -8,7 +12,8 @@ import "context"
 // The caller owns and closes in, and reads the results until their channel
 // closes. That happens after the last result, once in is closed or ctx has
 // ended. ctx governs reading in and waiting for room; it does not withdraw
-// accepted records. After Close the stream goes on answering [ErrClosed], so
+// accepted records. When it ends, the records that are in the buffer of in
+// end [NotApplied], so streams that share a channel should share a context. After Close the stream goes on answering [ErrClosed], so
 // that no sender is stranded.
 //
 // A stream holds at most a quarter of the memory limit. While its results go
@@ -27,7 +32,8 @@ func (c *Client) StreamBatches(ctx context.Context, in <-chan []*Record, opts ..
 		submit(records)
 		return open
 	}
-	return c.engine.StreamBatches(ctx, next, combine(opts))
+	buffered := func(submit func([]*Record)) { takeBuffered(in, submit) }
+	return c.engine.StreamBatches(ctx, actors.Source{Next: next, Buffered: buffered}, combine(opts))
 }
 
 const (
@@ -40,9 +46,15 @@ const (
 // chunks returns a function that submits the next value from in, and those that
 // are already in its buffer, so that they share a reading of the clock and the
 // channel's senders are woken less often. convert also says how many bytes it encoded.
-func chunks[T any](ctx context.Context, in <-chan T, convert func(T) (*Record, int)) func(submit func([]*Record)) bool {
+func chunks[T any](ctx context.Context, in <-chan T, convert func(T) (*Record, int)) actors.Source {
 	var chunk []*Record
-	return func(submit func([]*Record)) bool {
+	buffered := func(submit func([]*Record)) {
+		takeBuffered(in, func(v T) {
+			r, _ := convert(v)
+			submit([]*Record{r})
+		})
+	}
+	next := func(submit func([]*Record)) bool {
 		v, open := receive(ctx, in)
 		for got, size, most := open, 0, min(1+len(in), maxChunk); got; {
 			r, encoded := convert(v)
@@ -58,6 +70,22 @@ func chunks[T any](ctx context.Context, in <-chan T, convert func(T) (*Record, i
 		clear(chunk)
 		chunk = chunk[:0]
 		return open
+	}
+	return actors.Source{Next: next, Buffered: buffered}
+}
+
+// takeBuffered passes on the values that are in the channel's buffer, without waiting for any.
+func takeBuffered[T any](in <-chan T, take func(T)) {
+	for range len(in) {
+		select {
+		case v, open := <-in:
+			if !open {
+				return
+			}
+			take(v)
+		default:
+			return
+		}
 	}
 }
 

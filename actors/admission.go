@@ -94,6 +94,7 @@ func (a *admission) place() (full *batching.Account, refusal *messages.Error) {
 		t := a.engine.table(a.entry.Record.Table)
 		routes := t.routes.Load()
 		var header batching.Header
+		a.entry.Accepted = a.engine.wall.Stamp(a.engine.clock, a.now)
 		dest, err := routes.find(a.engine, &a.entry, &header, a.now)
 		if dest != nil && a.plain() && dest.writes.slip(&header, &a.entry) {
 			return nil, nil // the way of nearly all records, which need not touch the actor
@@ -104,7 +105,7 @@ func (a *admission) place() (full *batching.Account, refusal *messages.Error) {
 			return nil, refusal
 		}
 		if a.entry.Flags.Has(batching.Ordered) {
-			if waited, refusal := a.awaitKey(routes, dest); refusal != nil {
+			if waited, refusal := a.awaitKey(t, routes, dest); refusal != nil {
 				return nil, refusal
 			} else if waited {
 				continue
@@ -206,7 +207,10 @@ func (a *admission) awaitShare(budget locator.Budget) *messages.Error {
 		if a.shed {
 			return a.full(nil, budget)
 		}
-		if _, err := wait(a, o.room); err != nil {
+		a.engine.stalledStreams.Add(1)
+		_, err := wait(a, o.room)
+		a.engine.stalledStreams.Add(-1)
+		if err != nil {
 			return a.gaveUp(err, budget)
 		}
 	}

@@ -32,7 +32,11 @@ const (
 	restate
 )
 
-func (nudge) isMessage() {}
+// nodeDied says that the node has refused a dial, so the process that had our requests has ended.
+type nodeDied struct{ node driver.Node }
+
+func (nudge) isMessage()    {}
+func (nodeDied) isMessage() {}
 
 // A bucket is the actor for the writes, or the gets, of one destination. It
 // owns their queue, sequence window, holds and deadlines.
@@ -99,6 +103,7 @@ func newBucket(d *destination, gets bool) *bucket {
 func (b *bucket) receive(m message, now mono.Time) {
 	b.now = now
 	b.follow()
+	b.queue.UnblockRows(now)
 	if b.told.alarm <= now {
 		b.expire()
 	}
@@ -109,6 +114,8 @@ func (b *bucket) receive(m message, now mono.Time) {
 		b.land((*flight)(m))
 	case refusedIdentity:
 		b.failAll(m.err)
+	case nodeDied:
+		b.queue.NodeDied(m.node)
 	case nudge:
 		b.heed(m)
 	}
@@ -215,6 +222,9 @@ func (b *bucket) recall() {
 // surrender empties the bucket, and returns the records that are free to go elsewhere.
 func (b *bucket) surrender(cause error) batching.Line {
 	b.recall()
+	for _, f := range b.flights {
+		b.queue.BlockRows(f.batch, f.place.Node, b.now.Add(b.engine.settings.RequestTimeout))
+	}
 	b.flights = nil
 	b.queue.Join(b.inbox.collect())
 	return b.queue.Surrender(cause)
@@ -265,13 +275,16 @@ func (b *bucket) draw(f *flight) {
 	if b.queue.Waiting().Deadline() <= b.now {
 		b.expire()
 	}
-	draw := batching.Draw{Now: b.now, Stamp: time.Now().UnixMilli(), Size: f.allowance}
+	draw := batching.Draw{Now: b.now, Size: f.allowance}
 	if b.gets {
 		draw.Stalled = b.stalled
 		defer b.awaitRoomForAnswers(b.engine.stalls.resumes.Load())
 	}
 	if batch := b.queue.Take(draw); batch != nil {
 		f.load(batch, b.place)
+		if batch.Doubt && batch.Identity.Valid {
+			f.repeat = &driver.Repeat{Table: batch.Table, Handle: b.place.handle, Identity: batch.Identity, Dated: b.queue.Dated()}
+		}
 		b.flights = append(b.flights, f)
 		b.dest.used.Store(true)
 	}
@@ -290,7 +303,13 @@ func (b *bucket) land(f *flight) {
 	}
 	v := &f.verdict
 	if b.dest.traits.ExclusiveRows && !b.gets {
-		b.notBefore = b.now.NextMillisecond()
+		b.notBefore = b.now.Add(time.Millisecond)
+	}
+	if f.unanswered {
+		b.queue.BlockRows(f.batch, f.place.Node, b.now.Add(b.engine.settings.RequestTimeout))
+		if isHangUp(v.Err) {
+			v = new(b.queue.HungUp(f.batch, *v))
+		}
 	}
 	if retrying := b.queue.Land(b.now, f.batch, v); retrying {
 		if v.Action == driver.OutOfSequence && f.retries == 0 {

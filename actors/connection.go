@@ -2,6 +2,7 @@ package actors
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -33,6 +34,17 @@ type connection struct {
 	lastID  int32
 	encoded driver.Request
 	records []*messages.Record
+	stamps  []int64
+}
+
+// A hangUp is an error of reading or writing, as opposed to the client's own reasons to close a connection.
+type hangUp struct{ error }
+
+func (h hangUp) Unwrap() error { return h.error }
+
+func isHangUp(err error) bool {
+	_, ok := errors.AsType[hangUp](err)
+	return ok
 }
 
 func newConnection(l *link) *connection {
@@ -66,8 +78,8 @@ func (c *connection) run() {
 	} else {
 		c.engine.dispatcher.send(connected{c})
 		var running sync.WaitGroup
-		running.Go(func() { c.cut(c.read()) })
-		running.Go(func() { c.cut(c.write()) })
+		running.Go(func() { c.cut(hangUp{c.read()}) })
+		running.Go(func() { c.cut(hangUp{c.write()}) })
 		<-c.ctx.Done()
 		_ = c.closeWire() // its only purpose is to interrupt the other two
 		running.Wait()
@@ -90,7 +102,7 @@ func (c *connection) run() {
 // land gives every written flight of the request the same verdict.
 func (r *request) land(v driver.Verdict) {
 	for _, f := range r.written {
-		f.verdict = v
+		f.verdict, f.unanswered = v, true
 		f.bucket.send((*verdict)(f))
 	}
 }
@@ -139,6 +151,7 @@ func (c *connection) nextRequest() *request {
 
 func (c *connection) transmit(r *request) error {
 	e := c.engine
+	c.checkRepeats(r)
 	muted := e.mutes.Left(c.link.node.ID) > 0
 	if !muted && c.wire.Stale() {
 		if c.nextRequest() == nil {
@@ -179,6 +192,33 @@ func (c *connection) transmit(r *request) error {
 	return err
 }
 
+// checkRepeats answers in the node's place for the batches that it might store a second time.
+func (c *connection) checkRepeats(r *request) {
+	for _, f := range r.flights {
+		if f.repeat == nil || f.state.Load() != offered {
+			continue
+		}
+		err := c.checkRepeat(f.repeat)
+		if err == nil || !f.state.CompareAndSwap(offered, written) {
+			continue
+		}
+		f.verdict = driver.Refused(driver.Retry, err)
+		if driver.IsPermanent(err) {
+			f.verdict.Action = driver.Fail
+		} else {
+			f.verdict.Evidence = driver.Suspect
+		}
+		f.bucket.send((*verdict)(f))
+	}
+}
+
+func (c *connection) checkRepeat(r *driver.Repeat) (err error) {
+	ctx, cancel := context.WithTimeout(c.ctx, c.engine.lookupTimeout())
+	defer cancel()
+	defer c.engine.survive(&err)
+	return c.engine.cluster.CheckRepeat(ctx, c.link.node.Node, *r)
+}
+
 // encode claims the flights that have not been recalled, and has the driver
 // encode them. Their batches stay locked meanwhile, because a deadline could
 // otherwise hand a record back to its owner while the driver reads it.
@@ -196,10 +236,11 @@ func (c *connection) encode(r *request) error {
 		first := len(c.records)
 		for i := range b.Entries {
 			c.records = append(c.records, b.Entries[i].Record)
+			c.stamps = append(c.stamps, b.Entries[i].Accepted.UnixMilli())
 		}
 		req.Batches = append(req.Batches, driver.Batch{
 			Table: b.Table, Space: b.Space, Lane: b.Lane, Handle: f.place.handle, Records: c.records[first:],
-			Stamp: b.Stamp, Stamps: slices.Repeat([]int64{b.Stamp}, len(b.Entries)), Identity: b.Identity, Sequence: b.Sequence,
+			Stamp: c.stamps[first], Stamps: c.stamps[first:], Identity: b.Identity, Sequence: b.Sequence,
 		})
 	}
 
@@ -211,7 +252,7 @@ func (c *connection) encode(r *request) error {
 	}
 	clear(req.Batches)
 	clear(c.records)
-	req.Batches, c.records = req.Batches[:0], c.records[:0]
+	req.Batches, c.records, c.stamps = req.Batches[:0], c.records[:0], c.stamps[:0]
 	for _, f := range r.written {
 		if f.batch.Mutex.Unlock(); err != nil {
 			f.bucket.send((*verdict)(f))
@@ -270,6 +311,7 @@ func (c *connection) report(resp *driver.Response) error {
 	if r.probe != nil {
 		r.probeVerdict = new(resp.Verdicts[0])
 	}
+	r.tooLarge = resp.TooLarge
 	if r.throttled = resp.Throttle.Wait > 0; resp.Throttle.Served {
 		e.counters.noteHold(messages.ReasonQuota, max(resp.Throttle.Wait, 0))
 	} else {

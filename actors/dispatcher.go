@@ -99,7 +99,7 @@ func (d *dispatcher) receive(m message, now mono.Time) {
 		}
 	case connected:
 		if l := m.conn.link; l.conn == m.conn {
-			l.connected()
+			l.connected(now)
 			d.touch(l)
 		}
 	case disconnected:

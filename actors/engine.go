@@ -40,6 +40,7 @@ type Engine struct {
 	policies throttle.Config
 	log      *slog.Logger
 	clock    mono.Clock
+	wall     mono.Wall
 	cluster  driver.Cluster
 	limits   driver.Limits
 
@@ -56,9 +57,10 @@ type Engine struct {
 	buckets    set[*bucket]
 	runners    runners
 	mutes      mutes
-	identities identities
 	stalls     stalls
 	counters   counters
+	// stalledStreams counts those that take no input because they hold their share of the memory.
+	stalledStreams atomic.Int64
 	// cramped says that the dispatcher has yet to hear that somebody lacks room.
 	cramped atomic.Bool
 	// timers are for senders that wait for room.
@@ -90,7 +92,7 @@ func Open(ctx context.Context, d driver.Driver, s settings.Settings) (*Engine, e
 	}
 	e.maxCharge = min(e.ledger.Largest(), maxCharge)
 	e.timers.New = func() any { return time.NewTimer(time.Hour) }
-	e.mutes.engine, e.identities.engine, e.runners.engine = e, e, e
+	e.mutes.engine, e.runners.engine = e, e
 	e.system = newSystem(e)
 	e.dispatcher = newDispatcher(e)
 	e.locator = newLocator(e)
@@ -102,8 +104,8 @@ func Open(ctx context.Context, d driver.Driver, s settings.Settings) (*Engine, e
 	return e, nil
 }
 
-// openAttempts rides out a server that is just starting, yet reports a wrong address within a second.
-const openAttempts = 4
+// openBackoff has a low cap, because a service is waiting to start and each attempt costs the cluster little.
+var openBackoff = backoff.Range{Initial: 100 * time.Millisecond, Max: time.Second}
 
 func (e *Engine) connect(ctx context.Context, d driver.Driver) error {
 	if _, bounded := ctx.Deadline(); !bounded {
@@ -113,24 +115,33 @@ func (e *Engine) connect(ctx context.Context, d driver.Driver) error {
 	}
 	given := driver.Settings{RequestTimeout: e.settings.RequestTimeout, Logger: e.log, Mutes: &e.mutes}
 	attempt := func() (err error) {
+		ctx, cancel := context.WithTimeout(ctx, e.lookupTimeout())
+		defer cancel()
 		defer e.survive(&err)
 		if e.cluster, err = d.Open(ctx, given); err == nil {
 			e.limits = e.cluster.Limits()
 		}
 		return err
 	}
-	for n := 1; ; n++ {
+	var last error
+	for n := 0; ; n++ {
 		err := attempt()
-		if err == nil || driver.IsPermanent(err) || n == openAttempts {
+		if err == nil || driver.IsPermanent(err) {
 			return err
 		}
+		if last == nil {
+			e.log.Warn("waiting for the cluster", "error", err)
+		}
+		if last == nil || ctx.Err() == nil { // An attempt that was cut short says less than the one before.
+			last = err
+		}
 		select {
-		case <-time.After(backoff.Ordinary.Delay(n-1, rand.Float64())):
+		case <-time.After(openBackoff.Delay(n, rand.Float64())):
 		case <-ctx.Done():
-			if errors.Is(err, ctx.Err()) {
-				return err
+			if errors.Is(last, ctx.Err()) {
+				return last
 			}
-			return fmt.Errorf("%w: %w", ctx.Err(), err)
+			return fmt.Errorf("%w: %w", ctx.Err(), last)
 		}
 	}
 }

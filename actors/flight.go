@@ -29,11 +29,15 @@ type flight struct {
 	bytes, records int
 	retries        int
 	next           wakeup
+	// repeat is set if the batch is numbered and may have been stored.
+	repeat *driver.Repeat
 
 	// state leaves offered exactly once, and whoever moves it tells the bucket.
 	state atomic.Int32
 	// The connection sets this if the state is written.
 	verdict driver.Verdict
+	// unanswered says that the connection ended first.
+	unanswered bool
 }
 
 type (

@@ -19,6 +19,9 @@ const (
 	silentAfter = time.Second
 	// idleAfter is how long an unused connection is kept. Servers close theirs after about twice that.
 	idleAfter = 5 * time.Minute
+	// staleAfter is how long a connection may have been idle and still be used. Gateways forget idle connections
+	// without closing them, and a request on one would have to wait for its timeout.
+	staleAfter = 30 * time.Second
 )
 
 var (
@@ -38,6 +41,7 @@ type link struct {
 	gate   gate
 	gates  map[gateKey]*gate
 	window throttle.Window
+	size   throttle.SizeLimit
 	// probe is set while an empty request for this table should go before any batch.
 	probe    driver.Table
 	probedAt mono.Time
@@ -80,9 +84,9 @@ type request struct {
 	sent, deadline mono.Time
 
 	// The connection sets these: the flights that it wrote, and the verdict on a probe.
-	written      []*flight
-	probeVerdict *driver.Verdict
-	throttled    bool
+	written             []*flight
+	probeVerdict        *driver.Verdict
+	throttled, tooLarge bool
 }
 
 // answered says that a connection is done with a request, whether or not it wrote it.
@@ -128,7 +132,7 @@ func (l *link) dial(now mono.Time) {
 	l.conn, l.heard = newConnection(l), now
 }
 
-func (l *link) connected() { l.up = true }
+func (l *link) connected(now mono.Time) { l.up, l.heard = true, now }
 
 func (l *link) send(r *request, now mono.Time) {
 	if len(l.requests) == 0 {
@@ -155,6 +159,13 @@ func (l *link) answered(r *request, now mono.Time) {
 	l.heed(r, now)
 	l.changed = l.changed || len(l.gates) > 0 // a success can set a gate's pace
 
+	if r.tooLarge {
+		records := 0
+		for _, f := range r.written {
+			records += f.records
+		}
+		l.size.Refused(now, r.bytes, records)
+	}
 	overloaded, stored := false, false
 	for _, f := range r.flights {
 		if f.state.Load() != written {
@@ -249,6 +260,14 @@ func (l *link) idleAt() mono.Time {
 	return l.heard.Add(idleAfter)
 }
 
+// dropIfStale closes a connection that has been idle for too long to be trusted. Time under a quota does not count.
+func (l *link) dropIfStale(now mono.Time) {
+	if l.up && len(l.requests) == 0 && now.Sub(max(l.heard, l.gate.UntilFor(messages.ReasonQuota))) >= staleAfter {
+		l.proven = true
+		l.disconnect(errIdle, now)
+	}
+}
+
 // disconnect drops the connection, which tells the buckets what became of their batches.
 func (l *link) disconnect(cause error, now mono.Time) {
 	l.conn.cut(cause)
@@ -256,9 +275,12 @@ func (l *link) disconnect(cause error, now mono.Time) {
 		for _, f := range r.flights {
 			f.passes.leave(now, nil)
 		}
+		if isHangUp(cause) {
+			l.size.HungUp(now, r.bytes)
+		}
 	}
 	harmless, unanswering := l.proven && len(l.requests) == 0, !l.proven || errors.Is(cause, errRequestTimeout)
-	refused := !l.up && errors.Is(cause, syscall.ECONNREFUSED)
+	refused := !l.up && (errors.Is(cause, syscall.ECONNREFUSED) || errors.Is(cause, driver.ErrOtherCluster))
 	l.conn, l.up, l.proven, l.requests, l.bytes = nil, false, false, nil, 0
 	if harmless {
 		return

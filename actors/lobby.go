@@ -21,11 +21,6 @@ type lobby struct {
 	table   *table
 	account batching.Account
 	courier courier
-	// absentees are gets from a space that does not exist. They are answered at once, from the gets' memory.
-	absentees struct {
-		account batching.Account
-		courier courier
-	}
 
 	mu   sync.Mutex
 	line batching.Line
@@ -38,6 +33,8 @@ type lobby struct {
 	fence     fence
 	fenceEnds mono.Time
 	closed    bool
+	// launched counts the table's lookups that have begun.
+	launched int
 }
 
 type wish struct {
@@ -65,8 +62,6 @@ func (l *lobby) open(t *table) {
 	l.table = t
 	l.account.Open(t.engine.ledger, false)
 	l.courier = courier{engine: t.engine, account: &l.account}
-	l.absentees.account.Open(t.engine.ledger, true)
-	l.absentees.courier = courier{engine: t.engine, account: &l.absentees.account}
 }
 
 // enter adds an entry that missed in the routes seen, for the given reason if any.
@@ -81,14 +76,10 @@ func (l *lobby) enter(seen *routes, h *batching.Header, e *batching.Entry, paid 
 	if joined.Epoch = l.table.engine.epochs.Join(1); joined.Epoch == nil {
 		return shut
 	}
-	if paid == nil && why == nil && seen.absent(h, e, now) && l.absentees.account.Borrow(int64(e.Charge)) {
-		l.absentees.courier.deliver(alone(h, &joined, now), foundNothing, nil)
-		return taken
-	}
 	defer l.table.ring()
 	if paid != nil {
 		l.account.Deposit(*paid)
-	} else if l.account.Charge(int64(e.Charge), 0) == 0 {
+	} else if l.account.Charge(int64(e.Charge), 0) == 0 && !(isGet(e) && l.account.BorrowForGet(int64(e.Charge))) {
 		joined.Epoch.Leave(1)
 		l.wish = &wish{h.Space, bytes.Clone(e.Record.Key), !isGet(e)}
 		return noRoom
@@ -98,6 +89,7 @@ func (l *lobby) enter(seen *routes, h *batching.Header, e *batching.Entry, paid 
 		fenced.fenced, l.fence, l.fenceEnds = true, fenceUp, now.Add(maxFence)
 		l.table.routes.Store(&fenced)
 	}
+	h.NextLookup = l.launched + 1
 	l.keep(h, &joined, now)
 	return taken
 }
@@ -131,6 +123,7 @@ func (l *lobby) takeBack(line batching.Line, from *batching.Account) bool {
 		return false
 	}
 	for b := range line.All() {
+		b.NextLookup = l.launched + 1
 		for i := range b.Entries {
 			l.account.Deposit(from.Withdraw(int64(b.Entries[i].Charge)))
 			callOf(&b.Entries[i]).visit(l.table)
@@ -160,10 +153,11 @@ func (l *lobby) publish(next *routes, now mono.Time) {
 
 // sift routes one entry of a batch again.
 func (l *lobby) sift(next *routes, from *batching.Batch, e *batching.Entry, now mono.Time) {
-	h := batching.Header{History: from.History}
+	h := batching.Header{NextLookup: from.NextLookup, History: from.History}
 	dest, err := next.find(l.table.engine, e, &h, now)
 	if b := dest.bucket(isGet(e)); b != nil {
 		credit := l.account.Withdraw(int64(e.Charge))
+		h.NextLookup = 0
 		if got := b.inbox.put(&h, *e, &credit, from.Opened); got != shut {
 			if got == news {
 				b.send(look)
@@ -177,7 +171,7 @@ func (l *lobby) sift(next *routes, from *batching.Batch, e *batching.Entry, now 
 	case err != nil:
 		b := alone(&h, e, from.Opened)
 		l.fail(b, b.Failed(err, next.mayPass(err)), now)
-	case next.absent(&h, e, now):
+	case next.absent(&h, e) && next.space(h.Space).empty:
 		l.courier.deliver(alone(&h, e, from.Opened), foundNothing, nil)
 	default:
 		l.keep(&h, e, from.Opened)

@@ -45,6 +45,9 @@ type locatorActor struct {
 	queued    []*space
 	running   map[*lookup]struct{}
 	launching bool
+	// identities is shared by the buckets of the cluster that answered last.
+	cluster    string
+	identities *identities
 }
 
 func newLocator(e *Engine) *locatorActor {
@@ -144,11 +147,6 @@ func (t *table) tidyLobby(now mono.Time) (unsifted bool) {
 	if l.fence != fenceDown && l.fenceEnds <= now {
 		t.lowerFence(now)
 	}
-	for name, writing := range l.misses {
-		if s := t.spaces[name]; s != nil && !writing && now < s.absentUntil {
-			return true
-		}
-	}
 	return l.unsifted
 }
 
@@ -228,6 +226,9 @@ func (l *locatorActor) deny(m *denied) {
 func (l *locatorActor) doubt(m unreachable) {
 	for t := range l.engine.allTables() {
 		for _, d := range t.destinations {
+			if b := d.actors[0].Load(); b != nil && m.refused && d.traits.ExclusiveRows {
+				b.send(nodeDied{m.node.Node})
+			}
 			old := d.place.Load()
 			if old.node != m.node {
 				continue

@@ -22,6 +22,8 @@ const (
 	believeFor = time.Second
 	// trustFor is how long after a lookup for a misfit record the next ones simply fail.
 	trustFor = 5 * time.Second
+	// absentPace separates the lookups of a space that does not exist. Each get from it waits for the next one.
+	absentPace = 100 * time.Millisecond
 	// knownDoubts protects a table in use from one node that has yet to catch up.
 	knownDoubts = 2
 	// denialsLapse is the pause in lookups after which a missing table may have been created unnoticed.
@@ -102,6 +104,8 @@ func (s *space) query(now mono.Time) (driver.Query, *atomic.Int64) {
 	if s.name == "" && l.fence == fenceUp {
 		l.fence = fenceAsked
 	}
+	l.launched++
+	s.asked = l.launched
 	writing := l.misses[s.name] || l.wish != nil && l.wish.space == s.name && l.wish.writing
 	return driver.Query{Table: t.name, Known: t.snapshot, Space: s.name, Key: bytes.Clone(key), Writing: writing}, cause
 }
@@ -129,7 +133,7 @@ func (s *space) wanted(now mono.Time, cause **atomic.Int64) iter.Seq[[]byte] {
 		}
 		// Keys whose new bucket only waits for the old one to finish need no lookup.
 		missing := func(key []byte) bool {
-			if t.lobby.fence != fenceDown {
+			if t.lobby.fence != fenceDown || s.absentAt > 0 {
 				return true
 			}
 			if !t.ranged {
@@ -252,10 +256,16 @@ func (l *locatorActor) failed(s *space, err error, now mono.Time) {
 // learn takes in an answer about the key.
 func (l *locatorActor) learn(s *space, key []byte, answer *driver.Located, now mono.Time) {
 	t, traits := s.table, answer.Table.Traits()
-	fruitful := t.snapshot == nil || answer.Absent && now >= s.absentUntil
+	fruitful := t.snapshot == nil || answer.Absent && s.absentAt == 0
 	t.snapshot, t.ranged = answer.Table, traits.Ranged
 	l.engine.recent.Store(t)
-	s.stale, s.denials, s.refusal, s.absentUntil = false, 0, refusal{}, 0
+	if !l.engine.limits.IdentityPerLookup {
+		if l.identities == nil || l.cluster != answer.Cluster {
+			l.cluster, l.identities = answer.Cluster, &identities{engine: l.engine}
+		}
+		t.identities = l.identities
+	}
+	s.stale, s.denials, s.refusal, s.absentAt = false, 0, refusal{}, 0
 
 	fresh := make(locator.Map[*destination], len(answer.Locations))
 	for i := range answer.Locations {
@@ -290,10 +300,13 @@ func (l *locatorActor) learn(s *space, key []byte, answer *driver.Located, now m
 		key = nil
 	}
 	if answer.Absent {
-		s.absentUntil, s.refreshAt = now.Add(believeFor), min(s.refreshAt, now.Add(unfoundFor))
+		s.absentAt, s.refreshAt = s.asked, min(s.refreshAt, now.Add(unfoundFor))
 	}
 	t.release(s, former)
 	s.sweep.Answered(now, key, fruitful, rand.Float64())
+	if answer.Absent && !fruitful {
+		s.sweep.Pause(now.Add(absentPace))
+	}
 }
 
 func (l *locatorActor) refresh(d *destination, found *driver.Location) {

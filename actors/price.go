@@ -18,11 +18,14 @@ const (
 	maxCharge = 1 << 30
 	// maxNesting is how deep lists, maps and rows may go.
 	maxNesting = 32
+	// maxTableName is longer than any system allows a name to be.
+	maxTableName = 1024
 )
 
 var (
 	errNilRecord = errors.New("the record is nil")
 	errNoTable   = fmt.Errorf("%w: the record names none", messages.ErrNoSuchTable)
+	errLongTable = fmt.Errorf("%w: its name is longer than %d bytes", messages.ErrNoSuchTable, maxTableName)
 	errTooDeep   = fmt.Errorf("%w: fields are nested more than %d deep", messages.ErrTooLarge, maxNesting)
 )
 
@@ -33,6 +36,9 @@ func (e *Engine) price(r *messages.Record) (int32, error) {
 	}
 	if r.Table == "" {
 		return 0, errNoTable
+	}
+	if len(r.Table) > maxTableName {
+		return 0, errLongTable
 	}
 	limit := e.maxCharge
 	charge := overhead + int64(len(r.Key)+len(r.Value))
@@ -50,11 +56,11 @@ func (e *Engine) price(r *messages.Record) (int32, error) {
 
 // addFields adds the fields' size to the sum, and stops early once that is over the limit.
 func addFields(sum int64, fields []messages.Field, limit int64, depth int) (_ int64, err error) {
-	if depth == 0 && len(fields) > 0 {
-		return sum, errTooDeep
-	}
 	for i := 0; i < len(fields) && sum <= limit && err == nil; i++ {
 		f := &fields[i]
+		if depth == 0 && f.Kind() >= messages.KindList {
+			return sum, errTooDeep
+		}
 		_, digits, _ := f.DecimalParts()
 		sum += fieldOverhead + int64(len(f.Name)+len(f.Text())+len(digits))
 		sum, err = addFields(sum, f.Items(), limit, depth-1)

@@ -38,10 +38,12 @@ func (d *dispatcher) advance(l *link, now mono.Time) mono.Time {
 	if until := l.heldUntil(); until > now {
 		return until
 	}
+	l.dropIfStale(now)
 	if l.conn == nil {
 		l.dial(now)
 	}
-	room := min(l.window.Room(len(l.requests), l.bytes), d.engine.limits.RequestBytes, d.permits.Burst())
+	maxBytes, maxRecords := l.size.At(now)
+	room := min(l.window.Room(len(l.requests), l.bytes), maxBytes, d.engine.limits.RequestBytes, d.permits.Burst())
 	probing := l.probe != nil
 	if !l.up || l.ready.due == 0 || room <= 0 || probing && len(l.requests) > 0 || !probing && !l.gate.Open(now) {
 		return mono.Never
@@ -61,7 +63,7 @@ func (d *dispatcher) advance(l *link, now mono.Time) mono.Time {
 	if probing {
 		l.send(&request{probe: l.probe, probePass: l.gate.Enter()}, now)
 	} else {
-		d.drain(l, batching.Size{Bytes: room, Records: cmp.Or(d.engine.limits.RequestRecords, math.MaxInt32)}, now)
+		d.drain(l, batching.Size{Bytes: room, Records: min(cmp.Or(d.engine.limits.RequestRecords, maxRecords), maxRecords)}, now)
 	}
 	return mono.Never
 }
@@ -99,7 +101,7 @@ func (d *dispatcher) drain(l *link, room batching.Size, now mono.Time) {
 		if (size.Bytes > room.Bytes || size.Records > room.Records) && len(picks) > 0 {
 			break
 		}
-		size.Bytes = min(size.Bytes, room.Bytes)
+		size = batching.Size{Bytes: min(size.Bytes, room.Bytes), Records: min(size.Records, room.Records)}
 		room.Bytes, room.Records = room.Bytes-size.Bytes, room.Records-size.Records
 		l.ready.remove(s)
 		picks = append(picks, pick{s, size, enter(gates)})

@@ -16,8 +16,9 @@ import (
 // routes is an immutable snapshot of where a table's records go. The locator
 // publishes it, and senders read it without a lock.
 type routes struct {
-	table  driver.Table // nil before the first answer
-	ranged bool
+	table      driver.Table // nil before the first answer
+	ranged     bool
+	batchBytes int
 	// root is the space "", which most tables have alone.
 	root   *spaceRoutes
 	spaces map[string]*spaceRoutes
@@ -38,9 +39,11 @@ type routes struct {
 type spaceRoutes struct {
 	buckets locator.Map[*destination]
 	refusal refusal
-	// absentUntil is how long gets may assume that the space does not exist.
-	absentUntil mono.Time
-	sticky      *sticky
+	// absentAt, unless 0, is the number of the lookup that found that the space does not exist.
+	absentAt int
+	// empty says that it has no buckets that gets could fall back on.
+	empty  bool
+	sticky *sticky
 }
 
 // A refusal is a lookup's permanent error, which is believed for a moment.
@@ -91,6 +94,9 @@ func (rs *routes) find(e *Engine, entry *batching.Entry, h *batching.Header, now
 	if s == nil {
 		return nil, nil
 	}
+	if s.absentAt > 0 && !rs.absent(h, entry) {
+		return nil, s.refusal.at(now)
+	}
 	number, numbered := r.Bucket.Number()
 	switch count := len(s.buckets); {
 	case rs.ranged && numbered:
@@ -113,10 +119,10 @@ func (rs *routes) find(e *Engine, entry *batching.Entry, h *batching.Header, now
 	}
 }
 
-// absent reports whether the entry is a get from a space that is known not to exist.
-func (rs *routes) absent(h *batching.Header, e *batching.Entry, now mono.Time) bool {
+// absent reports whether the entry is a get whose space did not exist at some time after it was accepted.
+func (rs *routes) absent(h *batching.Header, e *batching.Entry) bool {
 	s := rs.space(h.Space)
-	return isGet(e) && h.Table != nil && s != nil && now < s.absentUntil
+	return isGet(e) && h.Table != nil && s != nil && h.NextLookup > 0 && h.NextLookup <= s.absentAt
 }
 
 // mayBeOutdated reports whether a lookup should come before believing an error of find.

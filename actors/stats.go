@@ -41,7 +41,7 @@ func (e *Engine) Stats() messages.Stats {
 		Unknown:    c.outcomes[messages.Unknown].Load(),
 		Refused:    messages.Refusals{Full: c.full.Load(), Invalid: c.invalid.Load(), Abandoned: c.abandoned.Load(), Closed: c.closed.Load()},
 
-		MemoryUsed: e.ledger.Used(), MemoryLimit: e.settings.MemoryLimit, Waiters: e.ledger.Waiters(),
+		MemoryUsed: e.ledger.Used(), MemoryLimit: e.settings.MemoryLimit, Waiters: e.ledger.Waiters() + int(e.stalledStreams.Load()),
 
 		Requests: c.requests.Load(), RequestBytes: c.requestBytes.Load(),
 		SentBytes: c.sentBytes.Load(), AppliedBytes: c.appliedBytes.Load(),

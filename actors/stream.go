@@ -9,12 +9,17 @@ import (
 	"github.com/sluice/sluice/messages"
 )
 
-// A source waits for a stream's next records and submits them, or returns false if there are no more.
-type source = func(submit func([]*messages.Record)) bool
+// A Source is a stream's input.
+type Source struct {
+	// Next waits for the next records and submits them, or returns false if there are no more.
+	Next func(submit func([]*messages.Record)) bool
+	// Buffered submits the records that can be had without waiting.
+	Buffered func(submit func([]*messages.Record))
+}
 
 // Stream gives each record from the source a result. ctx governs waiting for room.
 // One goroutine feeds the engine, and another empties the stream's outbox.
-func (e *Engine) Stream(ctx context.Context, next source, opts settings.Call) <-chan messages.Result {
+func (e *Engine) Stream(ctx context.Context, next Source, opts settings.Call) <-chan messages.Result {
 	c, out := e.newStream(opts), make(chan messages.Result, resultBuffer)
 	go c.feed(ctx, next)
 	go deliverSingly(c.outbox, out)
@@ -22,7 +27,7 @@ func (e *Engine) Stream(ctx context.Context, next source, opts settings.Call) <-
 }
 
 // StreamBatches is Stream with slices of results.
-func (e *Engine) StreamBatches(ctx context.Context, next source, opts settings.Call) <-chan []messages.Result {
+func (e *Engine) StreamBatches(ctx context.Context, next Source, opts settings.Call) <-chan []messages.Result {
 	c, out := e.newStream(opts), make(chan []messages.Result)
 	c.outbox.sliced = true
 	go c.feed(ctx, next)
@@ -41,13 +46,23 @@ func (e *Engine) newStream(opts settings.Call) *call {
 }
 
 // feed submits the source's records, while the stream is within its share of memory.
-func (c *call) feed(ctx context.Context, next source) {
+func (c *call) feed(ctx context.Context, next Source) {
 	defer func() { c.outbox.end(c.tickets) }()
 	submit := func(records []*messages.Record) {
 		c.budget = c.engine.budget(c.engine.clock.Now())
 		c.submit(ctx, records)
 	}
-	for c.awaitReader(ctx) && next(submit) {
+	for c.awaitReader(ctx) && next.Next(submit) {
+	}
+	if err := ctx.Err(); err != nil {
+		next.Buffered(func(records []*messages.Record) {
+			a := admission{engine: c.engine, call: c}
+			for _, r := range records {
+				a.begin(r, c.tickets)
+				c.tickets, c.waited = c.tickets+1, false
+				c.refuse(&a.entry, a.abandoned(err))
+			}
+		})
 	}
 }
 
@@ -55,10 +70,12 @@ func (c *call) feed(ctx context.Context, next source) {
 func (c *call) awaitReader(ctx context.Context) bool {
 	for c.outbox.overShare(c.shed) && ctx.Err() == nil {
 		c.engine.makeRoom()
+		c.engine.stalledStreams.Add(1)
 		select {
 		case <-c.outbox.room:
 		case <-ctx.Done():
 		}
+		c.engine.stalledStreams.Add(-1)
 	}
 	return ctx.Err() == nil
 }

@@ -51,6 +51,8 @@ type space struct {
 
 	// asking says that a lookup is queued or running.
 	asking bool
+	// asked is the number of the last lookup.
+	asked int
 	// troubled says that some destination may be wanted or stale, and stale that the space itself is.
 	troubled, stale bool
 	// denials counts answers in a row that there is no such table.
@@ -58,9 +60,10 @@ type space struct {
 	// lastDenied is the time of the last of them, and missingAt is when they may be believed.
 	lastDenied, missingAt mono.Time
 	refusal               refusal
-	absentUntil           mono.Time
-	refreshAt             mono.Time
-	lastUsed              mono.Time
+	// absentAt, unless 0, is the number of the lookup that found that the space does not exist.
+	absentAt  int
+	refreshAt mono.Time
+	lastUsed  mono.Time
 }
 
 // table returns the table of that name, which need not exist in the cluster.
@@ -68,13 +71,13 @@ func (e *Engine) table(name string) *table {
 	if t := e.recent.Load(); t != nil && t.name == name {
 		return t
 	}
+	name = e.cluster.TableName(name)
 	if t, found := e.tables.Load(name); found {
 		return t.(*table)
 	}
 	t := &table{engine: e, name: strings.Clone(name), spaces: map[string]*space{}, destinations: map[string]*destination{}}
 	t.routes.Store(&routes{})
 	t.lobby.open(t)
-	t.identities = &e.identities
 	first, _ := e.tables.LoadOrStore(t.name, t)
 	return first.(*table)
 }
@@ -145,8 +148,11 @@ func (t *table) publish(now mono.Time) {
 	}
 	for name, s := range t.spaces {
 		next.spaces[name] = &spaceRoutes{
-			buckets: s.buckets.Without(t.retiringFrom(s)), refusal: s.refusal, absentUntil: s.absentUntil, sticky: &s.sticky,
+			buckets: s.buckets.Without(t.retiringFrom(s)), refusal: s.refusal, absentAt: s.absentAt, empty: len(s.buckets) == 0, sticky: &s.sticky,
 		}
+	}
+	if t.snapshot != nil {
+		next.batchBytes = t.snapshot.Traits().BatchBytes
 	}
 	next.root, next.ranged = next.spaces[""], t.ranged
 	t.lobby.publish(next, now)

@@ -64,6 +64,9 @@ func (b *bucket) wakeup(inbox, backlog batching.Summary) wakeup {
 		return w
 	}
 	w.alarm = min(inbox.Deadline(), backlog.Deadline())
+	if b.queue.Stalled() {
+		w.alarm = min(w.alarm, b.queue.UnblockAt())
+	}
 	if until := b.holds.Until(); until > b.now {
 		w.alarm = min(w.alarm, until)
 	}

@@ -102,11 +102,12 @@ func (a *Account) Charge(n, extra int64) int64 {
 	}
 }
 
-// Borrow takes n bytes from the first half of the account's reserve, for a record that needs no node.
-func (a *Account) Borrow(n int64) bool {
+// BorrowForGet takes n bytes from the first half of the gets' reserve, so that
+// a get which has to wait for a lookup does not wait for the room of writes too.
+func (a *Account) BorrowForGet(n int64) bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	return a.takeReserve(n, a.ledger.pools[a.reserve].size/2)
+	return a.takeReserve(getReserve, n, a.ledger.pools[getReserve].size/2)
 }
 
 // Deposit takes over credit that was withdrawn from another account.
@@ -156,15 +157,15 @@ func (a *Account) borrow(n int64) bool {
 	if byBucket > 0 && byBucket+n > min(max(a.earned, free/64), free/4) || byNode > 0 && byNode+n > free {
 		return false
 	}
-	return a.takeReserve(n, pool.size)
+	return a.takeReserve(a.reserve, n, pool.size)
 }
 
-func (a *Account) takeReserve(n, ceiling int64) bool {
-	if !a.ledger.pools[a.reserve].take(n, ceiling) {
+func (a *Account) takeReserve(reserve int, n, ceiling int64) bool {
+	if !a.ledger.pools[reserve].take(n, ceiling) {
 		return false
 	}
 	var c Credit
-	c.pools[a.reserve] = n
+	c.pools[reserve] = n
 	a.deposit(c)
 	return true
 }

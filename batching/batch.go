@@ -13,16 +13,18 @@ import (
 type Header struct {
 	Table       driver.Table
 	Space, Lane string
+	// NextLookup, while the entries wait for a location, is the number of the first lookup to begin after they came.
+	NextLookup int
 	History
 }
 
 // A History is what has been tried with a batch. It follows the entries
 // when the batch is split, or routed again.
 type History struct {
-	// Stamp is the timestamp for records without one, fixed when they are sent.
-	Stamp int64
 	// Attempts counts sends, and Retries the failures that were the batch's own.
 	Attempts, Retries int32
+	// HangUps counts the connections that the node closed instead of answering.
+	HangUps int32
 	// Doubt says that some attempt may have been stored.
 	Doubt bool
 }
@@ -46,6 +48,7 @@ type Batch struct {
 
 	state   state
 	led     bool // it was sent with nothing unresolved before it
+	piece   bool // it was cut from the end of the sealed batch before it, and has not been sent since
 	strayed bool // it was taken back from a connection, which may still try its lock
 	verdict *driver.Verdict
 	store   *[]Entry // backs Entries, and goes back to a pool
@@ -165,7 +168,7 @@ func (b *Batch) haunt(chosen func(*Entry) bool) *Batch {
 		}
 		e.Flags |= Departed
 		out.Add(e)
-		*e = Entry{Record: e.Record.Clone(), Deadline: mono.Never, Size: e.Size, Charge: e.Charge, Flags: Ghost}
+		*e = Entry{Record: e.Record.Clone(), Deadline: mono.Never, Size: e.Size, Charge: e.Charge, Accepted: e.Accepted, Flags: Ghost}
 		e.Record.Tag = nil
 	}
 	b.recount()

@@ -27,7 +27,9 @@ type Entry struct {
 	Deadline mono.Time
 	// Size is on the wire, and Charge is in the ledger.
 	Size, Charge int32
-	Flags        Flags
+	// Accepted is the timestamp of a record that has none.
+	Accepted mono.Stamp
+	Flags    Flags
 }
 
 // A Caller is whoever waits for an entry's result.
@@ -71,4 +73,12 @@ type Fate struct {
 	Cause     error
 	Temporary bool
 	Reason    messages.Reason
+}
+
+// timestamp returns the time that the entry is stored with, in Unix milliseconds.
+func (e *Entry) timestamp() int64 {
+	if t := e.Record.Timestamp; !t.IsZero() {
+		return t.UnixMilli()
+	}
+	return e.Accepted.UnixMilli()
 }

@@ -1,9 +1,6 @@
 package batching
 
 import (
-	"hash/maphash"
-	"runtime"
-	"sync"
 	"time"
 
 	"github.com/sluice/sluice/internal/driver"
@@ -31,12 +28,14 @@ type Queue struct {
 	resolve func(*Batch, Fate)
 
 	waiting Line
-	// stalled holds gets whose answers would have nowhere to go.
+	// stalled holds gets whose answers would have nowhere to go, or writes to blocked rows.
 	stalled Line
+	// unanswered is what blocks rows, oldest first.
+	unanswered []unansweredWrite
 	// limit is the largest batch to send. Refusals lower it, and successes slowly raise it.
-	limit    int
-	refusals int
-	stamp    int64
+	limit         int
+	refusals      int
+	largestStored int
 
 	window []*Batch
 	// depth is how many batches the window may hold just now.
@@ -95,10 +94,8 @@ func (q *Queue) Retry() *Batch {
 
 // A Draw says what the next batch may hold.
 type Draw struct {
-	Now mono.Time
-	// Stamp is the time in Unix milliseconds.
-	Stamp int64
-	Size  Size
+	Now  mono.Time
+	Size Size
 	// Stalled, for gets, picks entries to set aside until Resume.
 	Stalled func(*Entry) bool
 }
@@ -116,10 +113,9 @@ func (q *Queue) Take(d Draw) *Batch {
 		if b = q.compose(d); b == nil {
 			return nil
 		}
-		q.setStamp(b, d.Stamp)
 		q.seal(b)
 	}
-	b.state, b.led = flying, b == q.window[0]
+	b.state, b.led, b.piece = flying, b == q.window[0], false
 	b.Attempts++
 	return b
 }
@@ -141,6 +137,7 @@ func (q *Queue) compose(d Draw) *Batch {
 			}
 		}
 		if q.rules.ExclusiveRows {
+			q.setBlockedRowsAside(b)
 			q.postponeRepeatedRows(b)
 		}
 		if len(b.Entries) > 0 {
@@ -171,49 +168,6 @@ func (q *Queue) fit(b *Batch, limit Size) *Batch {
 	head := b.Cut(n)
 	q.waiting.pushFront(b)
 	return head
-}
-
-var (
-	rowSeed = maphash.MakeSeed()
-	rowSets = sync.Pool{New: func() any { return map[uint64]struct{}{} }}
-)
-
-// postponeRepeatedRows leaves b with only the first write to each row.
-// Rows are told apart by hash, since a collision merely postpones one.
-func (q *Queue) postponeRepeatedRows(b *Batch) {
-	if len(b.Entries) < 2 {
-		return
-	}
-	var sum byte // touching all keys first lets their cache misses overlap
-	for i := range b.Entries {
-		if key := b.Entries[i].Record.Key; len(key) > 0 {
-			sum += key[0]
-		}
-	}
-	runtime.KeepAlive(sum)
-	rows := rowSets.Get().(map[uint64]struct{})
-	repeated := b.extract(func(e *Entry) bool {
-		before := len(rows)
-		rows[maphash.Bytes(rowSeed, e.Record.Key)] = struct{}{}
-		return len(rows) == before
-	})
-	clear(rows)
-	rowSets.Put(rows)
-	if repeated != nil {
-		q.waiting.pushFront(repeated)
-	}
-}
-
-// setStamp fixes b's timestamp at its first send. Where timestamps decide
-// which write wins, a batch that was certainly refused takes a fresh one.
-func (q *Queue) setStamp(b *Batch, now int64) {
-	switch {
-	case q.rules.ExclusiveRows && !b.Doubt:
-		b.Stamp = max(now, q.stamp+1)
-	case b.Stamp == 0:
-		b.Stamp = now
-	}
-	q.stamp = max(q.stamp, b.Stamp)
 }
 
 // Stalled reports whether gets have been set aside.

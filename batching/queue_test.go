@@ -37,7 +37,7 @@ type attempt struct {
 	verdict *driver.Verdict
 }
 
-// A server is the model: a log that recognises its last batches by number alone.
+// A server is the model: a log that recognises its last batches by their first and last numbers alone.
 type server struct {
 	sequence driver.Sequence
 	log      []int
@@ -47,8 +47,8 @@ type server struct {
 }
 
 type stored struct {
-	sequence int32
-	offset   int
+	sequence        int32
+	records, offset int
 }
 
 const window = 3
@@ -57,14 +57,16 @@ func (s *server) append(a *attempt) driver.Verdict {
 	if a.identity.Epoch > s.epoch && a.sequence == 0 {
 		s.epoch, s.next, s.recent = a.identity.Epoch, 0, nil
 	}
-	if i := slices.IndexFunc(s.recent, func(old stored) bool { return old.sequence == a.sequence }); i >= 0 && a.identity.Epoch == s.epoch {
+	if i := slices.IndexFunc(s.recent, func(old stored) bool {
+		return old.sequence == a.sequence && (s.sequence == driver.PerBatch || old.records == len(a.records))
+	}); i >= 0 && a.identity.Epoch == s.epoch {
 		return driver.Stored(int64(s.recent[i].offset))
 	}
 	if a.identity.Epoch != s.epoch || a.sequence != s.next {
 		return driver.Refused(driver.OutOfSequence, errServer)
 	}
 	offset := len(s.log)
-	s.log, s.recent = append(s.log, a.records...), append(s.recent[max(len(s.recent)-window+1, 0):], stored{a.sequence, offset})
+	s.log, s.recent = append(s.log, a.records...), append(s.recent[max(len(s.recent)-window+1, 0):], stored{a.sequence, len(a.records), offset})
 	if s.next++; s.sequence == driver.PerRecord {
 		s.next = a.sequence + int32(len(a.records))
 	}
@@ -115,7 +117,7 @@ func (w *world) take() bool {
 	if spent, needs := w.queue.NeedsIdentity(); needs {
 		w.queue.Identify(driver.Identity{Epoch: spent.Epoch + 1, Valid: true})
 	}
-	b := w.queue.Take(batching.Draw{Now: w.now, Stamp: 1, Size: batching.Size{Bytes: math.MaxInt, Records: math.MaxInt}})
+	b := w.queue.Take(batching.Draw{Now: w.now, Size: batching.Size{Bytes: math.MaxInt, Records: math.MaxInt}})
 	if b == nil {
 		return false
 	}

@@ -2,6 +2,7 @@ package batching
 
 import (
 	"errors"
+	"fmt"
 	"math"
 	"slices"
 
@@ -72,8 +73,9 @@ func (q *Queue) Open() bool {
 		return true
 	}
 	for _, b := range q.window {
-		// If an ordered batch fails, what follows it must still be withdrawable.
-		if b.state != flying || b.Flags.Has(Ordered) && !q.rules.Gets {
+		// If an ordered batch fails, what follows it must still be withdrawable. If the
+		// node hangs up on an oversized one, what follows it must not be left in doubt.
+		if b.state != flying || !q.rules.Gets && (b.Flags.Has(Ordered) || q.oversized(b)) {
 			return false
 		}
 	}
@@ -147,12 +149,41 @@ func (q *Queue) Land(now mono.Time, b *Batch, v *driver.Verdict) (retrying bool)
 	return retrying
 }
 
+// oversized reports whether b is one record that is larger than any batch, and than any that has been stored.
+func (q *Queue) oversized(b *Batch) bool { return b.Bytes > max(q.rules.BatchBytes, q.largestStored) }
+
+// maxHangUps is how often a node may hang up on an oversized record before that counts as a refusal.
+const maxHangUps = 3
+
+// HungUp notes that the node closed the connection instead of answering b.
+// It returns the verdict to land in place of v.
+func (q *Queue) HungUp(b *Batch, v driver.Verdict) driver.Verdict {
+	if b.HangUps++; b.HangUps < maxHangUps || !q.oversized(b) {
+		return v
+	}
+	return driver.Doubtful(driver.Fail, fmt.Errorf("%w: the server hung up on it %d times: %w", messages.ErrTooLarge, maxHangUps, v.Err))
+}
+
+// Dated returns the earliest timestamp among the batches in the window, each dated by its newest record.
+// A server forgets a producer by the date of its last batch, which may be any of these.
+func (q *Queue) Dated() int64 {
+	earliest := int64(math.MaxInt64)
+	for _, b := range q.window {
+		var newest int64
+		for i := range b.Entries {
+			newest = max(newest, b.Entries[i].timestamp())
+		}
+		earliest = min(earliest, newest)
+	}
+	return earliest
+}
+
 func (q *Queue) doubts(a driver.Answer) bool { return a.Outcome == messages.Unknown && !q.rules.Gets }
 
 func (q *Queue) exhausted(b *Batch) bool { return int(b.Retries) > q.rules.MaxRetries }
 
 func (q *Queue) succeeded(now mono.Time, b *Batch) {
-	q.landed, q.refusals = now, 0
+	q.landed, q.refusals, q.largestStored = now, 0, max(q.largestStored, b.Bytes)
 	if b.Bytes > q.limit/2 {
 		q.limit = min(q.limit+q.limit/64+16, q.rules.BatchBytes)
 	}
@@ -181,6 +212,10 @@ func (q *Queue) settleAcked() bool {
 	}
 	b := q.popWindow()
 	q.numbers.broken = false
+	// The server stored this as a new batch, so it never stored the whole that it was cut from.
+	for i := 0; i < len(q.window) && q.window[i].piece && b.verdict.Offset >= 0; i++ {
+		q.window[i].Doubt, q.window[i].piece = false, false
+	}
 	q.apply(b, b.verdict.Answers)
 	return true
 }
@@ -211,6 +246,9 @@ func (q *Queue) settleStuck() bool {
 	switch {
 	case !oldest.Doubt && q.anyInWindow(acked):
 		q.resolve(q.popWindow(), oldest.Failed(errOvertaken, true))
+	case hopeless && oldest.Doubt && q.splittable(oldest):
+		q.splitSealed()
+		return false
 	case hopeless && oldest.Doubt:
 		q.giveUp(q.popWindow(), oldest.verdict.Answer)
 	case hopeless:
@@ -225,4 +263,22 @@ func (q *Queue) settleStuck() bool {
 	}
 	q.numbers.broken = true
 	return true
+}
+
+// splittable reports whether a batch in doubt can be halved as the server asks. Where records are numbered,
+// the halves keep their numbers, so a server that has stored the whole refuses them as out of sequence.
+func (q *Queue) splittable(b *Batch) bool {
+	return b.verdict.Action == driver.Split && q.rules.Sequence == driver.PerRecord && len(b.Entries) > 1
+}
+
+// splitSealed halves the oldest batch. Both halves stay sealed and in doubt.
+func (q *Queue) splitSealed() {
+	rest := q.window[0]
+	q.shrinkFor(rest)
+	first := rest.Cut(len(rest.Entries) / 2)
+	rest.recount()
+	first.Identity, first.Sequence, first.state = rest.Identity, rest.Sequence, passedOver
+	rest.Sequence = (rest.Sequence + int32(len(first.Entries))) & math.MaxInt32
+	rest.state, rest.verdict, rest.piece = passedOver, nil, true
+	q.window = slices.Insert(q.window, 0, first)
 }

@@ -49,18 +49,19 @@ type Error struct {
 	Wait time.Duration
 }
 
+// Error cuts each part short, since a name or a cause can quote any amount of a record.
 func (e *Error) Error() string {
 	var s strings.Builder
-	fmt.Fprintf(&s, "sluice: table %q", e.Table)
+	fmt.Fprintf(&s, "sluice: table %.256q", e.Table)
 	if e.Bucket != (Bucket{}) {
 		fmt.Fprintf(&s, ", bucket %s", e.Bucket)
 	}
 	if e.Node != "" {
 		fmt.Fprintf(&s, ", node %s", e.Node)
 	}
-	fmt.Fprintf(&s, ", attempts %d, outcome %s: %v", e.Attempts, e.Outcome, e.Cause)
+	fmt.Fprintf(&s, ", attempts %d, outcome %s: %.2000v", e.Attempts, e.Outcome, e.Cause)
 	if e.Last != nil {
-		fmt.Fprintf(&s, " (last: %v)", e.Last)
+		fmt.Fprintf(&s, " (last: %.2000v)", e.Last)
 	}
 	return s.String()
 }

@@ -28,7 +28,8 @@ type Record struct {
 	Op Op
 	// Fields are Kafka headers, HBase cells or Fluss columns.
 	Fields []Field
-	// Timestamp is stored with the record. Zero leaves it to the driver.
+	// Timestamp is stored with the record. Zero means the time of acceptance on Kafka,
+	// and the time of arrival at the server on HBase.
 	Timestamp time.Time
 	// Bucket, made by BucketNumber, overrides the bucket that Key would pick.
 	Bucket Bucket

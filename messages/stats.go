@@ -17,7 +17,8 @@ type Stats struct {
 	// MemoryUsed is how much of MemoryLimit is taken.
 	MemoryUsed  int64 `json:"memory_used"`
 	MemoryLimit int64 `json:"memory_limit"`
-	// Waiters is how many callers are waiting for room.
+	// Waiters is how many callers are waiting for room. It includes streams that have stopped
+	// taking input because they hold their share of the memory.
 	Waiters int `json:"waiters"`
 
 	// Requests counts those that carried records or probed a node, and RequestBytes is their size on the wire.

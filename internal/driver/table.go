@@ -28,7 +28,8 @@ type Traits struct {
 	// ExclusiveRows says that the server orders a row's writes by the millisecond of their arrival.
 	// A batch then holds one write per Record.Key, and leaves a millisecond after the answer to the
 	// one before. The server must drop a request that it has had for Settings.RequestTimeout: when a
-	// connection ends with a batch unanswered, its rows are not written to that node for so long.
+	// connection ends with a batch unanswered, its rows are not written for so long,
+	// unless the node refuses a dial meanwhile.
 	ExclusiveRows bool
 	// BatchBytes and BatchRecords bound a batch. A single larger record travels alone.
 	BatchBytes, BatchRecords int

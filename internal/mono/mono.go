@@ -23,12 +23,6 @@ func (t Time) Add(d time.Duration) Time {
 // Sub returns t-u.
 func (t Time) Sub(u Time) time.Duration { return time.Duration(t - u) }
 
-// NextMillisecond returns the first whole millisecond after t.
-func (t Time) NextMillisecond() Time {
-	const millisecond = Time(time.Millisecond)
-	return t - t%millisecond + millisecond
-}
-
 // A Clock reads the time and converts it.
 type Clock struct{ origin time.Time }
 

@@ -264,7 +264,11 @@ func TestASilentOrUnreachableNodeCausesARefreshThatFindsItsBucketsNewHome(t *tes
 
 				node.Evacuate()
 
-				r.Less(r.Applied(sent), 4*second)
+				var rowsInDoubt time.Duration // They wait until the silent node would drop the write.
+				if silent && kind.Ranged {
+					rowsInDoubt = 2 * second
+				}
+				r.Less(r.Applied(sent), 4*second+rowsInDoubt)
 				r.Less(lookups(r), 10)
 				r.Zero(r.Client.Stats().Evictions.Total())
 			})

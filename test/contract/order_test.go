@@ -108,12 +108,12 @@ func TestALateAttemptDoesNotOverwriteALaterWrite(t *testing.T) {
 		slow.Freeze(false)
 		r.Sleep(second)
 
-		r.Positive(rows.Counters().Duplicates, "the late attempt arrived")
+		r.Positive(rows.Counters().Rejected, "the late attempt arrived")
 		r.Equal(want, r.Await(r.Do(rows.Gets(key)))[0].Value)
 	})
 }
 
-func TestARetryAfterALostAnswerRepeatsTheBatchAndStoresItOnce(t *testing.T) {
+func TestARetryAfterALostAnswerRepeatsTheBatchWithoutADuplicateRecord(t *testing.T) {
 	rig.Each(t, 1, rig.Kinds(1), func(r *rig.Rig, kind embedded.TableConfig) {
 		table := r.Table("orders", kind)
 		r.Open()
@@ -123,8 +123,12 @@ func TestARetryAfterALostAnswerRepeatsTheBatchAndStoresItOnce(t *testing.T) {
 
 		r.Applied(slices.Concat(first, r.Send(table.Puts(0, 5))))
 
-		r.EqualValues(15, table.Counters().Stored)
-		r.EqualValues(10, table.Counters().Duplicates)
+		stored, duplicates := 15, 10
+		if kind.Ranged { // A put that is repeated sets its row again.
+			stored, duplicates = 25, 0
+		}
+		r.EqualValues(stored, table.Counters().Stored)
+		r.EqualValues(duplicates, table.Counters().Duplicates)
 	})
 }
 

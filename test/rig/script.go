@@ -23,6 +23,14 @@ type Script struct {
 	Located func(*driver.Located)
 	// Route is called before each record is routed. An error stands in for it.
 	Route func(*messages.Record) error
+	// TableName stands in for the driver's.
+	TableName func(string) string
+	// CheckRepeat stands in for the driver's.
+	CheckRepeat func(driver.Repeat) error
+	// Encode is called with each request before it is encoded.
+	Encode func(*driver.Request)
+	// Write is called with the size of each request's values. An error stands in for writing it.
+	Write func(bytes int) error
 	// Response may change each answer of a node. An error stands in for it.
 	Response func(*driver.Response) error
 }
@@ -78,6 +86,23 @@ func (c *scriptedCluster) Limits() driver.Limits {
 	return limits
 }
 
+func (c *scriptedCluster) TableName(name string) string {
+	if c.script.TableName != nil {
+		return c.script.TableName(name)
+	}
+	return c.Cluster.TableName(name)
+}
+
+func (c *scriptedCluster) CheckRepeat(ctx context.Context, node driver.Node, r driver.Repeat) error {
+	if err := c.script.before("CheckRepeat"); err != nil {
+		return err
+	}
+	if c.script.CheckRepeat != nil {
+		return c.script.CheckRepeat(r)
+	}
+	return c.Cluster.CheckRepeat(ctx, node, r)
+}
+
 func (c *scriptedCluster) Locate(ctx context.Context, queries []driver.Query) []driver.Located {
 	answers, plain := make([]driver.Located, len(queries)), make([]driver.Query, len(queries))
 	err := c.script.before("Locate")
@@ -123,7 +148,7 @@ func (c *scriptedCluster) Dial(ctx context.Context, node driver.Node) (driver.Co
 	if err != nil {
 		return nil, err
 	}
-	return &scriptedConn{conn, c.script}, nil
+	return &scriptedConn{Conn: conn, script: c.script}, nil
 }
 
 type scriptedTable struct {
@@ -145,17 +170,32 @@ func (t *scriptedTable) Route(r *messages.Record) (driver.Route, error) {
 type scriptedConn struct {
 	driver.Conn
 	script Script
+	// valueBytes is the size of the values in the request that was encoded last.
+	valueBytes int
 }
 
 func (c *scriptedConn) Encode(req *driver.Request) error {
 	if err := c.script.before("Encode"); err != nil {
 		return err
 	}
+	if c.script.Encode != nil {
+		c.script.Encode(req)
+	}
+	c.valueBytes = 0
+	for _, b := range req.Batches {
+		for _, r := range b.Records {
+			c.valueBytes += len(r.Value)
+		}
+	}
 	return c.Conn.Encode(req)
 }
 
 func (c *scriptedConn) Write() (int, error) {
-	if err := c.script.before("Write"); err != nil {
+	err := c.script.before("Write")
+	if err == nil && c.script.Write != nil {
+		err = c.script.Write(c.valueBytes)
+	}
+	if err != nil {
 		return 0, err
 	}
 	return c.Conn.Write()

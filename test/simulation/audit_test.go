@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"fmt"
+	"slices"
 
 	"github.com/sluice/sluice"
 )
@@ -63,7 +64,7 @@ func (r *run) auditResult(e *entry, seen []sighting) {
 		r.t.Errorf("%v had %d results", e, e.results)
 	case len(seen) > 0 && (outcome == sluice.NotApplied || e.results == 0):
 		r.t.Errorf("%v is stored, but was reported as %v", e, e.result.Err)
-	case len(seen) > 1 && (e.table == hashed && !r.forgets || e.table == ranged && seen[0].sequence == seen[1].sequence):
+	case len(seen) > 1 && (e.table == hashed && !r.forgets || e.op == sluice.Increment):
 		r.t.Errorf("%v is stored %d times: %v", e, len(seen), seen)
 	case outcome != sluice.Applied || e.op == sluice.Get:
 	case len(seen) == 0:
@@ -113,9 +114,20 @@ func (r *run) auditOrder(log map[*entry][]sighting) {
 				continue
 			}
 		}
-		if earlier := latest[in]; earlier != nil && log[earlier][0].position > seen[len(seen)-1].position {
+		if earlier := latest[in]; earlier != nil && r.overtook(e, seen, log[earlier]) {
 			r.t.Errorf("%v is stored before %v", e, earlier)
 		}
 		latest[in] = e
 	}
+}
+
+// overtook reports whether a record was stored before an earlier one. A ranged table
+// stores every repeat of a put, and none of those may land on top of a later write.
+func (r *run) overtook(e *entry, later, earlier []sighting) bool {
+	last := later[len(later)-1]
+	if e.table != ranged {
+		return earlier[0].position > last.position
+	}
+	first := later[slices.IndexFunc(later, func(s sighting) bool { return s.sequence == last.sequence })]
+	return earlier[len(earlier)-1].position > first.position
 }
