@@ -261,7 +261,7 @@ func TestPipelinedRequestsAreAnsweredInOrderAndARepeatIsStoredOnce(t *testing.T)
 
 		sequences := []int32{0, 2, 4, 2, 6}
 		for i, sequence := range sequences {
-			batch := driver.Batch{Handle: location.Handle, Records: []*messages.Record{{}, {}}, Stamp: stamp, Identity: identity, Sequence: sequence}
+			batch := driver.Batch{Handle: location.Handle, Records: []*messages.Record{{}, {}}, Stamp: stamp, Stamps: []int64{stamp, stamp}, Identity: identity, Sequence: sequence}
 			require.NoError(t, conn.Encode(&driver.Request{ID: int32(i + 1), Batches: []driver.Batch{batch}}))
 			_, err := conn.Write()
 			require.NoError(t, err)

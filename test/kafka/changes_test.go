@@ -114,6 +114,7 @@ func TestARealBrokerFollowsSequenceNumbersAcrossTheirWrap(t *testing.T) {
 	send := func(sequence int32) driver.Verdict {
 		batch := driver.Batch{Handle: location.Handle, Stamp: time.Now().UnixMilli(), Identity: identity, Sequence: sequence}
 		for i := range int32(3) {
+			batch.Stamps = append(batch.Stamps, batch.Stamp)
 			batch.Records = append(batch.Records, &sluice.Record{Value: strconv.AppendInt(nil, int64((sequence+i)&math.MaxInt32), 10)})
 		}
 		require.NoError(t, conn.Encode(&driver.Request{ID: 1, Batches: []driver.Batch{batch}}))
