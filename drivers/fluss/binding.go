@@ -88,11 +88,12 @@ func (b *binding) nameListed(t *table, r *messages.Record) (listed bool) {
 }
 
 // isPartial reports whether a write to a primary-key table concerns only the columns in named.
+// It does even if those are all that t has, wherever the table allows, since a column may have been added.
 func (b *binding) isPartial(t *table, r *messages.Record) bool {
 	if r.Op == messages.Delete {
-		return b.nameListed(t, r) // even all that t has, since a column may have been added
+		return b.nameListed(t, r)
 	}
-	return slices.Contains(b.named, false)
+	return t.noPartialUpdate == nil || slices.Contains(b.named, false)
 }
 
 // release lets go of the record, which its owner may have back at any time.

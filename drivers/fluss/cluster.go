@@ -27,12 +27,15 @@ type cluster struct {
 	schemas   map[schemaID]*flussrow.Type
 }
 
-func (c *cluster) TableName(name string) string { return name }
+func (c *cluster) TableName(name string) string { return flusswire.ShortName(name) }
 
+// CheckRepeat has nothing to ask. A bucket forgets a writer seven days after its last batch by default, and
+// dates that batch by the server's own clock, so nothing in a record can make it forget sooner.
 func (c *cluster) CheckRepeat(context.Context, driver.Node, driver.Repeat) error { return nil }
 
 func (c *cluster) Limits() driver.Limits {
 	return driver.Limits{
+		// A writer id is granted or refused for one table, and a bucket gets a new ID when its partition is rescaled.
 		IdentityPerLookup: true,
 		Requests:          requestsInFlight,
 		RequestBytes:      min(requestBytes, c.config.MaxRecordBytes),
@@ -63,7 +66,7 @@ func (c *cluster) Dial(ctx context.Context, node driver.Node) (driver.Conn, erro
 			return nil, err
 		}
 	}
-	return &conn{wire: wire, encoder: newEncoder(versions, c.settings.RequestTimeout), inFlight: map[int32]*manifest{}}, nil
+	return newConn(wire, newEncoder(versions, c.settings.RequestTimeout)), nil
 }
 
 func (c *cluster) Close() error {

@@ -2,6 +2,7 @@ package fluss
 
 import (
 	"fmt"
+	"net"
 	"sync"
 
 	"github.com/sluice/sluice/internal/driver"
@@ -16,39 +17,88 @@ type conn struct {
 	// These belong to the goroutine that writes.
 	encoder encoder
 	encoded *manifest
+	check   *schemaCheck
 
 	mu       sync.Mutex
-	inFlight map[int32]*manifest
+	inFlight map[int32]question
+
+	closeOnce sync.Once
+	closed    chan struct{}
+}
+
+// A question is a request in flight, or the check that goes before it.
+type question struct {
+	*manifest
+	check *schemaCheck
 }
 
 var manifests = sync.Pool{New: func() any { return new(manifest) }}
 
+func newConn(wire *flusswire.Conn, encoder encoder) *conn {
+	return &conn{wire: wire, encoder: encoder, inFlight: map[int32]question{}, closed: make(chan struct{})}
+}
+
 func (c *conn) Encode(req *driver.Request) error {
-	c.encoded = manifests.Get().(*manifest)
+	c.encoded, c.check = manifests.Get().(*manifest), newSchemaCheck(req)
 	c.encoder.encode(req, c.encoded)
 	return nil
 }
 
 func (c *conn) Write() (int, error) {
-	c.mu.Lock()
-	c.inFlight[c.encoded.id] = c.encoded
-	c.mu.Unlock()
 	defer c.encoder.shrink()
-	return c.wire.Write(c.encoder.frame)
+	if c.check != nil {
+		n, err := c.ask(question{c.encoded, c.check}, c.check.frame(c.encoded.id))
+		if err != nil {
+			return n, err
+		}
+		select {
+		case passed := <-c.check.passed:
+			if !passed {
+				return n, nil
+			}
+		case <-c.closed:
+			return n, net.ErrClosed
+		}
+	}
+	return c.ask(question{manifest: c.encoded}, c.encoder.frame)
+}
+
+func (c *conn) ask(q question, frame flusswire.Message) (int, error) {
+	c.mu.Lock()
+	c.inFlight[q.id] = q
+	c.mu.Unlock()
+	return c.wire.Write(frame)
 }
 
 func (c *conn) Read(resp *driver.Response) error {
-	answer, err := c.wire.Read()
-	if err != nil {
-		return public(err)
+	for {
+		answer, err := c.wire.Read()
+		if err != nil {
+			return public(err)
+		}
+		c.mu.Lock()
+		q, asked := c.inFlight[answer.ID]
+		delete(c.inFlight, answer.ID)
+		c.mu.Unlock()
+		if !asked {
+			return fmt.Errorf("%w: request %d is not in flight", flusswire.ErrMalformed, answer.ID)
+		}
+		if q.check == nil {
+			return c.decode(q.manifest, answer, resp)
+		}
+		refusal, err := q.check.judge(answer)
+		if err != nil {
+			return err
+		}
+		q.check.passed <- refusal == nil
+		if refusal != nil {
+			q.answerAll(resp, *refusal)
+			return nil
+		}
 	}
-	c.mu.Lock()
-	m := c.inFlight[answer.ID]
-	delete(c.inFlight, answer.ID)
-	c.mu.Unlock()
-	if m == nil {
-		return fmt.Errorf("%w: request %d is not in flight", flusswire.ErrMalformed, answer.ID)
-	}
+}
+
+func (c *conn) decode(m *manifest, answer flusswire.Answer, resp *driver.Response) error {
 	defer manifests.Put(m)
 	// Large rows can add up to too much. Hanging up would only have them asked for again.
 	if answer.Oversized > 0 && m.api == flusswire.Lookup {
@@ -58,4 +108,7 @@ func (c *conn) Read(resp *driver.Response) error {
 	return m.decode(answer, resp)
 }
 
-func (c *conn) Close() error { return c.wire.Close() }
+func (c *conn) Close() error {
+	c.closeOnce.Do(func() { close(c.closed) })
+	return c.wire.Close()
+}

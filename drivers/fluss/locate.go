@@ -16,7 +16,7 @@ import (
 
 var (
 	errLeftOut    = errors.New("the metadata leaves the table out")
-	errRecreated  = errors.New("the table was re-created during the lookup")
+	errRecreated  = errors.New("the table has been re-created")
 	errNoCreation = errors.New("it does not exist, and Config.DisablePartitionCreation is set")
 )
 
@@ -103,36 +103,50 @@ func (s *survey) locate(ctx context.Context, query driver.Query) driver.Located 
 	return answer
 }
 
+// locateMissing answers for a partition that does not exist.
 func (s *survey) locateMissing(ctx context.Context, query driver.Query) (answer driver.Located, err error) {
 	t, space := s.table, query.Space
 	answer.Table = t
-	expired, err := t.hasExpired(space, time.Now())
-	switch {
-	case err != nil:
-		return answer, driver.Permanent(err)
-	case expired:
+	expires := t.Retention != nil
+	switch now := time.Now(); {
+	case t.historical && expires && t.Retention.HasExpired(t.timeOf(space), now):
 		answer.Locations, err = s.place(ctx, historicalPartition)
-		return answer, err
 	case !query.Writing:
-		answer.Absent = true
-		return answer, nil
+		// The server may have dropped the partition by another clock or zone, or somebody by hand.
+		if answer.Absent = true; t.historical {
+			answer.Locations, err = s.place(ctx, historicalPartition)
+		}
 	case s.config.DisablePartitionCreation:
-		return answer, driver.Permanent(errNoCreation)
+		err = driver.Permanent(errNoCreation)
+	case !t.historical && expires && t.Retention.HasExpiredHere(t.timeOf(space), now):
+		err = driver.Permanent(errExpired)
+	default:
+		answer.Locations, err = s.create(ctx, space)
+		// A server that has historical partitions refuses to create one that has expired by its own clock.
+		if t.historical && expires && errors.Is(err, flusswire.PartitionSpecInvalid) && t.Retention.IsTime(t.timeOf(space)) {
+			answer.Locations, err = s.place(ctx, historicalPartition)
+		}
 	}
+	return answer, err
+}
 
+// create returns the buckets of a new partition, or none if the server that is asked has yet to hear of it.
+func (s *survey) create(ctx context.Context, partition string) ([]driver.Location, error) {
+	t := s.table
 	var columns []string
 	for _, i := range t.PartitionKey.Columns {
 		columns = append(columns, t.Row.Members[i].Name)
 	}
-	err = s.control.EnsurePartition(ctx, t.path, columns, strings.Split(space, partitionSeparator))
+	err := s.control.EnsurePartition(ctx, t.path, columns, strings.Split(partition, partitionSeparator))
 	if err != nil && !errors.Is(err, flusswire.PartitionAlreadyExists) {
-		return answer, err
+		return nil, err
 	}
-	s.settings.Logger.Info("partition created", "table", t.path.String(), "partition", space)
-	if answer.Locations, err = s.place(ctx, space); errors.Is(err, flusswire.PartitionNotExists) {
-		err = nil // the server that was asked has yet to hear of it
+	s.settings.Logger.Info("partition created", "table", t.path.String(), "partition", partition)
+	locations, err := s.place(ctx, partition)
+	if errors.Is(err, flusswire.PartitionNotExists) {
+		return nil, nil
 	}
-	return answer, err
+	return locations, err
 }
 
 // place returns the buckets of a partition, or for "" those of a table that has no partitions.

@@ -17,7 +17,8 @@ import (
 const (
 	plainColumns = `"columns":[{"name":"key","data_type":{"type":"BYTES"}},{"name":"value","data_type":{"type":"BYTES"}}`
 	typedColumns = plainColumns + `,{"name":"day","data_type":{"type":"DATE"}},{"name":"unused","data_type":{"type":"INTEGER"}},
-		{"name":"prices","data_type":{"type":"ARRAY","element_type":{"type":"DECIMAL","precision":30,"scale":2}}}`
+		{"name":"prices","data_type":{"type":"ARRAY","element_type":{"type":"DECIMAL","precision":30,"scale":2}}},
+		{"name":"tags","data_type":{"type":"MAP","key_type":{"type":"STRING"},"value_type":{"type":"INTEGER"}}}`
 	keyedTable = `{"schema":{` + plainColumns + `],"primary_key":["key"]}}`
 )
 
@@ -26,13 +27,15 @@ func logTable(property, value string) string {
 }
 
 var writeCases = map[string]string{
-	"Arrow ZSTD":        logTable("table.log.format", "ARROW"),
-	"Arrow LZ4":         logTable("table.log.arrow.compression.type", "LZ4_FRAME"),
-	"Arrow NONE":        logTable("table.log.arrow.compression.type", "NONE"),
-	"INDEXED":           logTable("table.log.format", "INDEXED"),
-	"COMPACTED":         logTable("table.log.format", "COMPACTED"),
-	"upsert":            keyedTable,
-	"typed Arrow":       `{"schema":{` + typedColumns + `]},"partition_key":["day"]}`,
+	"Arrow ZSTD":  logTable("table.log.format", "ARROW"),
+	"Arrow LZ4":   logTable("table.log.arrow.compression.type", "LZ4_FRAME"),
+	"Arrow NONE":  logTable("table.log.arrow.compression.type", "NONE"),
+	"INDEXED":     logTable("table.log.format", "INDEXED"),
+	"COMPACTED":   logTable("table.log.format", "COMPACTED"),
+	"upsert":      keyedTable,
+	"typed Arrow": `{"schema":{` + typedColumns + `]},"partition_key":["day"]}`,
+	"auto-partitioned": `{"schema":{` + typedColumns + `]},"partition_key":["day"],
+		"properties":{"table.auto-partition.enabled":"true","table.auto-partition.time-format":"yyyy-MM-dd"}}`,
 	"typed partial put": `{"schema":{` + typedColumns + `],"primary_key":["day","key"]},"partition_key":["day"]}`,
 }
 
@@ -53,7 +56,8 @@ func writerOf(t require.TestingT, description string, count int) func() {
 		records[i] = &messages.Record{Key: random[:16], Value: random[16:]}
 		if described.IsPartitioned() {
 			records[i].Fields = []messages.Field{
-				messages.List("prices", messages.Decimal("", big.NewInt(int64(i)), 1)), messages.Time("day", time.Unix(0, 0)),
+				messages.List("prices", messages.Decimal("", big.NewInt(int64(i)), 1)), messages.Time("day", time.Now().Truncate(24*time.Hour)),
+				messages.Map("tags", messages.String("", "b"), messages.Null(""), messages.String("", "a"), messages.Null("")),
 			}
 		}
 	}
@@ -109,21 +113,6 @@ func TestTheShortCutForAKeyAndAValueChangesNoRoute(t *testing.T) {
 				require.Equal(t, want, got)
 			}
 		}
-	}
-}
-
-func TestTheOldestRetainedPartitionIsNamedAsJavaNamesIt(t *testing.T) {
-	now := time.Date(2024, 3, 31, 23, 30, 0, 0, time.UTC)
-	for _, c := range []struct{ unit, kept, format, want string }{
-		{"YEAR", "2", "", "2022"}, {"QUARTER", "1", "", "20234"}, {"MONTH", "1", "", "202402"}, {"", "", "", "20240324"},
-		{"HOUR", "24", "", "2024033023"}, {"quarter", "0", "yyyy-'Q'Q", "2024-Q1"}, {"DAY", "31", "yyyy-MM-dd", "2024-02-29"}, {"DAY", "-1", "", ""},
-	} {
-		const prefix = "table.auto-partition."
-		oldest, err := oldestRetained(map[string]string{
-			prefix + "time-unit": c.unit, prefix + "num-retention": c.kept, prefix + "time-format": c.format, prefix + "time-zone": "UTC",
-		}, now)
-		require.NoError(t, err)
-		require.Equal(t, c.want, oldest)
 	}
 }
 

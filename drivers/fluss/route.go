@@ -3,13 +3,13 @@ package fluss
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"unique"
 	"unsafe"
 
 	"github.com/sluice/sluice/internal/driver"
 	"github.com/sluice/sluice/internal/flussrow"
-	"github.com/sluice/sluice/internal/flusswire"
 	"github.com/sluice/sluice/messages"
 )
 
@@ -20,7 +20,6 @@ var bindings = sync.Pool{New: func() any { return new(binding) }}
 
 var (
 	errNumberedBucket = errors.New("the table's key decides the bucket, so a record cannot name one")
-	errNoDelete       = errors.New("the table takes no delete: its table.delete.behavior is disable")
 	errNoKeyValue     = errors.New("it is part of the table's key, and needs a value")
 	errNotKey         = errors.New("it is not part of the primary key, so its value cannot name a row")
 	errKeyListed      = errors.New("it is part of the primary key, and cannot be deleted by itself")
@@ -54,8 +53,8 @@ func (t *table) checkOp(r *messages.Record) error {
 		return fmt.Errorf("Fluss has no %s, only put, delete and get", r.Op)
 	case !t.HasPrimaryKey():
 		return fmt.Errorf("a log table has no %s, only put", r.Op)
-	case r.Op == messages.Delete && t.noDelete:
-		return driver.Misfit(errNoDelete)
+	case r.Op == messages.Delete && t.noDelete != nil:
+		return driver.Misfit(t.noDelete)
 	default:
 		return nil
 	}
@@ -66,7 +65,7 @@ func (t *table) routePair(r *messages.Record) (_ driver.Route, ok bool) {
 	if !t.isPair(r) || len(r.Key) > flussrow.ShortKey {
 		return driver.Route{}, false
 	}
-	route := driver.Route{Lane: t.lane, Size: flussrow.RecordRoom + t.Row.Room() + len(r.Key) + len(r.Value)}
+	route := driver.Route{Lane: t.fullLane, Size: flussrow.RecordRoom + t.Row.Room() + len(r.Key) + len(r.Value)}
 	if len(t.BucketKey.Columns) > 0 {
 		route.Hash = flussrow.HashShort(r.Key)
 	} else {
@@ -92,6 +91,11 @@ func (t *table) route(b *binding, r *messages.Record) (route driver.Route, err e
 	}
 	if route.Space, err = t.partitionOf(b); err != nil {
 		return route, err
+	}
+	if r.Op == messages.Put {
+		if err := t.checkRetained(route.Space); err != nil {
+			return route, err
+		}
 	}
 	if route.Lane, err = t.laneOf(b, r, route.Space); err != nil {
 		return route, err
@@ -147,6 +151,9 @@ func (t *table) checkColumns(b *binding, r *messages.Record) (size int, err erro
 		}
 		size += extra
 	}
+	if column, err := t.StoredKey.Check(b.row); err != nil {
+		return 0, t.blame(column, err)
+	}
 	return size, nil
 }
 
@@ -156,57 +163,41 @@ func (t *table) blame(column int, err error) error {
 	return driver.Misfit(fmt.Errorf("column %q, %v: %w", c.Name, c.Type, err))
 }
 
-// partitionSeparator joins the values in a partition's name.
-const partitionSeparator = "$"
-
-func (t *table) partitionOf(b *binding) (string, error) {
-	if !t.IsPartitioned() {
-		return "", nil
-	}
-	b.scratch = b.scratch[:0]
-	for i, column := range t.PartitionKey.Columns {
-		if i > 0 {
-			b.scratch = append(b.scratch, partitionSeparator...)
-		}
-		start := len(b.scratch)
-		b.scratch = t.Row.Members[column].AppendPartitionValue(b.scratch, b.row[column])
-		if !flusswire.ValidName(b.scratch[start:]) {
-			return "", t.blame(column, fmt.Errorf("the value cannot name a partition: %w", flusswire.ErrName))
-		}
-	}
-	return intern(b.scratch), nil
-}
-
-// laneOf keeps apart what one request cannot mix: tables, sets of columns, and historical partitions
-// with ordinary ones. Only a lookup tells those two apart, so there each partition has its own lane.
+// laneOf keeps apart what one request cannot mix: tables, sets of columns, puts with deletes of whole rows, and historical
+// partitions with ordinary ones. Only a lookup tells those two apart, so there each partition has its own lane.
 func (t *table) laneOf(b *binding, r *messages.Record, partition string) (string, error) {
 	partial := t.HasPrimaryKey() && r.Op != messages.Get && b.isPartial(t, r)
-	if r.Op == messages.Delete {
-		if partial && t.noPartialUpdate != nil {
-			return "", driver.Misfit(fmt.Errorf("the delete lists columns, but the table takes no partial update: %w", t.noPartialUpdate))
-		}
-		if !partial && len(t.AutoIncrement) > 0 {
-			return "", t.blame(t.position(t.AutoIncrement[0]), errRowStays)
-		}
+	switch {
+	case partial && t.noPartialUpdate != nil && r.Op == messages.Delete:
+		return "", driver.Misfit(fmt.Errorf("the delete lists columns, but the table takes no partial update: %w", t.noPartialUpdate))
+	case partial && t.noPartialUpdate != nil:
+		return "", t.blame(slices.Index(b.named, false), fmt.Errorf("it is left out, but the table takes no partial update: %w", t.noPartialUpdate))
+	case !partial && r.Op == messages.Delete && len(t.AutoIncrement) > 0:
+		return "", t.blame(t.position(t.AutoIncrement[0]), errRowStays)
 	}
-	if !partial && !t.historical {
-		return t.lane, nil
+	lane := t.lane
+	if t.HasPrimaryKey() && (partial || r.Op == messages.Put) {
+		lane = t.laneOfColumns(b)
 	}
-	if b.scratch = append(b.scratch[:0], t.lane...); t.historical {
-		b.scratch = append(append(b.scratch, partition...), '/')
+	if t.historical {
+		b.scratch = append(append(append(b.scratch[:0], lane...), '/'), partition...)
+		lane = intern(b.scratch)
 	}
+	return lane, nil
+}
+
+// laneOfColumns returns the lane of writes that name the same columns as b.
+func (t *table) laneOfColumns(b *binding) string {
+	if !slices.Contains(b.named, false) {
+		return t.fullLane
+	}
+	b.scratch = append(b.scratch[:0], t.fullLane...)
 	for column, named := range b.named {
-		switch {
-		case !partial:
-		case named:
-			b.scratch = append(b.scratch, '1')
-		case t.noPartialUpdate != nil:
-			return "", t.blame(column, fmt.Errorf("it is left out, but the table takes no partial update: %w", t.noPartialUpdate))
-		default:
-			b.scratch = append(b.scratch, '0')
+		if !named {
+			b.scratch[len(t.lane)+column] = '0'
 		}
 	}
-	return intern(b.scratch), nil
+	return intern(b.scratch)
 }
 
 // intern allocates only for a name that has not been seen since the last collections.

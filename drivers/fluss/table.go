@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
+	"time"
 
 	"github.com/sluice/sluice/internal/driver"
 	"github.com/sluice/sluice/internal/flussrow"
@@ -36,12 +38,19 @@ type table struct {
 	// keyColumn and valueColumn are positions, or -1.
 	keyColumn, valueColumn int
 	roles                  []role
-	// lane is that of whole rows, and begins every other.
+	// lane is that of gets, appends and deletes of whole rows, and begins every other.
 	lane string
+	// fullLane is that of puts that name every column.
+	fullLane string
 	// noPartialUpdate says why a write must name every column, if it must.
 	noPartialUpdate error
-	noDelete        bool
-	historical      bool
+	// replacesRows says that a put replaces the whole of a stored row, whatever columns that has.
+	replacesRows bool
+	// confirmedAt is when a schemaCheck last found this to be the latest schema.
+	confirmedAt atomic.Pointer[time.Time]
+	// noDelete says why a delete would remove nothing, if so.
+	noDelete   error
+	historical bool
 	// pairs says that the rows are just a Key and a Value, which always fit.
 	pairs bool
 }
@@ -68,7 +77,6 @@ func newTable(config *Config, path flusswire.Path, info flusswire.TableInfo) (*t
 		positions: make(map[string]int, len(columns)), roles: make([]role, len(columns)),
 		keyColumn: described.Row.Index(config.KeyColumn), valueColumn: described.Row.Index(config.ValueColumn),
 		lane:       fmt.Sprintf("%d/%d/", info.ID, info.Schema),
-		noDelete:   strings.EqualFold(described.Properties["table.delete.behavior"], "disable"),
 		historical: strings.EqualFold(described.Properties["table.datalake.historical-partition.enabled"], "true"),
 	}
 	for _, i := range slices.Concat(t.StoredKey.Columns, t.BucketKey.Columns, t.PartitionKey.Columns) {
@@ -83,11 +91,28 @@ func newTable(config *Config, path flusswire.Path, info flusswire.TableInfo) (*t
 			t.noPartialUpdate = fmt.Errorf("column %q is NOT NULL", c.Name)
 		}
 	}
-	if engine := strings.ToLower(t.Properties["table.merge-engine"]); engine == "first_row" || engine == "versioned" {
-		t.noPartialUpdate = fmt.Errorf("its merge engine is %s", engine)
+	if t.fullLane = t.lane; t.HasPrimaryKey() {
+		t.fullLane += strings.Repeat("1", len(columns))
+		t.readMergeRules()
 	}
 	t.pairs = t.holdsPairs()
 	return t, nil
+}
+
+// readMergeRules notes what the server does with writes to a primary-key table.
+func (t *table) readMergeRules() {
+	engine, behavior := strings.ToLower(t.Properties["table.merge-engine"]), strings.ToLower(t.Properties["table.delete.behavior"])
+	if engine == "first_row" || engine == "versioned" {
+		t.noPartialUpdate = fmt.Errorf("its merge engine is %s", engine)
+	}
+	t.replacesRows = t.noPartialUpdate != nil && engine != "first_row"
+	switch {
+	case behavior == "allow" || behavior == "" && engine == "":
+	case engine == "":
+		t.noDelete = fmt.Errorf("the table takes no delete: its table.delete.behavior is %s", behavior)
+	default:
+		t.noDelete = fmt.Errorf("the table takes no delete: its merge engine is %s, and its table.delete.behavior is %s", engine, cmp.Or(behavior, "ignore"))
+	}
 }
 
 func (t *table) holdsPairs() bool {

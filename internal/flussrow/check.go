@@ -56,6 +56,10 @@ var (
 	errRepeated  = errors.New("a member is given twice")
 	errTooLong   = errors.New("the value is too long")
 	errWrongSize = errors.New("the value has another length")
+
+	errRounded     = errors.New("the value would be rounded, so give it as a float32")
+	errBelowMillis = errors.New("Fluss keeps a time of day only to the millisecond, whatever the column's precision")
+	errBelowMicros = errors.New("an Iceberg key keeps only microseconds, so the value could name another row")
 )
 
 // Room is the most that a value takes in a batch, besides what Check returns.
@@ -86,10 +90,16 @@ func (t *Type) Check(v Value, in *Table) (extra int, err error) {
 			return 0, errNotDate
 		}
 	}
-	if !t.inRange(v) {
+	switch {
+	case !t.inRange(v):
 		return 0, errRange
+	case t.Kind == Float && float64(float32(v.Float())) != v.Float() && !math.IsNaN(v.Float()):
+		return 0, errRounded
+	case t.Kind == Time && v.Duration().Truncate(t.resolution())%time.Millisecond != 0:
+		return 0, errBelowMillis
+	default:
+		return 0, nil
 	}
-	return 0, nil
 }
 
 func (t *Type) takes(kind messages.Kind) bool {
@@ -175,6 +185,9 @@ func (t *Type) checkElements(items []messages.Field, in *Table) (size int, err e
 			return 0, fmt.Errorf("%s %d, %v: %w", member.Name, i/len(t.Members), member.Type, err)
 		}
 		size += member.room + extra
+	}
+	if t.Kind == Map {
+		return size, t.checkKeysDiffer(items)
 	}
 	return size, nil
 }

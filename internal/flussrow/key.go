@@ -23,14 +23,14 @@ const (
 // ParseLake takes the value of table.datalake.format.
 func ParseLake(name string) (Lake, error) {
 	switch strings.ToLower(name) {
-	case "":
+	case "", "lance": // Lance has no keys of its own
 		return NoLake, nil
 	case "paimon":
 		return Paimon, nil
 	case "iceberg":
 		return Iceberg, nil
 	default:
-		return 0, fmt.Errorf("the lake format %q is not supported, only paimon and iceberg", name)
+		return 0, fmt.Errorf("the lake format %q is not supported, only paimon, iceberg and lance", name)
 	}
 }
 
@@ -65,6 +65,19 @@ func (t *Type) Key(names []string, lake Lake) (Key, error) {
 // Equal reports whether two keys of the same row have the same bytes.
 func (k *Key) Equal(other *Key) bool {
 	return k.lake == other.lake && slices.Equal(k.Columns, other.Columns)
+}
+
+// Check says which column of a row has a value that the key cannot tell from other values.
+func (k *Key) Check(row []Value) (column int, err error) {
+	if k.lake != Iceberg {
+		return 0, nil
+	}
+	for _, column := range k.Columns {
+		if t := k.row.Members[column]; t.Kind == Timestamp && t.instant(row[column]).Nanosecond()%1000 != 0 {
+			return column, errBelowMicros
+		}
+	}
+	return 0, nil
 }
 
 // Append appends the key of a row, in which none of the key's columns is null.

@@ -71,9 +71,10 @@ func decimal(unscaled int64, scale int32) m.Field { return m.Decimal("", big.New
 
 func TestCheckSaysWhyAValueDoesNotFit(t *testing.T) {
 	const (
-		money = `"DECIMAL","precision":4,"scale":2`
-		pair  = `"ROW","fields":[{"name":"a","field_type":{"type":"INTEGER"}}]`
-		index = `"MAP","key_type":{"type":"INTEGER"},"value_type":{"type":"INTEGER"}`
+		money  = `"DECIMAL","precision":4,"scale":2`
+		pair   = `"ROW","fields":[{"name":"a","field_type":{"type":"INTEGER"}}]`
+		index  = `"MAP","key_type":{"type":"INTEGER"},"value_type":{"type":"INTEGER"}`
+		byTime = `"MAP","key_type":{"type":"TIMESTAMP_WITHOUT_TIME_ZONE"},"value_type":{"type":"INTEGER"}`
 	)
 	one := m.Int32("a", 1)
 	for _, c := range []struct {
@@ -103,6 +104,12 @@ func TestCheckSaysWhyAValueDoesNotFit(t *testing.T) {
 		{`"ARRAY","element_type":{"type":"CHAR","length":2}`, Arrow, m.List("", m.String("", "a")), "exactly"},
 		{index, Arrow, m.Map("", one), "no value"},
 		{index, Arrow, m.Map("", m.Null(""), one), "key 0, INTEGER: it cannot be null"},
+		{index, Arrow, m.Map("", one, one, m.Int32("", 2), one, m.Int64("", 1), one), "key is given twice"},
+		{`"ARRAY","element_type":{"type":` + index + `}`, Indexed, m.List("", m.Map("", one, one, one, one)), "key is given twice"},
+		{byTime, Compacted, m.Map("", m.Time("", time.Unix(1, 0)), one, m.Time("", time.Unix(1, 5)), one), "key is given twice"},
+		{`"FLOAT"`, Arrow, m.Float64("", 0.1), "rounded"},
+		{`"FLOAT"`, Arrow, m.Float64("", 1e-60), "rounded"},
+		{`"TIME_WITHOUT_TIME_ZONE","precision":6`, Arrow, m.Duration("", time.Microsecond), "millisecond"},
 		{pair, Arrow, m.Row("", m.Null("b")), `no member "b"`},
 		{pair, Arrow, m.Row("", one, one), "twice"},
 	} {
@@ -164,6 +171,9 @@ func draw(t *rapid.T, name string, of *Type) m.Field {
 		items = append(items, draw(t, "", of.Members[i%len(of.Members)].Type))
 	}
 	if of.Kind == Map {
+		for i := 0; i < len(items); i += 2 {
+			items[i] = m.String("", fmt.Sprint(i, " ", items[i].Text())) // no key twice
+		}
 		return m.Map(name, items...)
 	}
 	return m.List(name, items...)
@@ -193,6 +203,21 @@ func TestAnyRowComesBackAndTakesNoMoreThanItWasCheckedFor(t *testing.T) {
 		}
 		require.LessOrEqual(t, len(w.AppendMessage(nil, Uncompressed))-empty, rows*bound)
 	})
+}
+
+func TestTypesNest32Deep(t *testing.T) {
+	parse := func(depth int) error {
+		nested := strings.Repeat(`{"type":"ARRAY","element_type":`, depth) + `{"type":"INTEGER"}` + strings.Repeat("}", depth)
+		_, err := ParseSchema([]byte(`{"columns":[{"name":"c","data_type":` + nested + `}]}`))
+		return err
+	}
+	require.NoError(t, parse(32))
+	require.ErrorContains(t, parse(33), "more than 32 deep")
+}
+
+func TestAnUnknownLakeFormatIsRefusedByName(t *testing.T) {
+	_, err := ParseLake("hudi")
+	require.ErrorContains(t, err, `lake format "hudi"`)
 }
 
 func TestArrayElementsCannotShareTheirBytes(t *testing.T) {

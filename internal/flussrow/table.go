@@ -17,6 +17,8 @@ type Table struct {
 	StoredKey, BucketKey, PartitionKey Key
 	Buckets                            int
 	Properties                         map[string]string
+	// Retention is nil unless the server drops old partitions.
+	Retention *Retention
 }
 
 // ParseTable reads a table as the server describes it. It refuses one that we could not write as the Java client does.
@@ -40,6 +42,9 @@ func ParseTable(text []byte) (*Table, error) {
 		return nil, err
 	}
 	if err := t.parseKeys(described.BucketKey, described.PartitionKey); err != nil {
+		return nil, err
+	}
+	if t.Retention, err = parseRetention(t.Properties, described.PartitionKey); err != nil {
 		return nil, err
 	}
 	return t, nil

@@ -189,7 +189,7 @@ func ParseSchema(text []byte) (*Schema, error) {
 	}
 	row := &Type{Kind: Row, NotNull: true}
 	for id, c := range described.Columns {
-		t, err := c.Type.parse(maxNesting)
+		t, err := c.Type.parse(0)
 		if err != nil {
 			return nil, fmt.Errorf("column %q: %w", c.Name, err)
 		}
@@ -201,8 +201,9 @@ func ParseSchema(text []byte) (*Schema, error) {
 	return &Schema{Row: row.measure(), PrimaryKey: described.PrimaryKey, AutoIncrement: described.AutoIncrement}, nil
 }
 
+// parse takes the number of arrays, maps and rows around the type.
 func (j *typeJSON) parse(depth int) (*Type, error) {
-	if j == nil || depth == 0 {
+	if j == nil || depth > maxNesting {
 		return nil, fmt.Errorf("a type is missing, or nested more than %d deep", maxNesting)
 	}
 	kind := slices.Index(kindNames, j.Type)
@@ -234,7 +235,7 @@ func (j *typeJSON) parse(depth int) (*Type, error) {
 		return nil, fmt.Errorf("the type %v is out of range", t)
 	}
 	for i, member := range members {
-		parsed, err := member.parse(depth - 1)
+		parsed, err := member.parse(depth + 1)
 		if err != nil {
 			return nil, err
 		}

@@ -39,6 +39,14 @@ func ParsePath(name string) (Path, error) {
 	return Path{database, table}, nil
 }
 
+// ShortName drops the default database from a table's name.
+func ShortName(name string) string {
+	if table, found := strings.CutPrefix(name, DefaultDatabase+"."); found && table != "" && !strings.Contains(table, ".") {
+		return table
+	}
+	return name
+}
+
 func (p Path) String() string { return p.Database + "." + p.Table }
 
 func (p Path) message() Message { return Message{}.Text(1, p.Database).Text(2, p.Table) }
@@ -56,13 +64,14 @@ type TableInfo struct {
 // TableInfo is the one request that says plainly that there is no such table.
 func (c *Control) TableInfo(ctx context.Context, table Path) (info TableInfo, err error) {
 	err = c.ask(ctx, AnyServer, GetTableInfo, table.Request(), func(answer []byte) (err error) {
-		info, err = decodeTableInfo(answer)
+		info, err = DecodeTableInfo(answer)
 		return err
 	})
 	return info, err
 }
 
-func decodeTableInfo(answer []byte) (TableInfo, error) {
+// DecodeTableInfo reads the answer to GetTableInfo.
+func DecodeTableInfo(answer []byte) (TableInfo, error) {
 	info, schema := TableInfo{ID: None}, int32(None)
 	var d Decoder
 	for f := range d.Fields(answer) {

@@ -73,7 +73,7 @@ func FuzzControlAnswers(f *testing.F) {
 		if _, _, err := decodeVersions(answer); err != nil {
 			require.ErrorIs(t, err, ErrMalformed)
 		}
-		if info, err := decodeTableInfo(answer); err == nil {
+		if info, err := DecodeTableInfo(answer); err == nil {
 			require.True(t, info.ID >= 0 && info.Schema >= 0)
 		}
 		if m, err := decodeMetadata(answer); err == nil {

@@ -121,6 +121,27 @@ func (w *FlussWitness) Write(ctx context.Context, table string, rows ...FlussRow
 	return w.tell(ctx, flussCommand{Verb: "write", Table: table, Rows: rows})
 }
 
+// Delete removes the rows that have the same primary keys as these whole rows.
+func (w *FlussWitness) Delete(ctx context.Context, table string, rows ...FlussRow) error {
+	return w.tell(ctx, flussCommand{Verb: "delete", Table: table, Rows: rows})
+}
+
+// CreatePartition is for a table with one partition column.
+func (w *FlussWitness) CreatePartition(ctx context.Context, table, column, value string) error {
+	return w.tell(ctx, flussCommand{Verb: "createPartition", Table: table, Names: []string{column, value}})
+}
+
+// Partitions returns the names of a table's partitions, sorted.
+func (w *FlussWitness) Partitions(ctx context.Context, table string) ([]string, error) {
+	return askFluss[[]string](ctx, w, flussCommand{Verb: "partitions", Table: table})
+}
+
+// ZoneOffsets returns how many seconds zones were ahead of UTC on 1 July 2020, as a server would read their ids.
+// Besides the given ids, it covers all that Java lists and that are not of the form Area/City.
+func (w *FlussWitness) ZoneOffsets(ctx context.Context, ids ...string) (map[string]int, error) {
+	return askFluss[map[string]int](ctx, w, flussCommand{Verb: "zones", Names: ids})
+}
+
 // Lookup returns the row of each primary key, or null.
 func (w *FlussWitness) Lookup(ctx context.Context, table string, keys ...FlussRow) ([]FlussRow, error) {
 	return askFluss[[]FlussRow](ctx, w, flussCommand{Verb: "lookup", Table: table, Rows: keys})

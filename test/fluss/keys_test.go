@@ -66,7 +66,7 @@ func TestRowsGoToTheSameBucketsAsJavas(t *testing.T) {
 			c.requireSamePlaces(t, client, inLake(definition, lake), rows)
 		})
 	}
-	for _, lake := range []string{"", "paimon", "iceberg"} {
+	for _, lake := range []string{"", "paimon", "iceberg", "lance"} {
 		check("random bytes", lake, 200, randomKeys())
 	}
 	for _, lake := range []string{"", "paimon"} {
@@ -107,15 +107,22 @@ func TestJavaAndWeFindEachOthersTypedAndCompositeKeys(t *testing.T) {
 		check("all types", lake, len(composite), composite...)
 	}
 	check("one column", "iceberg", 1, counter)
-	for _, lake := range []string{"", "paimon", "iceberg"} {
+	check("one column", "lance", 1, counter)
+	for _, lake := range []string{"", "paimon", "iceberg", "lance"} {
 		check("bucketed by a part of the key", lake, 1, composite...)
 	}
 }
 
-func TestAnotherLakeFormatIsRefusedByName(t *testing.T) {
+func TestAKeyThatIcebergCannotTellFromAnotherIsRefused(t *testing.T) {
 	c := shared(t)
-	table := c.newTable(t, inLake(cluster.FlussKeyValue(1, false), "lance"))
-	requireRefused(t, c.open(t).DoOne(t.Context(), &sluice.Record{Table: table, Value: []byte("x")}), `lake format "lance"`)
+	definition := cluster.FlussTable{Columns: columnsOf("at TIMESTAMP(9)"), PrimaryKey: []string{"at"}, Buckets: 1}
+	table, client := c.newTable(t, inLake(definition, "iceberg")), c.open(t)
+	first, second := timeField("at", "2024-02-29 12:00:00.000001"), timeField("at", "2024-02-29 12:00:00.000001001")
+	apply(t, client, put(table, first))
+	for _, result := range client.Do(t.Context(), []*sluice.Record{put(table, second), get(table, second), remove(table, second)}) {
+		requireRefused(t, result, "only microseconds")
+	}
+	c.requireJavaFinds(t, table, 1, row{first})
 }
 
 func TestPartitionsAreCreatedUnderJavasNames(t *testing.T) {

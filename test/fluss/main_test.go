@@ -30,7 +30,10 @@ func (s sharing) Run() int {
 	return s.m.Run()
 }
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(sharing{m}) }
+func TestMain(m *testing.M) {
+	time.Local = time.FixedZone("", 14*60*60) // the servers keep the machine's zone, and the clients must not rely on theirs
+	goleak.VerifyTestMain(sharing{m})
+}
 
 // open returns a client that is closed after the test, with whatever it still holds.
 func open(t *testing.T, config fluss.Config, opts ...sluice.Option) *sluice.Client {

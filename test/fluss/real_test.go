@@ -51,7 +51,7 @@ func (c *realCluster) stop() error { return errors.Join(c.java.Close(), c.Close(
 const maxPartitions = 12
 
 var startShared = sync.OnceValues(func() (*realCluster, error) {
-	c, err := startReal(map[string]string{"max.partition.num": strconv.Itoa(maxPartitions)})
+	c, err := startReal(map[string]string{"max.partition.num": strconv.Itoa(maxPartitions), "auto-partition.check.interval": "500ms"})
 	if err == nil {
 		stopShared = c.stop
 	}

@@ -175,18 +175,107 @@ func remove(table string, fields ...sluice.Field) *sluice.Record {
 	return &sluice.Record{Table: table, Op: sluice.Delete, Fields: fields}
 }
 
-func TestPutsThroughBothSpellingsOfATableAreAllStored(t *testing.T) {
+func TestAllSpellingsOfATableAreOneTable(t *testing.T) {
 	c := shared(t)
 	table, client := c.newTable(t, cluster.FlussTable{Columns: columnsOf("id INT"), Buckets: 1}), c.open(t)
-	const puts = 6
-	for n := range puts {
-		apply(t, client, put([]string{table, "fluss." + table}[n%2], id(n)))
+	var records []*sluice.Record
+	for n := range 200 {
+		records = append(records, put([]string{table, table, "fluss." + table}[n%3], id(n)))
 	}
+	apply(t, client, records...)
 	changes := c.scan(t, table)
-	require.Len(t, changes, puts)
+	require.Len(t, changes, len(records))
 	for n, change := range changes {
 		requireRow(t, row{id(n)}, change.Row)
 	}
+	require.ErrorIs(t, client.DoOne(t.Context(), put("fluss.fluss."+table, id(0))).Err, sluice.ErrNoSuchTable)
+}
+
+// addEmail adds a column, and fills it in for the rows 1 and 2.
+func (c *realCluster) addEmail(t *testing.T, table string) {
+	c.addColumn(t, table, "email")
+	apply(t, c.open(t), put(table, id(1), sluice.Int32("n", 1), text("email", "x")), put(table, id(2), sluice.Int32("n", 1), text("email", "x")))
+}
+
+func (c *realCluster) addColumn(t *testing.T, table, name string) {
+	require.NoError(t, c.java.AddColumn(t.Context(), table, cluster.FlussColumn{Name: name, Type: "STRING"}))
+	time.Sleep(schemaTrustedFor)
+}
+
+func (c *realCluster) requireJavaMisses(t *testing.T, table string, key ...sluice.Field) {
+	t.Helper()
+	found, err := c.java.Lookup(t.Context(), table, javaRow(key...))
+	require.NoError(t, err)
+	require.JSONEq(t, "null", string(found[0]))
+}
+
+func TestAClientThatHasNotSeenANewColumnLeavesItAloneAndStillDeletesRows(t *testing.T) {
+	c := shared(t)
+	for _, format := range []string{"COMPACTED", "INDEXED"} {
+		table, old := c.newTable(t, keyedByID("n INT").With("table.kv.format", format)), c.open(t)
+		apply(t, old, put(table, id(1), sluice.Int32("n", 0)))
+		c.addEmail(t, table)
+		apply(t, old, put(table, id(1), sluice.Int32("n", 2)), put(table, id(2), sluice.Int32("n", 2)), remove(table, id(2)))
+		c.requireJavaFinds(t, table, 1, row{id(1), sluice.Int32("n", 2), text("email", "x")})
+		c.requireJavaMisses(t, table, id(2))
+	}
+}
+
+func TestAPutOfAKeyAndAValueLeavesANewColumnAlone(t *testing.T) {
+	c := shared(t)
+	table, old := c.newTable(t, cluster.FlussKeyValue(1, true)), c.open(t)
+	pair := func(value string) *sluice.Record {
+		return &sluice.Record{Table: table, Key: []byte("k"), Value: []byte(value)}
+	}
+	apply(t, old, pair("old"))
+	c.addColumn(t, table, "email")
+	apply(t, c.open(t), put(table, text("key", "k"), text("email", "x")))
+	apply(t, old, pair("new"))
+	c.requireJavaFinds(t, table, 1, row{text("key", "k"), text("value", "new"), text("email", "x")})
+}
+
+func TestWhereAPutReplacesTheRowOneThatLacksANewColumnIsRefused(t *testing.T) {
+	c := shared(t)
+	for mention, definition := range map[string]cluster.FlussTable{
+		"NOT NULL":  keyedByID("n INT NOT NULL"),
+		"versioned": keyedByID("n INT").With("table.merge-engine", "versioned").With("table.merge-engine.versioned.ver-column", "n"),
+	} {
+		table, old := c.newTable(t, definition), c.open(t)
+		apply(t, old, put(table, id(1), sluice.Int32("n", 0)), put(table, id(2), sluice.Int32("n", 0)))
+		c.addEmail(t, table)
+		results := old.Do(t.Context(), []*sluice.Record{put(table, id(2), sluice.Int32("n", 2)), remove(table, id(2)), put(table, id(1), sluice.Int32("n", 2))})
+		requireRefused(t, results[0], mention)
+		requireRefused(t, results[2], mention)
+		c.requireJavaFinds(t, table, 1, row{id(1), sluice.Int32("n", 1), text("email", "x")})
+		if mention == "NOT NULL" {
+			require.NoError(t, results[1].Err)
+			c.requireJavaMisses(t, table, id(2))
+		}
+		whole := row{id(1), sluice.Int32("n", 3), text("email", "y")}
+		apply(t, old, put(table, whole...))
+		c.requireJavaFinds(t, table, 1, whole)
+	}
+}
+
+func TestADeleteThatTheTableWouldIgnoreIsRefused(t *testing.T) {
+	c := shared(t)
+	client, plain, stored := c.open(t), keyedByID("n INT"), row{id(1), sluice.Int32("n", 1)}
+	aggregating := plain.With("table.merge-engine", "aggregation")
+	for mention, definition := range map[string]cluster.FlussTable{
+		"first_row":   plain.With("table.merge-engine", "FIRST_ROW"),
+		"versioned":   plain.With("table.merge-engine", "versioned").With("table.merge-engine.versioned.ver-column", "n"),
+		"aggregation": aggregating,
+		"is ignore":   plain.With("table.delete.behavior", "Ignore"),
+	} {
+		table := c.newTable(t, definition)
+		results := client.Do(t.Context(), []*sluice.Record{put(table, stored...), remove(table, id(1)), remove(table, id(1), column("n"))})
+		requireRefused(t, results[1], mention)
+		requireRefused(t, results[2], mention)
+		c.requireJavaFinds(t, table, 1, stored)
+	}
+	table := c.newTable(t, aggregating.With("table.delete.behavior", "allow"))
+	apply(t, client, put(table, stored...), remove(table, id(1)))
+	c.requireJavaMisses(t, table, id(1))
 }
 
 func TestADeleteOfAllKnownColumnsSparesOneThatWasAdded(t *testing.T) {

@@ -28,6 +28,8 @@ type script struct {
 	role       flusswire.Role
 	versions   map[flusswire.API]int64
 	partitions map[string]partition
+	// coordinator is the address of another script, if any, and properties go before the table's usual ones.
+	coordinator, properties string
 	// schema is the table's latest, and delays says how long the answers to an API take.
 	schema int64
 	delays map[flusswire.API]time.Duration
@@ -145,12 +147,14 @@ func (s *script) answer(api flusswire.API, request []byte) (answer message, code
 		primaryKey := map[bool]string{true: `"primary_key": ["day", "key"],`}[s.primaryKey]
 		return answer.Int(1, 7).Int(2, s.schema).Bytes(3, fmt.Appendf(nil, `{"schema": {%s "columns": [
 			{"name": "day", "data_type": {"type": "STRING"}}, {"name": "key", "data_type": {"type": "BYTES"}}]},
-			"partition_key": ["day"], "bucket_key": ["key"], "bucket_count": 1, "properties": {"table.auto-partition.enabled": "true",
-			"table.datalake.format": "paimon", "table.datalake.historical-partition.enabled": "true"}}`, primaryKey)), 0
+			"partition_key": ["day"], "bucket_key": ["key"], "bucket_count": 1, "properties": {%s "table.auto-partition.enabled": "true",
+			"table.datalake.format": "paimon", "table.datalake.historical-partition.enabled": "true"}}`, primaryKey, s.properties)), 0
 	case flusswire.GetTableSchema:
 		return answer.Text(2, `{"columns": [{"name": "day", "data_type": {"type": "STRING"}}]}`), 0
 	case flusswire.GetMetadata:
 		return s.metadata(request)
+	case flusswire.CreatePartition: // as if the partition had expired by the server's clock
+		return nil, flusswire.PartitionSpecInvalid
 	case flusswire.InitWriter:
 		s.writers++
 		return answer.Int(1, s.writers), 0
@@ -163,9 +167,15 @@ func (s *script) answer(api flusswire.API, request []byte) (answer message, code
 	}
 }
 
+func nodeAt(addr string) message {
+	address, _ := net.ResolveTCPAddr("tcp", addr)
+	return message{}.Int(1, 0).Text(2, address.IP.String()).Int(3, int64(address.Port))
+}
+
 func (s *script) metadata(request []byte) (answer message, _ flusswire.Code) {
-	address, _ := net.ResolveTCPAddr("tcp", s.addr)
-	answer = answer.Bytes(2, message{}.Int(1, 0).Text(2, address.IP.String()).Int(3, int64(address.Port)))
+	if answer = answer.Bytes(2, nodeAt(s.addr)); s.coordinator != "" {
+		answer = answer.Bytes(1, nodeAt(s.coordinator))
+	}
 	for _, path := range fieldsOf(request, 2) {
 		name := fieldsOf(path.Bytes(), 3)[0].Text()
 		p, exists := s.partitions[name]

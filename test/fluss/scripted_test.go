@@ -1,6 +1,7 @@
 package fluss
 
 import (
+	"context"
 	"encoding/binary"
 	"fmt"
 	"slices"
@@ -17,6 +18,9 @@ import (
 
 // The scripted table keeps seven days.
 const expired, alsoExpired, retained, alsoRetained = "20010101", "20010102", "99990101", "99990102"
+
+// schemaTrustedFor is how long a client may rely on its last check of a schema.
+const schemaTrustedFor = 20 * time.Millisecond
 
 func rowsOf(day string, count int) (records []*sluice.Record) {
 	for n := range count {
@@ -98,14 +102,65 @@ func TestAGetInAnExpiredPartitionAsksTheHistoricalOneAndWaitsWhenThrottled(t *te
 			return map[int]flusswire.Code{0: flusswire.HistoricalThrottled}[len(s.batches)]
 		}
 	})
-	apply(t, open(t, s.config()), get("t", rowsOf(expired, 1)[0].Fields...), get("t", rowsOf(retained, 1)[0].Fields...))
+	apply(t, open(t, s.config()), get("t", rowsOf(expired, 1)[0].Fields...))
 	batches := s.takeBatches()
-	require.Len(t, batches, 2, "a retained partition that is missing is not asked")
+	require.Len(t, batches, 2)
 	for _, b := range batches {
 		require.Equal(t, expired, b.original)
 		require.EqualValues(t, historicalID, b.partition)
 	}
 	require.Greater(t, batches[1].at.Sub(batches[0].at), 20*time.Millisecond)
+}
+
+func TestAGetAsksTheHistoricalPartitionWhileItsOwnIsMissingWhateverTheClientsClock(t *testing.T) {
+	s := startScript(t, true)
+	s.change(func() { s.properties = `"table.auto-partition.time-zone": "GMT+14:00",` })
+	client, r := open(t, s.config()), get("t", rowsOf(retained, 1)[0].Fields...)
+	apply(t, client, r)
+	s.change(func() { s.partitions[retained] = partition{1, 1} })
+	apply(t, client, r)
+	batches := s.takeBatches()
+	require.Len(t, batches, 2)
+	require.Equal(t, []int64{historicalID, 1}, []int64{batches[0].partition, batches[1].partition})
+	require.Equal(t, []string{retained, ""}, []string{batches[0].original, batches[1].original})
+}
+
+func TestAWriteDoesNotFollowAGetToTheHistoricalPartition(t *testing.T) {
+	s := startScript(t, true)
+	config := s.config()
+	config.DisablePartitionCreation = true
+	client := open(t, config)
+	apply(t, client, get("t", rowsOf(retained, 1)[0].Fields...))
+	s.takeBatches()
+	requireRefused(t, client.DoOne(t.Context(), rowsOf(retained, 1)[0]), "DisablePartitionCreation")
+	require.Empty(t, s.takeBatches())
+}
+
+func TestAWriteGoesToTheHistoricalPartitionIfTheServerSaysThatItsOwnHasExpired(t *testing.T) {
+	s, coordinator := startScript(t, true), startScript(t, true)
+	coordinator.change(func() { coordinator.role = flusswire.Coordinator })
+	s.change(func() { s.coordinator = coordinator.addr })
+	client := open(t, s.config())
+	require.Equal(t, "__historical__", apply(t, client, rowsOf(retained, 1)...)[0].Bucket.Name())
+	requireRefused(t, client.DoOne(t.Context(), rowsOf("2001-01-01", 1)[0]), "yyyyMMdd")
+	requireRefused(t, client.DoOne(t.Context(), rowsOf("someday", 1)[0]), "PARTITION_SPEC_INVALID")
+}
+
+func TestAPutOfAWholeRowIsNotSentUntilItsSchemaIsConfirmed(t *testing.T) {
+	s := startScript(t, true)
+	s.change(func() { s.properties = `"table.merge-engine": "versioned",` })
+	client := open(t, s.config())
+	apply(t, client, rowsOf(expired, 1)...)
+	s.takeBatches()
+
+	s.change(func() { s.delays = map[flusswire.API]time.Duration{flusswire.GetTableInfo: time.Second} })
+	time.Sleep(schemaTrustedFor)
+	done := send(t, client, rowsOf(expired, 1)[0])
+	ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
+	defer cancel()
+	require.Error(t, client.Close(ctx))
+	require.ErrorIs(t, (<-done).Err, sluice.ErrClosed)
+	require.Empty(t, s.takeBatches())
 }
 
 func TestAnOlderServerIsSentNoHistoricalWrite(t *testing.T) {

@@ -230,6 +230,18 @@ func TestJavaAndWeLookUpEachOthersRowsOfEveryType(t *testing.T) {
 	}
 }
 
+func TestListsNest32Deep(t *testing.T) {
+	c := shared(t)
+	sqlType, value := "INT", sluice.Int32("", 7)
+	for range 32 {
+		sqlType, value = "ARRAY<"+sqlType+">", sluice.List("deep", value)
+	}
+	table, client := c.newTable(t, keyedByID("deep "+sqlType)), c.open(t)
+	apply(t, client, put(table, id(1), value))
+	c.requireJavaFinds(t, table, 1, row{id(1), value})
+	requireWeFind(t, client, table, 1, row{id(1), value})
+}
+
 func TestAValueThatDoesNotFitFailsAloneAndNamesItsColumn(t *testing.T) {
 	c := shared(t)
 	table := c.newTable(t, cluster.FlussTable{Buckets: 1, Columns: columnsOf("id INT NOT NULL", "small TINYINT", "tags ARRAY<STRING>")})

@@ -70,6 +70,10 @@ public class FlussWitness {
             case "addColumn" -> admin.alterTable(path, List.of(TableChange.addColumn(
                     names.get(0), DataTypeParser.parse(names.get(1)), null, TableChange.ColumnPosition.last())), false).get();
             case "write" -> write(connection.getTable(path), command.get("Rows"));
+            case "delete" -> delete(connection.getTable(path), command.get("Rows"));
+            case "createPartition" -> admin.createPartition(path, new PartitionSpec(Map.of(names.get(0), names.get(1))), true).get();
+            case "partitions" -> { return admin.listPartitionInfos(path).get().stream().map(PartitionInfo::getPartitionName).sorted().toList(); }
+            case "zones" -> { return zones(names); }
             case "lookup" -> { return lookup(connection.getTable(path), command.get("Rows")); }
             case "scan" -> { return scan(connection.getTable(path), names); }
             case "load" -> { return load(connection.getTable(path), command.get("Load")); }
@@ -147,6 +151,19 @@ public class FlussWitness {
         rows.forEach(row -> written.add(writer.write.apply((InternalRow) parse(row, table.getTableInfo().getRowType()))));
         writer.flush.run();
         written.forEach(CompletableFuture::join);
+    }
+
+    private static void delete(Table table, JsonNode rows) {
+        var upserts = table.newUpsert().createWriter();
+        rows.forEach(row -> upserts.delete((InternalRow) parse(row, table.getTableInfo().getRowType())).join());
+    }
+
+    private static Map<String, Integer> zones(List<String> ids) {
+        Arrays.stream(TimeZone.getAvailableIDs()).filter(id -> !id.contains("/") || id.startsWith("SystemV/")).forEach(ids::add);
+        long at = Instant.parse("2020-07-01T00:00:00Z").toEpochMilli();
+        var offsets = new TreeMap<String, Integer>();
+        ids.forEach(id -> offsets.put(id, TimeZone.getTimeZone(id).getOffset(at) / 1000));
+        return offsets;
     }
 
     private static List<Object> lookup(Table table, JsonNode keys) {
