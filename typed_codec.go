@@ -1,10 +1,6 @@
 package sluice
 
-import (
-	"encoding/json"
-
-	"github.com/sluice/sluice/internal/pack"
-)
+import "github.com/sluice/sluice/internal/pack"
 
 // A Codec turns the values of a [Table] into Record.Value, and back. It must be safe for concurrent use.
 type Codec[T any] interface {
@@ -14,17 +10,17 @@ type Codec[T any] interface {
 	Decode(data []byte) (T, error)
 }
 
-// JSON returns the codec of encoding/json, which goes by json tags. A struct that
-// embeds a type with MarshalJSON, such as time.Time, is stored as that field alone.
+// JSON returns the codec of encoding/json. It goes by json tags, and also leaves out fields
+// tagged sluice:"-". Where encoding/json would drop or change a part of a value, it fails instead.
 func JSON[T any]() Codec[T] { return jsonCodec[T]{} }
 
 type jsonCodec[T any] struct{}
 
 // The codecs encode through a pointer, so that marshalers with a pointer receiver count.
-func (jsonCodec[T]) Encode(v T) ([]byte, error) { return json.Marshal(&v) }
+func (jsonCodec[T]) Encode(v T) ([]byte, error) { return pack.ToJSON(&v) }
 
 func (jsonCodec[T]) Decode(data []byte) (v T, err error) {
-	err = json.Unmarshal(data, &v)
+	err = pack.FromJSON(data, &v)
 	return v, err
 }
 

@@ -90,7 +90,7 @@ func (m *mapping[T]) encodeKey(r *Record, v *T, members reflect.Value) (err erro
 	return err
 }
 
-// decode returns the value in r, with the key fields of the one that was asked for.
+// decode returns the value in r, with the key fields that r lacks taken from the one that was asked for.
 func (m *mapping[T]) decode(r *Result, asked *T) (v T, err error) {
 	defer explain[T]("decode", &err)
 	if m.Layout == AsValue {
@@ -108,7 +108,7 @@ func (m *mapping[T]) decode(r *Result, asked *T) (v T, err error) {
 		err = m.plan.Decode(membersOf(&v), fields)
 	}
 	if members := membersOf(&v); members.IsValid() {
-		m.plan.CopyKeys(members, membersOf(asked))
+		m.plan.FillKeys(members, membersOf(asked))
 	}
 	return v, err
 }

@@ -114,7 +114,7 @@ func TestAValueThatCannotBeEncodedFailsAlone(t *testing.T) {
 				continue
 			}
 			assert.Equal(t, sluice.NotApplied, r.Outcome)
-			assert.EqualError(t, r.Err, `sluice: table "t", attempts 0, outcome not applied: cannot encode sluice_test.reading: json: unsupported value: NaN`)
+			assert.EqualError(t, r.Err, `sluice: table "t", attempts 0, outcome not applied: cannot encode sluice_test.reading: field Level: json: unsupported value: NaN`)
 			assert.False(t, sluice.Retriable(r.Err))
 		}
 		assert.Len(t, seen, 5000)

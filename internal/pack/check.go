@@ -2,24 +2,25 @@ package pack
 
 import (
 	"cmp"
-	"encoding"
 	"errors"
 	"fmt"
 	"reflect"
 	"slices"
 	"strings"
-
-	"github.com/vmihailenco/msgpack/v5"
+	"sync"
 )
 
-// marshalers are in the order in which the library prefers them.
-var marshalers = []reflect.Type{
-	reflect.TypeFor[msgpack.CustomEncoder](), reflect.TypeFor[msgpack.Marshaler](),
-	reflect.TypeFor[encoding.BinaryMarshaler](), reflect.TypeFor[encoding.TextMarshaler](),
-}
+// checked holds a func() error for each type.
+var checked sync.Map
 
 // Check refuses a type of which Marshal would silently lose or misname a part.
-func Check(t reflect.Type) error { return checker{}.check(t) }
+func Check(t reflect.Type) error {
+	check, known := checked.Load(t)
+	if !known {
+		check, _ = checked.LoadOrStore(t, sync.OnceValue(func() error { return checker{}.check(t) }))
+	}
+	return check.(func() error)()
+}
 
 // A checker holds the types that it has met, since a type may contain itself.
 type checker map[reflect.Type]bool
@@ -69,8 +70,7 @@ func (c checker) checkInherited(t, marshaler reflect.Type) error {
 func (c checker) checkFields(chain []reflect.Type, owners map[string]string) error {
 	for f := range chain[len(chain)-1].Fields() {
 		name, options := tagOf(f)
-		inner := indirect(f.Type)
-		inlined := f.Anonymous && inner.Kind() == reflect.Struct && marshalerOf(inner) == nil && !slices.Contains(options, "noinline")
+		inner, inlined := indirect(f.Type), isInlined(f)
 		var err error
 		switch {
 		case name == "-" || !isVisible(f):
@@ -81,7 +81,7 @@ func (c checker) checkFields(chain []reflect.Type, owners map[string]string) err
 		case strings.Contains(name, ":") && name[0] != '\'':
 			err = fmt.Errorf(`MessagePack would drop the name %q for its colon; rename it, or tag it msgpack:"'%[1]s'"`, name)
 		case slices.Contains(options, "omitempty") && looksEmpty(f.Type):
-			err = fmt.Errorf("omitempty would leave out every %v; drop the option, or use a pointer", f.Type)
+			err = alwaysOmitted(f.Type)
 		default:
 			name = strings.Trim(name, "'")
 			if twin, taken := owners[name]; taken {
@@ -101,18 +101,25 @@ func tagOf(f reflect.StructField) (name string, options []string) {
 	return cmp.Or(words[0], f.Name), words[1:]
 }
 
-func marshalerOf(t reflect.Type) reflect.Type {
-	for _, m := range marshalers {
-		if t.Implements(m) || reflect.PointerTo(t).Implements(m) {
-			return m
-		}
-	}
-	return nil
+func marshalerOf(t reflect.Type) reflect.Type { return firstOf(marshalers, t) }
+
+// isInlined reports whether the library stores the fields of f as those of the struct that embeds it.
+func isInlined(f reflect.StructField) bool {
+	_, options := tagOf(f)
+	inner := indirect(f.Type)
+	return f.Anonymous && inner.Kind() == reflect.Struct && marshalerOf(inner) == nil && !slices.Contains(options, "noinline")
+}
+
+// A zeroer tells omitempty, or JSON's omitzero, whether to leave it out.
+type zeroer interface{ IsZero() bool }
+
+func alwaysOmitted(t reflect.Type) error {
+	return fmt.Errorf("omitempty would leave out every %v; drop the option, or use a pointer", t)
 }
 
 // looksEmpty reports whether omitempty takes every value of t for empty. Without IsZero, it goes by a struct's visible fields.
 func looksEmpty(t reflect.Type) bool {
-	return t.Kind() == reflect.Struct && isOpaque(t) && !t.Implements(reflect.TypeFor[interface{ IsZero() bool }]())
+	return t.Kind() == reflect.Struct && isOpaque(t) && !t.Implements(reflect.TypeFor[zeroer]())
 }
 
 // isOpaque reports whether the struct t holds something, and all of it out of the library's sight.

@@ -103,6 +103,9 @@ func (b builder) mapping(t reflect.Type) (converter, error) {
 				if err := errors.Join(key.decodeOrSkip(k, items[0]), value.decodeOrSkip(e, items[1])); err != nil {
 					return err
 				}
+				if v.MapIndex(k).IsValid() {
+					return fmt.Errorf("two stored keys are one in %v", t)
+				}
 				v.SetMapIndex(k, e)
 			}
 			return nil

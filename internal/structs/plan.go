@@ -231,9 +231,11 @@ func (p *Plan) Decode(v reflect.Value, fields []messages.Field) error {
 // Keys returns how many key members there are.
 func (p *Plan) Keys() int { return len(p.keys) }
 
-// CopyKeys copies the key members of one struct to another.
-func (p *Plan) CopyKeys(to, from reflect.Value) {
+// FillKeys gives the key members of one struct that are zero the values of another's.
+func (p *Plan) FillKeys(to, from reflect.Value) {
 	for i := range p.keys {
-		to.FieldByIndex(p.keys[i].index).Set(from.FieldByIndex(p.keys[i].index))
+		if key := to.FieldByIndex(p.keys[i].index); key.IsZero() {
+			key.Set(from.FieldByIndex(p.keys[i].index))
+		}
 	}
 }

@@ -85,6 +85,7 @@ func TestWhatDoesNotFitIsAnErrorAndNeverAnotherValue(t *testing.T) {
 		"field Count: -1 does not fit uint64":                  messages.Int8("Count", -1),
 		"field Count: the cell has 4 bytes, and int64 takes 8": messages.Bytes("Count", []byte("1234")),
 		"field Ratio: 1e+100 does not fit float32":             messages.Float64("Ratio", 1e100),
+		"field Ratio: 0.1 does not fit float32":                messages.Float64("Ratio", 0.1),
 		"field Hash: 1 bytes do not fit [2]uint8":              messages.Bytes("Hash", []byte{1}),
 	} {
 		_, err := decode[row](t, structs.Cells, stored)
@@ -92,6 +93,9 @@ func TestWhatDoesNotFitIsAnErrorAndNeverAnotherValue(t *testing.T) {
 	}
 	_, err := decode[row](t, structs.Columns, messages.Bytes("Small", []byte{1}))
 	assert.EqualError(t, err, "field Small: a stored bytes does not go into int8")
+	twice := messages.Map("M", messages.Int8("", 1), messages.Null(""), messages.Int64("", 1), messages.Null(""))
+	_, err = decode[struct{ M map[int]bool }](t, structs.Columns, twice)
+	assert.EqualError(t, err, "field M: two stored keys are one in map[int]bool")
 	_, err = encode(t, row{Count: math.MaxUint64})
 	assert.EqualError(t, err, "field Count: 18446744073709551615 does not fit int64")
 }

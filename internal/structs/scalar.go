@@ -144,7 +144,7 @@ func float[N float32 | float64](kind messages.Kind, field func(string, N) messag
 		kind:   kind,
 		encode: func(name string, v reflect.Value) (messages.Field, error) { return field(name, N(v.Float())), nil },
 		decode: func(v reflect.Value, f messages.Field) error {
-			if v.OverflowFloat(f.Float()) {
+			if stored := f.Float(); float64(N(stored)) != stored && !math.IsNaN(stored) {
 				return fmt.Errorf("%g does not fit %v", f.Float(), v.Type())
 			}
 			v.SetFloat(f.Float())
