@@ -33,7 +33,7 @@ const (
 	// nullVarint is a length of -1.
 	nullVarint = 1
 	// recordOverhead is the most that a record takes besides its key, value and headers: four lengths
-	// or counts within maxRecordBytes, the attributes, any time delta, and a delta within batchRecords.
+	// or counts within largestRequest, the attributes, any time delta, and a delta within batchRecords.
 	recordOverhead = 4*4 + 1 + binary.MaxVarintLen64 + 3
 )
 
@@ -48,11 +48,11 @@ func appendBatch(buf []byte, b *driver.Batch, z *compressor) ([]byte, error) {
 	var header [batchHeaderBytes]byte
 	buf = append(buf, header[:]...)
 
-	baseTime := timestampOf(b.Records[0], b.Stamp)
+	baseTime := timestampOf(b.Records[0], b.Stamps[0])
 	maxTime := baseTime
 	for i, r := range b.Records {
 		driver.Warm(b.Records, i)
-		timestamp := timestampOf(r, b.Stamp)
+		timestamp := timestampOf(r, b.Stamps[i])
 		maxTime = max(maxTime, timestamp)
 		buf = appendRecord(buf, r, timestamp-baseTime, int64(i))
 	}
@@ -131,9 +131,9 @@ func valueOf(r *messages.Record) []byte {
 	return r.Value
 }
 
-func timestampOf(r *messages.Record, stamp int64) int64 {
+func timestampOf(r *messages.Record, accepted int64) int64 {
 	if r.Timestamp.IsZero() {
-		return stamp
+		return accepted
 	}
 	return r.Timestamp.UnixMilli()
 }

@@ -31,6 +31,7 @@ func events(count int) driver.Batch {
 				stamp+i, actions[random.IntN(len(actions))], random.IntN(5000), random.Uint64(), 100*random.Float64()),
 		})
 	}
+	batch.Stamps = stampsFor(len(batch.Records))
 	return batch
 }
 

@@ -44,6 +44,10 @@ type Config struct {
 	// DisableIdempotence is for clusters that give this client no producer id. A batch whose answer
 	// was lost may then be stored twice, and each partition has only one batch in flight.
 	DisableIdempotence bool
+	// MaxRequestBytes bounds the size of a request on the wire, for servers that hang up on large ones, such as
+	// Azure Event Hubs. A record that does not fit before compression fails with ErrTooLarge and is not sent.
+	// It is from 1 KiB to 100 MiB. The default is 100 MiB, as is that of a broker's socket.request.max.bytes.
+	MaxRequestBytes int
 
 	// Partitioner, if set, chooses the partition of each record that names no Bucket, from 0 to
 	// partitions-1. If it returns false, the record is placed as usual. It is called concurrently,
@@ -81,6 +85,8 @@ func (a Acks) wire() int16 {
 
 func (c *Config) idempotent() bool { return c.Acks == AllReplicas && !c.DisableIdempotence }
 
+func (c *Config) maxRequestBytes() int { return cmp.Or(c.MaxRequestBytes, largestRequest) }
+
 func (c *Config) dialer() kafkawire.Dialer {
 	return kafkawire.Dialer{ClientID: cmp.Or(c.ClientID, kafkawire.DefaultClientID), Connect: c.Dial, TLS: c.TLS, SASL: c.SASL}
 }
@@ -93,6 +99,8 @@ func (c *Config) check() error {
 		return fmt.Errorf("Config.Compression is %d, not Uncompressed, Gzip, Snappy, LZ4 or Zstd", c.Compression)
 	case c.Acks > LeaderOnly:
 		return fmt.Errorf("Config.Acks is %d, not AllReplicas or LeaderOnly", c.Acks)
+	case c.maxRequestBytes() < smallestRequest || c.maxRequestBytes() > largestRequest:
+		return fmt.Errorf("Config.MaxRequestBytes is %d, outside %d to %d", c.MaxRequestBytes, smallestRequest, largestRequest)
 	case create != nil && (create.Partitions < 0 || create.Partitions > math.MaxInt32):
 		return fmt.Errorf("Config.CreateTopics.Partitions is %d, outside 0 to %d", create.Partitions, math.MaxInt32)
 	case create != nil && (create.Replicas < 0 || create.Replicas > math.MaxInt16):

@@ -16,50 +16,90 @@ type conn struct {
 
 	// These belong to the goroutine that writes.
 	encoder encoder
-	encoded *manifest
+	encoded []encodedRequest
 
 	mu       sync.Mutex
 	inFlight []*manifest // oldest first
 	spare    []*manifest
 }
 
-func (c *conn) Encode(req *driver.Request) error {
-	if c.encoded == nil {
-		c.encoded = new(manifest)
-	}
-	return c.encoder.encode(req, c.encoded)
+type encodedRequest struct {
+	frame    []byte
+	manifest *manifest
 }
 
-func (c *conn) Write() (int, error) {
-	c.mu.Lock()
-	c.inFlight = append(c.inFlight, c.encoded)
-	c.encoded = nil
-	if last := len(c.spare) - 1; last >= 0 {
-		c.encoded, c.spare = c.spare[last], c.spare[:last]
-	}
-	c.mu.Unlock()
+func (c *conn) Encode(req *driver.Request) error {
+	c.encoded = c.encoded[:0]
+	return c.encode(req, false)
+}
 
-	frame := c.encoder.frame
-	if cap(frame) > 2*requestBytes {
-		c.encoder.frame = nil // one huge record should not stay in memory for good
+// encode divides a request that exceeds Config.MaxRequestBytes, as the headers of many small batches can make it.
+// One batch always fits, since Traits and Route see to that.
+func (c *conn) encode(req *driver.Request, continued bool) error {
+	m := c.takeSpare()
+	if err := c.encoder.encode(req, m); err != nil {
+		return err
 	}
-	return c.wire.Write(frame)
+	frame := c.encoder.frame
+	if half := len(req.Batches) / 2; len(frame) > c.encoder.maxBytes && half > 0 {
+		if err := c.encode(&driver.Request{ID: req.ID, Batches: req.Batches[:half]}, true); err != nil {
+			return err
+		}
+		return c.encode(&driver.Request{ID: req.ID, Batches: req.Batches[half:]}, continued)
+	}
+	// The encoder must not overwrite a frame that is still to be sent, nor keep one huge record in memory for good.
+	if continued || cap(frame) > 2*requestBytes {
+		c.encoder.frame = nil
+	}
+	m.continued = continued
+	c.encoded = append(c.encoded, encodedRequest{frame, m})
+	return nil
+}
+
+func (c *conn) Write() (written int, _ error) {
+	defer clear(c.encoded)
+	for _, request := range c.encoded {
+		c.mu.Lock()
+		c.inFlight = append(c.inFlight, request.manifest)
+		c.mu.Unlock()
+		n, err := c.wire.Write(request.frame)
+		if written += n; err != nil {
+			return written, err
+		}
+	}
+	return written, nil
 }
 
 func (c *conn) Read(resp *driver.Response) error {
-	id, body, err := c.wire.ReadFrame()
-	if err != nil {
-		return err
+	for continued := true; continued; {
+		id, body, err := c.wire.ReadFrame()
+		if err != nil {
+			return err
+		}
+		m := c.takeOldest()
+		if m == nil || m.id != id {
+			return fmt.Errorf("Produce: %w: correlation id %d is not that of the oldest request", kafkawire.ErrMalformed, id)
+		}
+		if err := decodeResponse(body, m, resp); err != nil {
+			return err
+		}
+		continued = m.continued
+		c.mu.Lock()
+		c.spare = append(c.spare, m)
+		c.mu.Unlock()
 	}
-	m := c.takeOldest()
-	if m == nil || m.id != id {
-		return fmt.Errorf("Produce: %w: correlation id %d is not that of the oldest request", kafkawire.ErrMalformed, id)
-	}
-	err = decodeResponse(body, m, resp)
+	return nil
+}
+
+func (c *conn) takeSpare() (m *manifest) {
 	c.mu.Lock()
-	c.spare = append(c.spare, m)
-	c.mu.Unlock()
-	return err
+	defer c.mu.Unlock()
+	last := len(c.spare) - 1
+	if last < 0 {
+		return new(manifest)
+	}
+	m, c.spare = c.spare[last], c.spare[:last]
+	return m
 }
 
 func (c *conn) takeOldest() *manifest {

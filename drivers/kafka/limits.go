@@ -1,7 +1,6 @@
 package kafka
 
 import (
-	"context"
 	"time"
 
 	"github.com/sluice/sluice/internal/driver"
@@ -12,16 +11,25 @@ const (
 	rememberedBatches = 5
 	requestBytes      = 4 << 20
 	topicsPerLookup   = 128
+
+	// smallestRequest and largestRequest are the range of Config.MaxRequestBytes.
+	// The largest is the default socket.request.max.bytes, above which a broker hangs up.
+	smallestRequest = 1 << 10
+	largestRequest  = 100 << 20
+	// requestOverhead is the most that a Produce request of one batch takes besides its records, client id and topic name.
+	requestOverhead = 64 + batchHeaderBytes
+	// lookupBytesPerTopic is enough for a Metadata or CreateTopics request with the longest client id and topic name.
+	lookupBytesPerTopic = 600
 )
 
-func (c *cluster) CheckRepeat(context.Context, driver.Node, driver.Repeat) error { return nil }
-
 func (c *cluster) Limits() driver.Limits {
+	bound := c.config.maxRequestBytes()
 	return driver.Limits{
-		Requests:     rememberedBatches,
-		RequestBytes: requestBytes,
+		Requests: rememberedBatches,
+		// The engine counts only records. An eighth is left for headers, so that a conn rarely has to divide a request.
+		RequestBytes: min(requestBytes, bound-bound/8),
 		Lookups:      1,
-		Queries:      topicsPerLookup,
+		Queries:      min(topicsPerLookup, bound/lookupBytesPerTopic),
 		MissingFor:   3 * time.Second, // brokers hear of a new topic one by one
 	}
 }

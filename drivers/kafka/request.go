@@ -29,6 +29,8 @@ type manifest struct {
 	id      int32
 	version produceVersion
 	entries []entry // sorted, which groups them by topic
+	// continued says that the next request on the wire has more batches of the same driver.Request.
+	continued bool
 }
 
 // An entry is one batch of a request.
@@ -92,13 +94,14 @@ type encoder struct {
 	acks          int16
 	timeoutMillis int32
 	compression   Compression
+	maxBytes      int
 	frame         []byte
 }
 
 func newEncoder(config *Config, highest int16, timeout time.Duration) encoder {
 	return encoder{
 		highest: produceVersion(highest), clientID: config.dialer().ClientID, acks: config.Acks.wire(),
-		timeoutMillis: millis(timeout), compression: config.Compression,
+		timeoutMillis: millis(timeout), compression: config.Compression, maxBytes: config.maxRequestBytes(),
 	}
 }
 

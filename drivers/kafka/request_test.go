@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"math"
+	"strings"
 	"testing"
 	"time"
 
@@ -26,9 +27,17 @@ var (
 	pears  = newTopic(&Config{}, "pears", [16]byte{1}, 10)
 )
 
+// stampsFor returns times of acceptance that start at stamp and are a millisecond apart.
+func stampsFor(records int) (stamps []int64) {
+	for i := range int64(records) {
+		stamps = append(stamps, stamp+i)
+	}
+	return stamps
+}
+
 func batchOf(t *topic, number int32, records ...*messages.Record) driver.Batch {
 	return driver.Batch{
-		Table: t, Handle: &partition{t, number}, Records: records, Stamp: stamp,
+		Table: t, Handle: &partition{t, number}, Records: records, Stamps: stampsFor(len(records)),
 		Identity: driver.Identity{ID: 7, Epoch: 3, Valid: true}, Sequence: 42,
 	}
 }
@@ -41,6 +50,7 @@ func requestOf(partitions, records int) *driver.Request {
 		for range records {
 			batch.Records = append(batch.Records, &messages.Record{Key: make([]byte, 16), Value: make([]byte, 100)})
 		}
+		batch.Stamps = stampsFor(records)
 		req.Batches = append(req.Batches, batch)
 	}
 	return req
@@ -142,14 +152,14 @@ func requireBatchOf(t require.TestingT, want []*messages.Record, raw []byte) {
 		require.Equal(t, r.Key, got[i].Key)
 		require.Equal(t, r.Value, got[i].Value)
 		require.EqualValues(t, i, got[i].OffsetDelta)
-		require.Equal(t, timestampOf(r, stamp), batch.FirstTimestamp+got[i].TimestampDelta64)
+		require.Equal(t, timestampOf(r, stamp+int64(i)), batch.FirstTimestamp+got[i].TimestampDelta64)
 		require.Len(t, got[i].Headers, len(r.Fields))
 		for j, header := range r.Fields {
 			require.Equal(t, kmsg.Header{Key: header.Name, Value: header.Bytes()}, got[i].Headers[j])
 		}
 		route, err := apples.Route(r)
 		require.NoError(t, err)
-		latest, routed = max(latest, timestampOf(r, stamp)), routed+route.Size
+		latest, routed = max(latest, timestampOf(r, stamp+int64(i))), routed+route.Size
 	}
 	require.Equal(t, latest, batch.MaxTimestamp)
 	require.GreaterOrEqual(t, routed, len(batch.Records), "Route promises an upper bound")
@@ -159,6 +169,31 @@ func TestABatchTooLargeForItsReservedLengthIsMoved(t *testing.T) {
 	huge := &messages.Record{Value: bytes.Repeat([]byte("abc"), 1<<20)}
 	decoded, _ := encoded(t, 13, &driver.Request{ID: 1, Batches: []driver.Batch{batchOf(apples, 0, huge)}})
 	requireBatchOf(t, []*messages.Record{huge}, decoded.Topics[0].Partitions[0].Records)
+}
+
+func TestTheLargestRecordThatIsRoutedFitsMaxRequestBytesAtEveryVersion(t *testing.T) {
+	for _, names := range []string{"t", strings.Repeat("t", 249)} {
+		for _, bound := range []int{smallestRequest, 1 << 20, 3 << 20} {
+			config := &Config{ClientID: names, MaxRequestBytes: bound}
+			to := newTopic(config, names, [16]byte{1}, 1)
+			record := &messages.Record{Value: make([]byte, to.room-recordOverhead+1)}
+			_, err := to.Route(record)
+			require.ErrorIs(t, err, messages.ErrTooLarge)
+			record.Value = record.Value[1:]
+			_, err = to.Route(record)
+			require.NoError(t, err)
+			require.LessOrEqual(t, to.Traits().BatchBytes, to.room)
+
+			for version := int16(7); version <= 13; version++ {
+				e, batch := newEncoder(config, version, time.Second), batchOf(to, 0, record)
+				require.NoError(t, e.encode(&driver.Request{ID: 1, Batches: []driver.Batch{batch}}, new(manifest)))
+				raw, err := appendBatch(nil, &batch, nil)
+				require.NoError(t, err)
+				overhead := len(e.frame) - (len(raw) - batchHeaderBytes)
+				require.LessOrEqual(t, overhead+to.room, bound, "records that fill the room exactly")
+			}
+		}
+	}
 }
 
 func TestTopicsAreNamedIfOneHasNoID(t *testing.T) {

@@ -21,10 +21,12 @@ type decoder struct {
 	hinted   bool
 }
 
-// decodeResponse fills resp in from body, which follows the correlation id in the answer to m.
+// decodeResponse adds to resp what it reads in body, which follows the correlation id in the answer to m.
 func decodeResponse(body []byte, m *manifest, resp *driver.Response) error {
 	d := decoder{Reader: kbin.Reader{Src: body}, manifest: m}
-	d.verdicts = slices.Grow(resp.Verdicts[:0], len(m.entries))[:len(m.entries)]
+	earlier := len(resp.Verdicts)
+	verdicts := slices.Grow(resp.Verdicts, len(m.entries))[:earlier+len(m.entries)]
+	d.verdicts = verdicts[earlier:]
 
 	d.firstTag() // of the header
 	answers := 0
@@ -49,7 +51,7 @@ func decodeResponse(body []byte, m *manifest, resp *driver.Response) error {
 	case answers != len(m.entries):
 		return fmt.Errorf("Produce: %w: it has %d of %d partitions", kafkawire.ErrMalformed, answers, len(m.entries))
 	}
-	resp.ID, resp.Verdicts, resp.Throttle = m.id, d.verdicts, driver.Throttle{Wait: throttle}
+	resp.ID, resp.Verdicts, resp.Throttle.Wait = m.id, verdicts, max(resp.Throttle.Wait, throttle)
 	return nil
 }
 

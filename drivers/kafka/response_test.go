@@ -29,6 +29,7 @@ func decodeAfresh(body []byte, m *manifest, resp *driver.Response) error {
 	for i := range m.entries {
 		m.entries[i].answered = false
 	}
+	*resp = driver.Response{Verdicts: resp.Verdicts[:0]}
 	return decodeResponse(body, m, resp)
 }
 

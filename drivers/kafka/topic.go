@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"strconv"
+	"unicode/utf8"
 
 	"github.com/sluice/sluice/internal/driver"
 	"github.com/sluice/sluice/messages"
@@ -15,9 +16,6 @@ const (
 	// batchBytes keeps a batch within the default max.message.bytes of every supported release.
 	batchBytes   = 1_000_000 - batchHeaderBytes
 	batchRecords = 1 << 15
-	// maxRecordBytes keeps a request within the default socket.request.max.bytes.
-	// A broker hangs up on a larger one, which would leave the outcome unknown.
-	maxRecordBytes = 100<<20 - 1<<10
 
 	noLeader    = -1
 	topicIDSize = 16
@@ -32,10 +30,13 @@ type topic struct {
 	id string
 	// incarnation differs from that of an earlier topic of the same name, if the brokers give ids.
 	incarnation string
+	// room is how many bytes of records fit in a request that has only one batch.
+	room int
 }
 
 func newTopic(config *Config, name string, id [topicIDSize]byte, partitions int) *topic {
 	t := &topic{config: config, name: name, partitions: partitions}
+	t.room = config.maxRequestBytes() - requestOverhead - len(config.dialer().ClientID) - len(name)
 	if id != [topicIDSize]byte{} {
 		t.id, t.incarnation = string(id[:]), base64.RawURLEncoding.EncodeToString(id[:])
 	}
@@ -58,7 +59,7 @@ func (t *topic) following(known *topic) *topic {
 }
 
 func (t *topic) Traits() driver.Traits {
-	traits := driver.Traits{BatchBytes: batchBytes, BatchRecords: batchRecords}
+	traits := driver.Traits{BatchBytes: min(batchBytes, t.room), BatchRecords: batchRecords}
 	if t.config.idempotent() {
 		traits.Sequence, traits.Window = driver.PerRecord, rememberedBatches
 	}
@@ -80,10 +81,14 @@ func (t *topic) Route(r *messages.Record) (driver.Route, error) {
 		if kind := header.Kind(); kind != messages.KindString && kind != messages.KindBytes && kind != messages.KindNull {
 			return driver.Route{}, fmt.Errorf("header %q is of kind %s; Kafka takes string, bytes or null", header.Name, kind)
 		}
+		// The Java consumer, and a broker that recompresses a batch, would replace the invalid bytes.
+		if !utf8.ValidString(header.Name) {
+			return driver.Route{}, fmt.Errorf("header name %.64q is not valid UTF-8", header.Name)
+		}
 		size += headerSize(header)
 	}
-	if size > maxRecordBytes {
-		return driver.Route{}, fmt.Errorf("%w: %d bytes, where a Kafka request takes %d", messages.ErrTooLarge, size, maxRecordBytes)
+	if size > t.room {
+		return driver.Route{}, fmt.Errorf("%w: %d bytes, where Config.MaxRequestBytes leaves room for %d", messages.ErrTooLarge, size, t.room)
 	}
 	if choose := t.config.Partitioner; choose != nil && r.Bucket == (messages.Bucket{}) {
 		if n, chosen := choose(r, t.partitions); chosen {

@@ -37,6 +37,7 @@ func TestWhatKafkaCannotStoreIsRefusedByName(t *testing.T) {
 		"no increment":                    {Op: messages.Increment},
 		`header "count" is of kind int64`: {Fields: []messages.Field{messages.Int64("count", 1)}},
 		`header "bare" is of kind column`: {Fields: []messages.Field{messages.Column("bare")}},
+		`"\xff" is not valid UTF-8`:       {Fields: []messages.Field{messages.Null("\xff")}},
 		"timestamp 1969":                  {Timestamp: time.UnixMilli(-1).UTC()},
 		"outside Kafka's range":           {Timestamp: time.Unix(1<<60, 0)},
 		messages.ErrTooLarge.Error():      {Fields: headers},
