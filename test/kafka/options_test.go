@@ -30,6 +30,9 @@ func TestOpenNamesABadOptionOfTheDriver(t *testing.T) {
 			"Config.ClientID has 256 bytes":         {ClientID: strings.Repeat("x", 256)},
 			"Config.Compression is 5":               {Compression: 5},
 			"Config.Acks is 2":                      {Acks: 2},
+			"Config.MaxRequestBytes is -1":          {MaxRequestBytes: -1},
+			"is 1023, outside 1024 to 104857600":    {MaxRequestBytes: 1023},
+			"Config.MaxRequestBytes is 104857601":   {MaxRequestBytes: 100<<20 + 1},
 			"Config.CreateTopics.Partitions is -1":  {CreateTopics: &kafka.TopicConfig{Partitions: -1}},
 			"Config.CreateTopics.Replicas is 32768": {CreateTopics: &kafka.TopicConfig{Replicas: math.MaxInt16 + 1}},
 		} {

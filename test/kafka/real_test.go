@@ -121,6 +121,10 @@ func realProxy(t *testing.T, delay time.Duration) *kafkatest.Proxy {
 	return kafkatest.NewProxy(t, new(net.Dialer).DialContext, delay)
 }
 
+func realHandler(t *testing.T) kafkatest.Handler {
+	return kafkatest.Forward(t, new(net.Dialer).DialContext)
+}
+
 func adminOf(t *testing.T, seeds []string) *kadm.Client {
 	admin, err := kadm.NewOptClient(kgo.SeedBrokers(seeds...), kgo.MetadataMinAge(50*time.Millisecond), kgo.DisableClientMetrics())
 	require.NoError(t, err)

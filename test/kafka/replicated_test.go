@@ -5,8 +5,10 @@ package kafka
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 	"time"
 
@@ -77,12 +79,53 @@ func TestThreeRealBrokers(t *testing.T) {
 	brokers := startKafka(t, cluster.KafkaConfig{Brokers: replicas, Properties: map[string]string{
 		"log.dirs": cluster.HomePlaceholder + "/data," + cluster.HomePlaceholder + "/" + secondDisk,
 	}})
+	t.Run("a batch that meets the size limit after a leader move is split", func(t *testing.T) {
+		newReplicated(t, brokers, maps.Clone(smallBatches)).splitAfterMove()
+	})
 	t.Run("results stay true through a rolling restart, a killed leader and a frozen one", func(t *testing.T) {
 		newReplicated(t, brokers, map[string]string{}).surviveOutages()
 	})
 	t.Run("writes leave a failed log directory although there is no hint", func(t *testing.T) {
 		// Each append opens a file, and so notices at once that the directory is gone.
 		newReplicated(t, brokers, map[string]string{"segment.ms": "1"}).leaveFailedDisk()
+	})
+}
+
+// splitAfterMove has the former leader refuse a batch that is too large for the new one.
+func (r replicated) splitAfterMove() {
+	partition := r.inSync()[0]
+	proxy := realProxy(r.T, 0)
+	client := openWith(r.T, kafka.Config{Seeds: r.brokers.Seeds(), Dial: proxy.Dial})
+	records, values := spread(r.topic, 1, numbered(101, 1024))
+	requireApplied(r.T, client.DoOne(r.Context(), records[0]))
+
+	r.moveLeaderOf(partition)
+	requireApplied(r.T, client.Do(r.Context(), records[1:])...)
+	for _, refusal := range []*kerr.Error{kerr.NotLeaderForPartition, kerr.MessageTooLarge} {
+		refused, _ := refusalsOf(proxy, refusal)
+		require.Positive(r, refused, refusal.Message)
+	}
+	require.Equal(r, values, javaReads(r.T, r.brokers, r.topic)())
+}
+
+// moveLeaderOf makes another replica the preferred one, and has it elected.
+func (r replicated) moveLeaderOf(partition kadm.PartitionDetail) {
+	admin := adminOf(r.T, r.brokers.Seeds())
+	order := append(slices.DeleteFunc(slices.Clone(partition.Replicas), func(id int32) bool { return id == partition.Leader }), partition.Leader)
+	assigned, err := admin.AlterPartitionAssignments(r.Context(), kadm.AlterPartitionAssignmentsReq{r.topic: {partition.Partition: order}})
+	require.NoError(r, errors.Join(err, assigned.Error()))
+	eventually(r.T, "the leader has moved", func() bool {
+		_, err := admin.ElectLeaders(r.Context(), kadm.ElectPreferredReplica, kadm.TopicsSet{r.topic: {partition.Partition: {}}})
+		return err == nil && r.inSync()[partition.Partition].Leader == order[0]
+	})
+	eventually(r.T, "the former leader knows", func() bool {
+		req := kmsg.NewPtrListOffsetsRequest()
+		from := kmsg.NewListOffsetsRequestTopicPartition()
+		from.Partition, from.Timestamp = partition.Partition, -1
+		req.Topics = []kmsg.ListOffsetsRequestTopic{{Topic: r.topic, Partitions: []kmsg.ListOffsetsRequestTopicPartition{from}}}
+		req.Version = 4
+		resp := realHandler(r.T)(kafkatest.Call{Addr: r.brokers.Seeds()[partition.Leader-1], Request: req})
+		return resp != nil && resp.(*kmsg.ListOffsetsResponse).Topics[0].Partitions[0].ErrorCode == kerr.NotLeaderForPartition.Code
 	})
 }
 

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
@@ -91,14 +90,7 @@ func (p *Proxy) passRequest(client, broker net.Conn, e *Exchange, inFlight chan<
 		return err
 	}
 	e.Sent, e.Bytes = time.Now(), len(frame)
-	header := kbin.Reader{Src: frame[4:]}
-	e.Request = kmsg.RequestForKey(header.Int16())
-	e.Request.SetVersion(header.Int16())
-	header.Int32() // the correlation id
-	if e.ClientID = header.String(); e.Request.IsFlexible() {
-		kmsg.SkipTags(&header)
-	}
-	assert.NoError(p.t, e.Request.ReadFrom(header.Src))
+	e.Request, _, e.ClientID = decodeRequest(p.t, frame)
 
 	p.mu.Lock()
 	p.exchanges = append(p.exchanges, e)
@@ -114,11 +106,7 @@ func (p *Proxy) passAnswer(broker, client net.Conn, inFlight <-chan *Exchange) e
 		return err
 	}
 	e := <-inFlight
-	resp, header := e.Request.ResponseKind(), kbin.Reader{Src: frame[8:]}
-	if resp.IsFlexible() {
-		kmsg.SkipTags(&header)
-	}
-	assert.NoError(p.t, resp.ReadFrom(header.Src))
+	resp := decodeResponse(p.t, frame, e.Request)
 	time.Sleep(p.delay)
 
 	// The answer is noted before the client can act on it.
