@@ -74,10 +74,7 @@ func run(ctx context.Context) error {
 	case <-ctx.Done():
 	}
 
-	// Requests end first, so that all they queue is drained. What Close cuts short becomes dead letters.
-	drain, cancel := context.WithTimeout(context.Background(), *drainTime)
-	defer cancel()
-	return errors.Join(err, server.Shutdown(drain), client.Close(drain), s.dead.failure(), dead.Sync())
+	return errors.Join(err, s.drain(server.Shutdown, *drainTime), dead.Sync())
 }
 
 func connect(ctx context.Context) (*sluice.Client, error) {

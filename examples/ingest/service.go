@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"io"
 	"net/http"
@@ -59,4 +60,14 @@ func (s *service) ingest(w http.ResponseWriter, r *http.Request) {
 	default:
 		http.Error(w, err.Error(), http.StatusServiceUnavailable)
 	}
+}
+
+// drain ends the requests first, so that all they queue is sent. They get only half of the time, or one
+// slow request would leave Close a context that has ended. What Close cuts short becomes dead letters.
+func (s *service) drain(endRequests func(context.Context) error, limit time.Duration) error {
+	all, cancelAll := context.WithTimeout(context.Background(), limit)
+	defer cancelAll()
+	half, cancelHalf := context.WithTimeout(all, limit/2)
+	defer cancelHalf()
+	return errors.Join(endRequests(half), s.client.Close(all), s.dead.failure())
 }

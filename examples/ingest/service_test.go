@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"net/http"
 	"net/http/httptest"
@@ -114,5 +115,18 @@ func TestAMalformedKeyIsRefusedRatherThanDropped(t *testing.T) {
 		}
 		require.NoError(t, f.client.Flush(t.Context()))
 		assert.Zero(t, f.events.Counters().Stored)
+	})
+}
+
+func TestASlowRequestLeavesTimeToSendWhatIsQueued(t *testing.T) {
+	withLockedDisk(t, func(t *testing.T, f *fixture) {
+		err := f.drain(func(ctx context.Context) error {
+			<-ctx.Done()
+			assert.Equal(t, http.StatusAccepted, f.post("well", "x").Code)
+			return ctx.Err()
+		}, 20*time.Second)
+		assert.ErrorIs(t, err, context.DeadlineExceeded)
+		assert.EqualValues(t, 1, f.events.Counters().Stored)
+		assert.Zero(t, f.letters.Len())
 	})
 }
