@@ -56,7 +56,7 @@ var totals = []measure{
 	{counter, "panics", "{panic}", "Panics that were recovered.", one(func(s *snapshot) int64 { return s.Panics })},
 	{gauge, "memory.used", "By", "How much of the memory limit is taken.", one(func(s *snapshot) int64 { return s.MemoryUsed })},
 	{gauge, "memory.limit", "By", "The memory limit.", one(func(s *snapshot) int64 { return s.MemoryLimit })},
-	{gauge, "memory.waiters", "{caller}", "Callers that wait for room.", one(func(s *snapshot) int { return s.Waiters })},
+	{gauge, "memory.waiters", "{caller}", "Callers and streams that wait for room.", one(func(s *snapshot) int { return s.Waiters })},
 }
 
 var troubles = []measure{

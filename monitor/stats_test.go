@@ -2,6 +2,7 @@ package monitor_test
 
 import (
 	"context"
+	"sync"
 	"testing"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/drivers/embedded"
 	"github.com/sluice/sluice/messages"
+	"github.com/sluice/sluice/monitor"
 )
 
 func TestStatsSayWhatIsHeldBackPerTableNodeAndBucket(t *testing.T) {
@@ -103,4 +105,32 @@ func TestStatsCountLookupsAndEvictionsByCause(t *testing.T) {
 		}
 		assert.Greater(s, s.client.Stats().Lookups.Refresh, refreshes)
 	}, sluice.WithLocationMaxAge(30*time.Second))
+}
+
+func TestAStalledStreamShowsInStatsOnThePageAndInTheMetrics(t *testing.T) {
+	play(t, func(s *scene) {
+		scrape, handler := scraper(s.T, s.client.Stats), monitor.Handler(s.client.Stats)
+		s.table.Bucket(0).LockDisk(true)
+		in := make(chan *sluice.Record, 4000)
+		for i := range cap(in) {
+			in <- order(i % 2)
+		}
+		close(in)
+		var reader sync.WaitGroup
+		reader.Go(func() {
+			for result := range s.client.Stream(s.Context(), in) {
+				assert.NoError(s, result.Err)
+			}
+		})
+		time.Sleep(3 * time.Second)
+		assert.NotEmpty(s, in, "the stream has stopped taking input")
+		assert.Equal(s, 1, s.client.Stats().Waiters)
+		assert.Contains(s, get(handler, "/").Body.String(), "Waiting for room:</b> 1 caller or stream<")
+		assert.Contains(s, scrape(), "\nsluice_memory_waiters 1\n")
+
+		s.table.Bucket(0).LockDisk(false)
+		reader.Wait()
+		assert.NotContains(s, get(handler, "/").Body.String(), "Waiting for room:")
+		assert.Contains(s, scrape(), "\nsluice_memory_waiters 0\n")
+	}, sluice.WithMemoryLimit(1<<20))
 }
