@@ -25,27 +25,39 @@ func open(config embedded.TableConfig) (client *sluice.Client, orders *embedded.
 		log.Fatal(err)
 	}
 	return client, orders, func() {
-		client.Close(context.Background())
+		client.Close(context.Background()) // with a context that has ended, Close would send nothing more
 		cluster.Close()
 	}
 }
 
 // A pipeline: one goroutine feeds records in, and another reads a result for each.
+// The context stops only the sender. If it ended the stream too, a record that the
+// sender put in the channel's buffer just afterwards would get no result.
 func ExampleClient_Stream() {
 	client, _, stop := open(embedded.TableConfig{Buckets: 8})
 	defer stop()
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	var source []*sluice.Record
+	for id := range 1000 {
+		source = append(source, &sluice.Record{Table: "orders", Key: fmt.Append(nil, id), Value: []byte("2 lamps")})
+	}
+	source = append(source, &sluice.Record{Table: "odrers", Value: []byte("1 rug"), Tag: "the rug"})
 
 	records := make(chan *sluice.Record, 256)
 	go func() {
 		defer close(records)
-		for id := range 1000 {
-			records <- &sluice.Record{Table: "orders", Key: fmt.Append(nil, id), Value: []byte("2 lamps")}
+		for _, record := range source {
+			select {
+			case records <- record:
+			case <-ctx.Done():
+				return
+			}
 		}
-		records <- &sluice.Record{Table: "odrers", Value: []byte("1 rug"), Tag: "the rug"}
 	}()
 
 	applied := 0
-	for result := range client.Stream(context.Background(), records) {
+	for result := range client.Stream(context.WithoutCancel(ctx), records) {
 		if result.Err != nil {
 			fmt.Println(result.Record.Tag, "was", result.Outcome, "and retriable is", sluice.Retriable(result.Err))
 			continue
@@ -62,10 +74,14 @@ func ExampleClient_Stream() {
 func ExampleClient_Do() {
 	client, orders, stop := open(embedded.TableConfig{SplitKeys: [][]byte{[]byte("m")}})
 	defer stop()
-	client.Do(context.Background(), []*sluice.Record{
+	for _, put := range client.Do(context.Background(), []*sluice.Record{
 		{Table: "orders", Key: []byte("apple"), Value: []byte("3 crates")},
 		{Table: "orders", Key: []byte("pear"), Value: []byte("1 crate")},
-	})
+	}) {
+		if put.Err != nil {
+			log.Fatal(put.Err)
+		}
+	}
 	orders.BucketOf([]byte("pear")).Node().Freeze(true)
 
 	var gets []*sluice.Record
@@ -101,7 +117,7 @@ func ExampleInOrder() {
 
 	ctx, stopReading := context.WithCancel(context.Background())
 	defer stopReading()
-	records := make(chan *sluice.Record)
+	records := make(chan *sluice.Record) // without a buffer, so that the stream has taken every record that was sent
 	go func() {
 		defer close(records)
 		for offset, value := range source {
@@ -158,6 +174,9 @@ func ExampleTable() {
 	}
 
 	got := orders.DoOne(ctx, sluice.Get, Order{ID: 2})
+	if got.Err != nil {
+		log.Fatal(got.Err)
+	}
 	fmt.Printf("%v %+v\n", got.Found, got.Value)
 	// Output:
 	// true {ID:2 Items:[vase] Note:fragile}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math/big"
 	"net/netip"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -222,5 +223,26 @@ func TestANarrowerTypeFailsItsGetByTheNameOfTheField(t *testing.T) {
 		got := tableOf(t, c, sluice.TableConfig[count[int32]]{}).DoOne(t.Context(), sluice.Get, count[int32]{ID: 1})
 		assert.ErrorContains(t, got.Err, "field N: 3000000000 does not fit int32")
 		assert.Equal(t, sluice.NotApplied, got.Outcome)
+	})
+}
+
+func TestColumnsNestThirtyTwoDeep(t *testing.T) {
+	type deep[E any] struct {
+		Lists [][][][][][][][][][][][][][][][][][][][][][][][][][][][][][][][]E
+	}
+	withTable(t, embedded.TableConfig{}, func(t *testing.T, c *sluice.Client, _ *embedded.Table) {
+		lists := func(n int) []byte {
+			return []byte(`{"Lists":` + strings.Repeat("[", n) + "7" + strings.Repeat("]", n) + "}")
+		}
+		var deepest deep[int]
+		require.NoError(t, json.Unmarshal(lists(32), &deepest))
+		table := tableOf(t, c, sluice.TableConfig[deep[int]]{Layout: sluice.AsColumns, Key: func(deep[int]) []byte { return []byte("k") }})
+		require.NoError(t, table.DoOne(t.Context(), sluice.Put, deepest).Err)
+		assert.Equal(t, deepest, table.DoOne(t.Context(), sluice.Get, deep[int]{}).Value)
+
+		var deeper deep[[]int]
+		require.NoError(t, json.Unmarshal(lists(33), &deeper))
+		refusal := tableOf(t, c, sluice.TableConfig[deep[[]int]]{Layout: sluice.AsColumns}).DoOne(t.Context(), sluice.Put, deeper).Err
+		assert.ErrorIs(t, refusal, sluice.ErrTooLarge)
 	})
 }

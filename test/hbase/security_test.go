@@ -88,7 +88,10 @@ func TestKerberos(t *testing.T) {
 
 	t.Run("with privacy", func(t *testing.T) {
 		h := secured(t, cluster.HBase26, "authentication,integrity,privacy")
-		requireAccess(t, with(h, func(k *hbase.Kerberos) { k.Protection = hbase.Privacy }))
+		seeds, keytab := h.Seeds(), alice.Keytab
+		config := hbase.Config{Seeds: seeds, Kerberos: &hbase.Kerberos{Keytab: keytab, Protection: hbase.Privacy}}
+		config.Kerberos.Config = alice.Config
+		requireAccess(t, config)
 	})
 
 	t.Run("with integrity", func(t *testing.T) {
