@@ -7,6 +7,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"time"
 )
 
 const (
@@ -15,6 +16,8 @@ const (
 	RegionsPerLookup = 500
 	// afterAnyID sorts after the id of every region, which is the time of its creation.
 	afterAnyID = ",99999999999999"
+	// maxIdle is how long an unused connection is trusted. Gateways forget older ones without telling either end.
+	maxIdle = 30 * time.Second
 )
 
 // ErrNoRegions means that hbase:meta has never heard of a table.
@@ -26,8 +29,13 @@ type Catalog struct {
 	Registry Registry
 
 	mu     sync.Mutex
-	server string // empty until the registry has been asked, and after a failure
-	idle   []*Conn
+	server string     // empty until the registry has been asked, and after a failure
+	idle   []idleConn // the most recently used last
+}
+
+type idleConn struct {
+	*Conn
+	since time.Time
 }
 
 // Open finds the server of hbase:meta, and checks that it accepts the credentials.
@@ -156,11 +164,16 @@ func (c *Catalog) remember(server string) {
 	c.server = server
 }
 
+// takeIdle closes the connections that have been idle for too long, and returns another or nil.
 func (c *Catalog) takeIdle() (conn *Conn) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	for len(c.idle) > 0 && time.Since(c.idle[0].since) >= maxIdle {
+		c.idle[0].Close()
+		c.idle = slices.Delete(c.idle, 0, 1)
+	}
 	if last := len(c.idle) - 1; last >= 0 {
-		conn, c.idle = c.idle[last], c.idle[:last]
+		conn, c.idle = c.idle[last].Conn, c.idle[:last]
 	}
 	return conn
 }
@@ -174,7 +187,7 @@ func (c *Catalog) release(conn *Conn, err error) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.idle = append(c.idle, conn)
+	c.idle = append(c.idle, idleConn{conn, time.Now()})
 }
 
 // Close ends the idle connections and forgets the server. The next question starts afresh.

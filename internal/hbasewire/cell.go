@@ -3,6 +3,7 @@ package hbasewire
 import (
 	"encoding/binary"
 	"math"
+	"time"
 )
 
 // A CellType says whether a cell holds a value or hides older ones.
@@ -31,7 +32,7 @@ const (
 	minInlineCell = 14
 )
 
-// A Block is cells back to back, in the form of Java's KeyValueCodec.
+// A Block is cells back to back, in the form of Java's KeyValueCodecWithTags.
 type Block []byte
 
 // AppendKey appends a cell up to its value, whose valueSize bytes the caller appends next.
@@ -46,20 +47,33 @@ func (b Block) AppendKey(row []byte, family, qualifier string, timestamp int64, 
 	return append(binary.BigEndian.AppendUint64(b, uint64(timestamp)), byte(kind))
 }
 
+// AppendTTL gives the block's last cell, which begins at start, a TTL of its own. A ttl of 0 changes nothing.
+func (b Block) AppendTTL(start int, ttl time.Duration) Block {
+	const ttlTag, tagSize = 8, 1 + 8
+	if ttl == 0 {
+		return b
+	}
+	b = binary.BigEndian.AppendUint16(b, 2+tagSize) // the size of all tags
+	b = append(binary.BigEndian.AppendUint16(b, tagSize), ttlTag)
+	b = binary.BigEndian.AppendUint64(b, uint64(ttl.Milliseconds()))
+	binary.BigEndian.PutUint32(b[start:], uint32(len(b)-start-4))
+	return b
+}
+
 // A Cell is a view of a cell in an answer.
 type Cell struct {
 	Row, Family, Qualifier, Value []byte
 	Timestamp                     int64
 }
 
-// Cell takes the first cell off a block.
+// Cell takes the first cell off a block, and skips any tags after its value.
 func (d *Decoder) Cell(block *Block) (c Cell, ok bool) {
 	b := *block
 	if !d.Require(len(b) >= CellOverhead, "cells are missing") {
 		return Cell{}, false
 	}
 	size, keySize, valueSize := 4+int(binary.BigEndian.Uint32(b)), int(binary.BigEndian.Uint32(b[4:])), int(binary.BigEndian.Uint32(b[8:]))
-	if !d.Require(size <= len(b) && size == cellHead+keySize+valueSize && keySize >= keyOverhead, "a cell's lengths disagree") {
+	if !d.Require(size <= len(b) && size >= cellHead+keySize+valueSize && keySize >= keyOverhead, "a cell's lengths disagree") {
 		return Cell{}, false
 	}
 	key := b[cellHead:][:keySize]
@@ -71,7 +85,7 @@ func (d *Decoder) Cell(block *Block) (c Cell, ok bool) {
 	column, familySize := key[3+rowSize:][:names], key[2+rowSize]
 	*block = b[size:]
 	return Cell{
-		Row: key[2:][:rowSize], Family: column[:familySize], Qualifier: column[familySize:], Value: b[cellHead+keySize : size],
+		Row: key[2:][:rowSize], Family: column[:familySize], Qualifier: column[familySize:], Value: b[cellHead+keySize:][:valueSize],
 		Timestamp: int64(binary.BigEndian.Uint64(key[keySize-9:])),
 	}, true
 }

@@ -66,7 +66,12 @@ func NewConn(socket net.Conn) *Conn {
 
 // Dial connects to addr. A server accepts simple authentication in silence, so its refusal comes with the first answer.
 func (d *Dialer) Dial(ctx context.Context, addr string, service Service) (*Conn, error) {
-	socket, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
+	return d.dialAt(ctx, addr, addr, service)
+}
+
+// dialAt is like Dial, for one of the addresses that the host of addr resolves to.
+func (d *Dialer) dialAt(ctx context.Context, addr, resolved string, service Service) (*Conn, error) {
+	socket, err := new(net.Dialer).DialContext(ctx, "tcp", resolved)
 	if err != nil {
 		return nil, err
 	}
@@ -111,7 +116,7 @@ func connectionHeader(user string, service Service) (m Message) {
 	}
 	// A server caps the size of its answers only for a client that states a version.
 	return m.Text(serviceName, string(service)).
-		Text(cellBlockCodec, "org.apache.hadoop.hbase.codec.KeyValueCodec").
+		Text(cellBlockCodec, "org.apache.hadoop.hbase.codec.KeyValueCodecWithTags").
 		Bytes(versionInfo, Message{}.Text(version, "2.5.0-sluice").Text(url, "").Text(revision, "").
 			Text(builder, "").Text(date, "").Text(checksum, "").Uint(major, 2).Uint(minor, 5))
 }
@@ -128,6 +133,14 @@ func (c *Conn) within(ctx context.Context, exchange func() error) error {
 
 // Close does not block, and may be called more than once.
 func (c *Conn) Close() error { return c.socket.Close() }
+
+// DiscardOnClose makes Close drop the bytes that have not left this machine.
+// The kernel would otherwise go on trying to deliver them for minutes.
+func (c *Conn) DiscardOnClose() {
+	if tcp, ok := c.socket.(*net.TCPConn); ok {
+		_ = tcp.SetLinger(0) // fails only if the socket is closed already
+	}
+}
 
 // A Call is one request.
 type Call struct {
@@ -256,10 +269,10 @@ func readSized(r io.Reader, buffer []byte, limit int) ([]byte, error) {
 	return buffer, err
 }
 
-// Denied reports whether err is about credentials, so that dialling again will not help.
+// Denied reports whether err is about credentials or the protocol, so that dialling again will not help.
 func Denied(err error) bool {
 	if e, ok := errors.AsType[*Exception](err); ok {
-		return slices.Contains([]string{"AccessDeniedException", "BadAuthException", "FatalConnectionException", "SaslException"}, e.Name())
+		return e.Name() == "AccessDeniedException" || e.Name() == "SaslException" || slices.Contains(fatalConnection, e.Name())
 	}
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	op, _ := errors.AsType[*net.OpError](err)

@@ -16,8 +16,45 @@ type Exception struct {
 	Class string
 	// Message is the first line of its text, without the middle if it is long.
 	Message string
-	// DoNotRetry and Overloaded are the server's flags. Only the refusal of a whole call has them.
-	DoNotRetry, Overloaded bool
+	// DoNotRetry says that the class is a DoNotRetryIOException.
+	DoNotRetry bool
+	// Overloaded is the server's flag. Only the refusal of a whole call has it.
+	Overloaded bool
+	// Stage and InCoprocessor are what the stack trace tells.
+	Stage         Stage
+	InCoprocessor bool
+}
+
+// A Stage is how far a region had got with a list of mutations when it threw an exception.
+type Stage uint8
+
+const (
+	// Elsewhere is outside the region's code for writing.
+	Elsewhere Stage = iota
+	// BeforeWriting is in the checks that come before the first mutation is written.
+	BeforeWriting
+	// WhileWriting is in the loop that writes the list, which may take it in several parts.
+	WhileWriting
+	// AfterWriting is in the hooks that run once a part is in the log.
+	AfterWriting
+)
+
+// stageOf goes by the methods of HRegion. A coprocessor may itself write
+// to a region, so the latest stage that the trace has counts.
+func stageOf(frames []byte) Stage {
+	in := func(method string) bool { return bytes.Contains(frames, []byte("."+method+"(HRegion.java")) }
+	switch {
+	case in("completeMiniBatchOperations"), in("doPostOpCleanupForMiniBatch"):
+		return AfterWriting
+	case in("doMiniBatchMutate"):
+		return WhileWriting
+	case in("startRegionOperation"), in("checkReadOnly"), in("checkAndPrepare"):
+		return BeforeWriting
+	case in("batchMutate"):
+		return WhileWriting
+	default:
+		return Elsewhere
+	}
 }
 
 func (e *Exception) Error() string { return fmt.Sprintf("%s: %q", e.Name(), e.Message) }
@@ -43,12 +80,14 @@ func ReadException(f Fields) *Exception {
 		}
 	}
 	e.describe(class, trace)
+	e.DoNotRetry = e.DoNotRetry || slices.Contains(doNotRetryClasses, e.Name())
 	return &e
 }
 
 func (e *Exception) describe(class, trace []byte) {
 	e.Class = string(class[:min(len(class), maxMessage)])
-	line, _, _ := bytes.Cut(trace, []byte("\n"))
+	line, frames, _ := bytes.Cut(trace, []byte("\n"))
+	e.Stage, e.InCoprocessor = stageOf(frames), bytes.Contains(frames, []byte("(RegionCoprocessorHost.java"))
 	if len(line) > maxMessage { // the reason may come after a row key of any length
 		line = slices.Concat(line[:maxMessage/2], []byte("..."), line[len(line)-maxMessage/2:])
 	}

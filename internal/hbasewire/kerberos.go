@@ -15,6 +15,7 @@ import (
 	"github.com/jcmturner/gokrb5/v8/krberror"
 
 	"github.com/sluice/sluice/internal/detach"
+	"github.com/sluice/sluice/internal/textfile"
 )
 
 // errDenied marks a failure of Kerberos that is not the network's.
@@ -68,7 +69,11 @@ func (k *Kerberos) ticketFor(host string) (_ *gssContext, err error) {
 }
 
 func (k *Kerberos) login() (*client.Client, error) {
-	conf, err := config.Load(k.Config)
+	text, err := textfile.Read(k.Config)
+	if err != nil {
+		return nil, err
+	}
+	conf, err := config.NewFromString(string(text))
 	if _, ignorable := errors.AsType[config.UnsupportedDirective](err); err != nil && !ignorable {
 		return nil, err
 	}

@@ -4,8 +4,10 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"io"
 	"net"
 	"path/filepath"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -28,6 +30,74 @@ func TestASlowRegistryAnswersHoweverManyServersItHas(t *testing.T) {
 		require.NoError(t, err)
 		require.Equal(t, "a", answer)
 		require.Equal(t, 2*time.Second, time.Since(began))
+	})
+}
+
+// answerAfter is a question that the server "alive" answers after a delay, and the others never.
+func answerAfter(delay time.Duration) question {
+	return func(ctx context.Context, addr string) (string, error) {
+		var answered <-chan time.Time
+		if strings.HasPrefix(addr, "alive") {
+			answered = time.After(delay)
+		}
+		select {
+		case <-answered:
+		case <-ctx.Done():
+		}
+		return addr, ctx.Err()
+	}
+}
+
+func TestASlowSeedBehindSilentOnesHasMostOfTheTime(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, cancel := context.WithTimeout(t.Context(), 6*time.Second)
+		defer cancel()
+		r := roster{seeds: []string{"a", "b", "c", "d", "alive"}}
+		_, err := r.ask(ctx, answerAfter(4500*time.Millisecond))
+		require.NoError(t, err)
+	})
+}
+
+func TestEveryAddressOfANameIsAsked(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		resolve := func(context.Context, string) ([]string, error) { return []string{"a", "b", "alive"}, nil }
+		for range 20 {
+			answer, err := askEachAddress(t.Context(), resolve, "masters:1", answerAfter(0))
+			require.NoError(t, err)
+			require.Equal(t, "alive:1", answer)
+		}
+	})
+}
+
+func TestAServerThatRepeatsAnAnswerThatFailedGivesWayToTheNext(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := roster{seeds: []string{"a", "b"}, learned: []string{"c"}}
+		says := map[string]string{"a": "old", "b": "old", "c": "new"}
+		var answers []string
+		for range 4 {
+			answer, err := r.ask(t.Context(), func(_ context.Context, addr string) (string, error) { return says[addr], nil })
+			require.NoError(t, err)
+			answers = append(answers, answer)
+		}
+		require.Equal(t, []string{"old", "old", "old", "new"}, answers)
+	})
+}
+
+func TestALookupConnectionIsNotUsedAfterThirtyIdleSeconds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		near, far := net.Pipe()
+		var catalog Catalog
+		conn := NewConn(near)
+		for range 2 {
+			catalog.release(conn, nil)
+			time.Sleep(29 * time.Second)
+			require.Same(t, conn, catalog.takeIdle())
+		}
+		catalog.release(conn, nil)
+		time.Sleep(30 * time.Second)
+		require.Nil(t, catalog.takeIdle())
+		_, err := far.Read(make([]byte, 1))
+		require.ErrorIs(t, err, io.EOF)
 	})
 }
 

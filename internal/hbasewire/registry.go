@@ -40,20 +40,22 @@ func (r *rpcRegistry) Master(ctx context.Context) (string, error) {
 
 func (r *rpcRegistry) ask(ctx context.Context, method string, read func(body []byte) (string, error)) (string, error) {
 	return r.roster.ask(ctx, func(ctx context.Context, addr string) (string, error) {
-		conn, err := r.dialer.Dial(ctx, addr, RegistryService)
-		if err != nil {
-			return "", err
-		}
-		defer conn.Close()
-		reply, err := conn.RoundTrip(ctx, Call{Method: method})
-		if err != nil {
-			return "", err
-		}
-		server, err := read(reply.Body)
-		if others, err := conn.RoundTrip(ctx, Call{Method: "GetBootstrapNodes"}); err == nil {
-			r.roster.learn(readServers(others.Body))
-		}
-		return server, err
+		return askEachAddress(ctx, net.DefaultResolver.LookupHost, addr, func(ctx context.Context, resolved string) (string, error) {
+			conn, err := r.dialer.dialAt(ctx, addr, resolved, RegistryService)
+			if err != nil {
+				return "", err
+			}
+			defer conn.Close()
+			reply, err := conn.RoundTrip(ctx, Call{Method: method})
+			if err != nil {
+				return "", err
+			}
+			server, err := read(reply.Body)
+			if others, err := conn.RoundTrip(ctx, Call{Method: "GetBootstrapNodes"}); err == nil {
+				r.roster.learn(readServers(others.Body))
+			}
+			return server, err
+		})
 	})
 }
 

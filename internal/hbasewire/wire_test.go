@@ -48,7 +48,7 @@ func TestASilentSeedLeavesTimeForTheNextAndThenGoesLast(t *testing.T) {
 			})
 			require.NoError(t, err)
 			require.Equal(t, "alive", answer)
-			require.Equal(t, 5*time.Second, time.Since(began))
+			require.Equal(t, time.Second, time.Since(began))
 		}
 	})
 }

@@ -43,11 +43,13 @@ func (z *zooKeeper) Master(ctx context.Context) (string, error) { return z.ask(c
 func (z *zooKeeper) ask(ctx context.Context, name string) (string, error) {
 	node := path.Join(z.parent, name)
 	return z.roster.ask(ctx, func(ctx context.Context, addr string) (string, error) {
-		data, err := getZNode(ctx, addr, node)
-		if err != nil {
-			return "", fmt.Errorf("read %s: %w", node, err)
-		}
-		return readZNode(data)
+		return askEachAddress(ctx, net.DefaultResolver.LookupHost, addr, func(ctx context.Context, resolved string) (string, error) {
+			data, err := getZNode(ctx, resolved, node)
+			if err != nil {
+				return "", fmt.Errorf("read %s: %w", node, err)
+			}
+			return readZNode(data)
+		})
 	})
 }
 
