@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/sluice/sluice/internal/driver"
@@ -29,7 +30,13 @@ type cluster struct {
 	timeout  time.Duration
 }
 
-func (c *cluster) TableName(name string) string { return name }
+// TableName drops the default namespace, unless that would turn an invalid name into another table's.
+func (c *cluster) TableName(name string) string {
+	if bare, ok := strings.CutPrefix(name, hbasewire.DefaultNamespace+":"); ok && bare != "" && !strings.Contains(bare, ":") {
+		return bare
+	}
+	return name
+}
 
 func (c *cluster) CheckRepeat(context.Context, driver.Node, driver.Repeat) error { return nil }
 

@@ -41,9 +41,9 @@ type Config struct {
 	Durability Durability
 	// TTL is that of cells written without a [TTL] field, from 1ms on. The default is the family's.
 	TTL time.Duration
-	// ServerTimestamps has the servers stamp the writes that have no Timestamp,
-	// so that the client's clock does not matter. An attempt that arrives late
-	// can then overwrite a later write to its row. By default the client stamps them.
+	// ServerTimestamps has no effect.
+	//
+	// Deprecated: The servers always stamp the writes that have no Timestamp.
 	ServerTimestamps bool
 }
 
@@ -125,9 +125,8 @@ type writeDefaults struct {
 	// value is the cell of Record.Value. Its family is also that of bare names.
 	value column
 	writeOptions
-	serverTimestamps bool
 }
 
 func (c Config) writeDefaults() *writeDefaults {
-	return &writeDefaults{column{c.Family, c.Qualifier}, writeOptions{c.Durability, c.TTL}, c.ServerTimestamps}
+	return &writeDefaults{column{c.Family, c.Qualifier}, writeOptions{c.Durability, c.TTL}}
 }

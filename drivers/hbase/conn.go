@@ -79,5 +79,11 @@ func (c *conn) Read(resp *driver.Response) error {
 
 func (c *conn) Close() error {
 	c.once.Do(func() { close(c.closed) })
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if len(c.inFlight) > 0 {
+		// A call's timeout runs from its arrival, so one that arrives long after this could undo a later write.
+		c.wire.DiscardOnClose()
+	}
 	return c.wire.Close()
 }

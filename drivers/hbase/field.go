@@ -52,17 +52,20 @@ type writeOptions struct {
 	ttl        time.Duration
 }
 
-// take reports whether the field is an option, and if so applies it.
-func (o *writeOptions) take(f *messages.Field) bool {
-	switch f.Name {
-	case ttlField:
-		o.ttl = f.Duration()
-	case durabilityField:
-		o.durability = Durability(f.Int())
-	default:
-		return false
+func isOption(f *messages.Field) bool { return f.Name == ttlField || f.Name == durabilityField }
+
+// optionsOf returns the defaults, with the record's own options in their place.
+func (d *writeDefaults) optionsOf(r *messages.Record) writeOptions {
+	options := d.writeOptions
+	for i := range r.Fields {
+		switch f := &r.Fields[i]; f.Name {
+		case ttlField:
+			options.ttl = f.Duration()
+		case durabilityField:
+			options.durability = Durability(f.Int())
+		}
 	}
-	return true
+	return options
 }
 
 type column struct{ family, qualifier string }

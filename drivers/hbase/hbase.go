@@ -5,7 +5,7 @@
 // "family:qualifier" or, in family d, just "qualifier", with their values in the
 // forms of Java's Bytes class. All five operations are offered.
 //
-// Writes to one row keep their order, by timestamps that the client assigns.
+// Writes to one row keep their order, by timestamps that the servers assign.
 // An Increment or an Append is never repeated after an attempt that may have
 // been applied. Errors from a server match *[Exception].
 package hbase
@@ -13,16 +13,16 @@ package hbase
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	"github.com/sluice/sluice/drivers"
 	"github.com/sluice/sluice/internal/driver"
 	"github.com/sluice/sluice/internal/hbasewire"
+	"github.com/sluice/sluice/internal/hostport"
 )
 
 // New returns a driver for sluice.Open, which reports a bad config.
 func New(config Config) drivers.Driver {
-	config.Seeds, config.ZooKeeper, config.TLS = slices.Clone(config.Seeds), slices.Clone(config.ZooKeeper), config.TLS.Clone()
+	config.Seeds, config.ZooKeeper, config.TLS = hostport.Trim(config.Seeds), hostport.Trim(config.ZooKeeper), config.TLS.Clone()
 	if config.Kerberos != nil {
 		config.Kerberos = new(*config.Kerberos)
 	}

@@ -1,6 +1,9 @@
 package hbase
 
 import (
+	"slices"
+	"time"
+
 	"github.com/sluice/sluice/internal/driver"
 	"github.com/sluice/sluice/internal/hbasewire"
 	"github.com/sluice/sluice/messages"
@@ -11,9 +14,16 @@ var mutationTypes = [...]uint64{messages.Append: 0, messages.Increment: 1, messa
 
 // A manifest is what is needed to read the answer to a request, whose records may be gone by then.
 type manifest struct {
-	// ops has the operation of each record, and sizes the number of records in each batch.
-	ops   []messages.Op
-	sizes []int
+	// actions has one entry for each record, and sizes the number of records in each batch.
+	actions []action
+	sizes   []int
+}
+
+// An action is what a record asked for.
+type action struct {
+	op messages.Op
+	// listsValue says that a get names the cell of Record.Value among its columns.
+	listsValue bool
 }
 
 // An encoder writes a MultiRequest, and beside it the block of its cells.
@@ -24,8 +34,8 @@ type encoder struct {
 }
 
 func (e *encoder) encode(req *driver.Request, m *manifest) {
-	const regionAction, regionSpecifier, action, actionIndex = 1, 1, 3, 1
-	e.body, e.cells, m.ops, m.sizes = e.body[:0], e.cells[:0], m.ops[:0], m.sizes[:0]
+	const regionAction, regionSpecifier, actionMessage, actionIndex = 1, 1, 3, 1
+	e.body, e.cells, m.actions, m.sizes = e.body[:0], e.cells[:0], m.actions[:0], m.sizes[:0]
 	for i := range req.Batches {
 		b := &req.Batches[i]
 		body, batch := e.body.Begin(regionAction)
@@ -33,31 +43,33 @@ func (e *encoder) encode(req *driver.Request, m *manifest) {
 		for index, r := range b.Records {
 			driver.Warm(b.Records, index)
 			var mark int
-			body, mark = body.Begin(action)
+			body, mark = body.Begin(actionMessage)
 			if body = body.Uint(actionIndex, uint64(index)); r.Op == messages.Get {
 				body = e.appendGet(body, r)
 			} else {
-				body = e.appendMutation(body, r, b.Stamp)
+				body = e.appendMutation(body, r)
 			}
-			body, m.ops = body.End(mark), append(m.ops, r.Op)
+			body, m.actions = body.End(mark), append(m.actions, action{r.Op, r.Op == messages.Get && e.listsValue(r)})
 		}
 		e.body, m.sizes = body.End(batch), append(m.sizes, len(b.Records))
 	}
 }
 
-func (e *encoder) appendMutation(m hbasewire.Message, r *messages.Record, stamp int64) hbasewire.Message {
+func (e *encoder) appendMutation(m hbasewire.Message, r *messages.Record) hbasewire.Message {
 	const mutation = 2
 	const row, mutateType, timestamp, attribute, durability, associatedCellCount = 1, 2, 4, 5, 6, 8
 	const attributeName, attributeValue = 1, 2
-	switch {
-	case r.Op == messages.Increment || r.Op == messages.Append:
-		stamp = hbasewire.ServerTime // the new cell has to be later than the one it replaces
-	case !r.Timestamp.IsZero():
+	stamp := int64(hbasewire.ServerTime)
+	if !r.Timestamp.IsZero() && plainWrite(r.Op) { // the cell of an increment or an append has to be later than the one it replaces
 		stamp = r.Timestamp.UnixMilli()
-	case e.serverTimestamps:
-		stamp = hbasewire.ServerTime
 	}
-	cells, options := e.appendCells(r, stamp)
+	options := e.optionsOf(r)
+	// A server would give the mutation's TTL to the delete markers of its nulls too, and the old values would come back.
+	var cellTTL time.Duration
+	if options.ttl > 0 && slices.ContainsFunc(r.Fields, isNull) {
+		cellTTL, options.ttl = options.ttl, 0
+	}
+	cells := e.appendCells(r, stamp, cellTTL)
 
 	m, mark := m.Begin(mutation)
 	m = m.Bytes(row, r.Key).Uint(mutateType, mutationTypes[r.Op])
@@ -78,32 +90,43 @@ func (e *encoder) appendMutation(m hbasewire.Message, r *messages.Record, stamp 
 	return m.End(mark)
 }
 
-func (e *encoder) appendCells(r *messages.Record, stamp int64) (count int, options writeOptions) {
-	cells, options := e.cells, e.writeOptions
+func isNull(f messages.Field) bool { return f.Kind() == messages.KindNull }
+
+// appendCells gives a put's values the ttl, unless it is 0.
+func (e *encoder) appendCells(r *messages.Record, stamp int64, ttl time.Duration) (count int) {
+	cells := e.cells
 	if storesValue(r) {
+		start := len(cells)
 		cells = append(cells.AppendKey(r.Key, e.value.family, e.value.qualifier, stamp, hbasewire.PutCell, len(r.Value)), r.Value...)
+		cells = cells.AppendTTL(start, ttl)
 		count++
 	}
 	for i := range r.Fields {
 		f := &r.Fields[i]
-		if options.take(f) {
+		if isOption(f) {
 			continue
 		}
 		count++
 		switch c := e.columnOf(f); {
 		case f.Name == familyField:
 			cells = cells.AppendKey(r.Key, c.family, "", stamp, hbasewire.DeleteFamily, 0)
-		case r.Op == messages.Delete || f.Kind() == messages.KindNull: // HBase's only null is absence
+		case r.Op == messages.Delete || isNull(*f): // HBase's only null is absence
 			cells = cells.AppendKey(r.Key, c.family, c.qualifier, stamp, hbasewire.DeleteColumn, 0)
 		case r.Op == messages.Increment:
 			cells = appendLong(cells.AppendKey(r.Key, c.family, c.qualifier, stamp, hbasewire.PutCell, 8), f.Int())
 		default:
+			start := len(cells)
 			size, _ := valueSize(f)
 			cells = appendValue(cells.AppendKey(r.Key, c.family, c.qualifier, stamp, hbasewire.PutCell, size), f)
+			cells = cells.AppendTTL(start, ttl)
 		}
 	}
 	e.cells = cells
-	return count, options
+	return count
+}
+
+func (e *encoder) listsValue(r *messages.Record) bool {
+	return slices.ContainsFunc(r.Fields, func(f messages.Field) bool { return e.columnOf(&f) == e.value })
 }
 
 func (e *encoder) appendGet(m hbasewire.Message, r *messages.Record) hbasewire.Message {

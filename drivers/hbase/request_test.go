@@ -36,6 +36,10 @@ func TestABadRecordIsRefusedWithItsCause(t *testing.T) {
 		"127 bytes and no colon":       with(messages.Get, Family(strings.Repeat("f", 128))),
 		"a delete takes no ttl":        with(messages.Delete, TTL(time.Hour)),
 		"at least 1ms":                 with(messages.Put, TTL(0)),
+		`"d:v" twice`:                  {Key: []byte("row"), Value: []byte("v"), Fields: []messages.Field{messages.Null("v")}},
+		`"d:n" twice`:                  with(messages.Increment, messages.Int8("n", 1), messages.Int8("e:n", 1), messages.Int8("d:n", 1)),
+		`"t": the time does not fit`:   with(messages.Put, messages.Time("t", time.Unix(1<<60, 0))),
+		"timestamp: the time does not": {Key: []byte("row"), Value: []byte("v"), Timestamp: time.Unix(1<<60, 0)},
 		"a durability is":              with(messages.Put, Durability(5).Field()),
 	} {
 		_, err := (&table{defaults}).Route(&r)
@@ -84,7 +88,7 @@ func TestAnAcceptedRecordEncodesToWholeCellsWithinItsSize(t *testing.T) {
 			}
 		}
 		if r.Op == messages.Increment {
-			r.Fields = append(r.Fields, messages.Int64("n", 1))
+			r.Fields = append(r.Fields, messages.Int64("N", 1))
 		}
 		route, err := (&table{defaults}).Route(r)
 		require.NoError(t, err)
@@ -104,13 +108,19 @@ func TestAnAcceptedRecordEncodesToWholeCellsWithinItsSize(t *testing.T) {
 	})
 }
 
-func TestServerTimestampsReplaceOnlyTheClientsOwn(t *testing.T) {
+func TestTheServerStampsAWriteThatHasNoTimestamp(t *testing.T) {
 	stamped := &messages.Record{Key: []byte("a"), Value: []byte{}, Timestamp: time.UnixMilli(5)}
-	for byServer, want := range map[bool]int64{false: 1_700_000_000_000, true: hbasewire.ServerTime} {
-		e := encoder{writeDefaults: Config{ServerTimestamps: byServer}.withDefaults().writeDefaults()}
-		e.encode(requestOf(stamped, &messages.Record{Key: []byte("b"), Value: []byte{}}), new(manifest))
-		cells := new(hbasewire.Decoder).AppendCells(nil, &e.cells, 2)
-		require.Equal(t, []int64{5, want}, []int64{cells[0].Timestamp, cells[1].Timestamp})
+	e := encoder{writeDefaults: defaults}
+	e.encode(requestOf(stamped, &messages.Record{Key: []byte("b"), Value: []byte{}}), new(manifest))
+	cells := new(hbasewire.Decoder).AppendCells(nil, &e.cells, 2)
+	require.Equal(t, []int64{5, hbasewire.ServerTime}, []int64{cells[0].Timestamp, cells[1].Timestamp})
+}
+
+func TestAllSpellingsOfATableHaveOneName(t *testing.T) {
+	for spelling, name := range map[string]string{
+		"t": "t", "default:t": "t", "shop:t": "shop:t", "defaults:t": "defaults:t", "default:shop:t": "default:shop:t", "default:": "default:",
+	} {
+		require.Equal(t, name, new(cluster).TableName(spelling))
 	}
 }
 

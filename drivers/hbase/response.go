@@ -25,8 +25,8 @@ type decoder struct {
 	answered []bool
 	name     []byte
 	// Actions that fail together each carry the same stack trace, which is read once.
-	failure []byte
-	verdict driver.Verdict
+	failure   []byte
+	exception *hbasewire.Exception
 }
 
 func newDecoder(value column) decoder { return decoder{value: value, names: map[string]string{}} }
@@ -35,19 +35,17 @@ func (d *decoder) decode(reply hbasewire.Reply, m *manifest, resp *driver.Respon
 	const regionActionResult = 1
 	resp.ID = reply.ID
 	if reply.Exception != nil {
-		for _, records := range m.sizes {
-			resp.Verdicts = append(resp.Verdicts, verdictOnCall(reply.Exception, records, len(m.sizes)))
-		}
+		refuseCall(reply.Exception, len(m.sizes), resp)
 		return nil
 	}
 
 	d.block = reply.Cells
-	results, ops := d.Open(reply.Body), m.ops
+	results, actions := d.Open(reply.Body), m.actions
 	for _, records := range m.sizes {
 		if !d.Require(results.Seek(regionActionResult), "a region has no result") {
 			break
 		}
-		resp.Verdicts, ops = append(resp.Verdicts, d.readRegion(results.Message(), ops[:records])), ops[records:]
+		resp.Verdicts, actions = append(resp.Verdicts, d.readRegion(results.Message(), actions[:records])), actions[records:]
 	}
 	d.Require(!results.Seek(regionActionResult) && len(d.block) == 0, "it has more than was asked for")
 	d.block, d.failure = nil, nil
@@ -56,10 +54,10 @@ func (d *decoder) decode(reply hbasewire.Reply, m *manifest, resp *driver.Respon
 }
 
 // readRegion reads the fates of a batch's records, which come in any order.
-func (d *decoder) readRegion(f hbasewire.Fields, ops []messages.Op) driver.Verdict {
+func (d *decoder) readRegion(f hbasewire.Fields, actions []action) driver.Verdict {
 	const resultOrException, regionException = 1, 2
 	verdict := driver.Stored(-1)
-	d.answered = slices.Grow(d.answered[:0], len(ops))[:len(ops)]
+	d.answered = slices.Grow(d.answered[:0], len(actions))[:len(actions)]
 	clear(d.answered)
 	for f.Next() {
 		switch f.Number {
@@ -68,14 +66,14 @@ func (d *decoder) readRegion(f hbasewire.Fields, ops []messages.Op) driver.Verdi
 			d.Require(!slices.Contains(d.answered, true) && !f.Seek(resultOrException), "a region has both results and an exception")
 			return verdict
 		case resultOrException:
-			d.readAction(f.Message(), ops, &verdict)
+			d.readAction(f.Message(), actions, &verdict)
 		}
 	}
 	d.Require(!slices.Contains(d.answered, false), "an action has no result")
 	return verdict
 }
 
-func (d *decoder) readAction(f hbasewire.Fields, ops []messages.Op, batch *driver.Verdict) {
+func (d *decoder) readAction(f hbasewire.Fields, actions []action, batch *driver.Verdict) {
 	const actionIndex, actionResult, actionException = 1, 2, 3
 	var index uint64
 	var succeeded, failed bool
@@ -88,11 +86,11 @@ func (d *decoder) readAction(f hbasewire.Fields, ops []messages.Op, batch *drive
 			succeeded, d.cells = true, d.Result(d.cells, f.Message(), &d.block)
 		case actionException:
 			if failed = true; d.failure == nil || !bytes.Equal(f.Bytes(), d.failure) {
-				d.failure, d.verdict = f.Bytes(), verdictOn(hbasewire.ReadException(f.Message()), ofAction)
+				d.failure, d.exception = f.Bytes(), hbasewire.ReadException(f.Message())
 			}
 		}
 	}
-	if !d.Require(index < uint64(len(ops)) && !d.answered[index] && succeeded != failed, "an action has other than one fate") {
+	if !d.Require(index < uint64(len(actions)) && !d.answered[index] && succeeded != failed, "an action has other than one fate") {
 		return
 	}
 	d.answered[index] = true
@@ -102,40 +100,43 @@ func (d *decoder) readAction(f hbasewire.Fields, ops []messages.Op, batch *drive
 
 	// Only now is the batch's own answer not enough, which spares plain writes an allocation.
 	if batch.Answers == nil {
-		batch.Answers = slices.Repeat([]driver.Answer{batch.Answer}, len(ops))
+		batch.Answers = slices.Repeat([]driver.Answer{batch.Answer}, len(actions))
 	}
 	if succeeded {
-		d.fill(&batch.Answers[index], ops[index])
+		d.fill(&batch.Answers[index], actions[index])
 		return
 	}
-	batch.Answers[index] = d.verdict.Answer
-	if d.verdict.Signal.Reason != messages.ReasonNone && d.verdict.Signal.Wait >= batch.Signal.Wait {
-		batch.Signal = d.verdict.Signal
+	verdict := verdictOnAction(d.exception, actions, int(index))
+	batch.Answers[index] = verdict.Answer
+	if verdict.Signal.Reason != messages.ReasonNone && verdict.Signal.Wait >= batch.Signal.Wait {
+		batch.Signal = verdict.Signal
 	}
-	if d.verdict.Evidence > batch.Evidence {
-		batch.Evidence, batch.Hint, batch.HintVersion = d.verdict.Evidence, d.verdict.Hint, d.verdict.HintVersion
+	if verdict.Evidence > batch.Evidence {
+		batch.Evidence, batch.Hint, batch.HintVersion = verdict.Evidence, verdict.Hint, verdict.HintVersion
 	}
 }
 
 // fill copies a row's cells into one allocation of its own, so that a caller who keeps it holds on to no other.
-func (d *decoder) fill(answer *driver.Answer, op messages.Op) {
+func (d *decoder) fill(answer *driver.Answer, a action) {
 	size := 0
 	for i := range d.cells {
 		size += len(d.cells[i].Value)
 	}
 	values := make([]byte, 0, size)
-	answer.Found = op == messages.Get
+	answer.Found = a.op == messages.Get
 	for i := range d.cells {
 		c := &d.cells[i]
 		start := len(values)
 		values = append(values, c.Value...)
 		value := values[start:len(values):len(values)]
-		if op != messages.Increment && string(c.Family) == d.value.family && string(c.Qualifier) == d.value.qualifier {
+		if a.op != messages.Increment && string(c.Family) == d.value.family && string(c.Qualifier) == d.value.qualifier {
 			answer.Value = value
-			continue
+			if !a.listsValue { // a caller who asks for a column by name looks for it by name
+				continue
+			}
 		}
 		field := messages.Bytes(d.nameOf(c), value)
-		if op == messages.Increment && len(value) == 8 {
+		if a.op == messages.Increment && len(value) == 8 {
 			field = messages.Int64(field.Name, int64(binary.BigEndian.Uint64(value)))
 		}
 		answer.Fields = append(slices.Grow(answer.Fields, len(d.cells)-i), field)

@@ -43,11 +43,14 @@ func TestEachExceptionHasItsVerdict(t *testing.T) {
 		"quotas.SpaceLimitingException NO_WRITES":    fail,
 		"security.AccessDeniedException":             fail,
 		"exceptions.FailedSanityCheckException":      fail,
+		"client.RowTooBigException":                  fail,
+		"constraint.ConstraintException":             fail,
+		"io.hfile.CorruptHFileException":             {action: driver.Fail, outcome: messages.Unknown},
 		"TableNotFoundException":                     fail,
 		"regionserver.wal.DamagedWALException":       {driver.Retry, messages.Unknown, none, driver.Suspect},
 	} {
 		name, text, _ := strings.Cut(exception, " ")
-		verdicts, err := decode(regionResult(succeeded(1, 0), failed(0, thrown(name, text))), nil, manifest{make([]messages.Op, 2), []int{2}})
+		verdicts, err := decode(regionResult(succeeded(1, 0), failed(0, thrown(name, text))), nil, manifest{make([]action, 2), []int{2}})
 		require.NoError(t, err)
 		v := verdicts[0]
 		require.Equal(t, want, gist{v.Answers[0].Action, v.Answers[0].Outcome, v.Signal, v.Evidence}, exception)
@@ -61,7 +64,7 @@ func TestEachExceptionHasItsVerdict(t *testing.T) {
 
 func TestAnOversizedCellIsRecognisedHoweverLongItsKey(t *testing.T) {
 	text := "Cell[" + strings.Repeat(`\x00`, 1000) + "/d:v/LATEST_TIMESTAMP/Put/vlen=9/seqid=0] with size 9 exceeds limit of 8 bytes"
-	verdicts, err := decode(regionResult(failed(0, thrown("DoNotRetryIOException", text))), nil, manifest{make([]messages.Op, 1), []int{1}})
+	verdicts, err := decode(regionResult(failed(0, thrown("DoNotRetryIOException", text))), nil, manifest{make([]action, 1), []int{1}})
 	require.NoError(t, err)
 	answer := verdicts[0].Answers[0]
 	require.Equal(t, driver.Split, answer.Action)
@@ -71,12 +74,54 @@ func TestAnOversizedCellIsRecognisedHoweverLongItsKey(t *testing.T) {
 }
 
 func TestARefusedCallIsJudgedByItsFlagsAndBlamesNoBystander(t *testing.T) {
-	require.Equal(t, driver.Fail, verdictOnCall(&hbasewire.Exception{Class: "x.New", DoNotRetry: true}, 1, 1).Action)
-	require.Equal(t, nodeBusy, verdictOnCall(&hbasewire.Exception{Class: "x.New", Overloaded: true}, 1, 1).Signal)
-	require.Equal(t, messages.NotApplied, verdictOnCall(&hbasewire.Exception{Class: "x.RegionServerStoppedException"}, 1, 1).Outcome)
-	tooBig := &hbasewire.Exception{Class: "x.RequestTooBigException"}
-	require.Equal(t, driver.Split, verdictOnCall(tooBig, 1, 1).Action)
-	require.Equal(t, driver.Retry, verdictOnCall(tooBig, 1, 2).Action)
+	refuse := func(e hbasewire.Exception, batches int) (resp driver.Response) {
+		refuseCall(&e, batches, &resp)
+		require.Len(t, resp.Verdicts, batches)
+		return resp
+	}
+	require.Equal(t, driver.Fail, refuse(hbasewire.Exception{Class: "x.New", DoNotRetry: true}, 1).Verdicts[0].Action)
+	require.Equal(t, nodeBusy, refuse(hbasewire.Exception{Class: "x.New", Overloaded: true}, 1).Verdicts[0].Signal)
+	stopped := refuse(hbasewire.Exception{Class: "x.RegionServerStoppedException"}, 1)
+	require.Equal(t, messages.NotApplied, stopped.Verdicts[0].Outcome)
+	require.False(t, stopped.TooLarge)
+	for _, e := range []hbasewire.Exception{{Class: "x.RequestTooBigException"}, {Class: "java.io.IOException", Message: "Rejecting large batch operation for"}} {
+		for batches, action := range map[int]driver.Action{1: driver.Split, 2: driver.Retry} {
+			resp := refuse(e, batches)
+			require.True(t, resp.TooLarge)
+			require.Equal(t, action, resp.Verdicts[0].Action)
+			require.Equal(t, messages.NotApplied, resp.Verdicts[0].Outcome)
+		}
+	}
+}
+
+func TestWhereAnExceptionWasThrownDecidesWhatMayBeWritten(t *testing.T) {
+	const loop, hook = "HRegion.batchMutate", "RegionCoprocessorHost.call"
+	refused := func(action driver.Action) driver.Answer { return driver.Refused(action, nil).Answer }
+	doubtful := func(action driver.Action) driver.Answer { return driver.Doubtful(action, nil).Answer }
+	for name, c := range map[string]struct {
+		exception    message
+		inRun, alone driver.Answer
+	}{
+		"a full memstore":    {thrown("RegionTooBusyException", "", "HRegion.checkResources", loop), doubtful(driver.Retry), refused(driver.Retry)},
+		"a hot store":        {thrown("RegionTooBusyException", ""), refused(driver.Retry), refused(driver.Retry)},
+		"a closed region":    {thrown("NotServingRegionException", "", "HRegion.startRegionOperation", loop), refused(driver.Retry), refused(driver.Retry)},
+		"a closing region":   {thrown("NotServingRegionException", "", "HRegion.doMiniBatchMutate", loop), doubtful(driver.Retry), refused(driver.Retry)},
+		"a read-only table":  {thrown("DoNotRetryIOException", "region is read only", "HRegion.checkReadOnly", loop), refused(driver.Fail), refused(driver.Fail)},
+		"a permission":       {thrown("AccessDeniedException", "", hook, "HRegion.checkAndPrepare", loop), refused(driver.Split), refused(driver.Fail)},
+		"a hook's own class": {thrown("Homemade", "", hook, "HRegion.checkAndPrepare", loop), refused(driver.Split), refused(driver.Retry)},
+		"a late hook":        {thrown("AccessDeniedException", "", "HRegion.checkAndPrepare", hook, "HRegion.doPostOpCleanupForMiniBatch"), doubtful(driver.Split), doubtful(driver.Fail)},
+		"a quota on inserts": {thrown("SpaceLimitingException", "NO_INSERTS Puts are disallowed"), refused(driver.Resend), refused(driver.Fail)},
+	} {
+		actions := []action{{op: messages.Put}, {op: messages.Delete}, {op: messages.Increment}, {op: messages.Put}}
+		body := regionResult(failed(0, c.exception), failed(1, c.exception), failed(2, c.exception), failed(3, c.exception))
+		verdicts, err := decode(body, nil, manifest{actions, []int{4}})
+		require.NoError(t, err)
+		answers := verdicts[0].Answers[1:]
+		for i := range answers {
+			answers[i].Err = nil
+		}
+		require.Equal(t, []driver.Answer{c.inRun, c.alone, c.alone}, answers, name)
+	}
 }
 
 func TestTheWaitOfAQuotaIsReadFromItsText(t *testing.T) {
@@ -88,7 +133,7 @@ func TestTheWaitOfAQuotaIsReadFromItsText(t *testing.T) {
 	}
 }
 
-var mixed = manifest{[]messages.Op{messages.Put, messages.Get, messages.Increment, messages.Get}, []int{1, 3}}
+var mixed = manifest{[]action{{op: messages.Put}, {op: messages.Get}, {op: messages.Increment}, {op: messages.Get}}, []int{1, 3}}
 
 func mixedReply() (message, hbasewire.Block) {
 	moved := thrown("exceptions.RegionMovedException", "Region moved to: hostname=rs2 port=16020 startCode=1. As of locationSeqNum=12.")
@@ -113,6 +158,21 @@ func TestRegionsAreMatchedByPositionAndActionsByIndex(t *testing.T) {
 	require.Equal(t, driver.Stored(-1).Answer, missing)
 }
 
+func TestTheValueIsAlsoAFieldIfAGetNamesItsColumn(t *testing.T) {
+	value := []messages.Field{messages.Bytes("d:v", []byte("x"))}
+	for _, c := range []struct{ asked, want []messages.Field }{
+		{nil, nil}, {[]messages.Field{Family("d")}, nil},
+		{[]messages.Field{messages.Column("v")}, value}, {[]messages.Field{messages.Column("a"), messages.Column("d:v")}, value},
+	} {
+		e, m := encoder{writeDefaults: defaults}, manifest{}
+		e.encode(requestOf(&messages.Record{Op: messages.Get, Key: []byte("row"), Fields: c.asked}), &m)
+		verdicts, err := decode(regionResult(succeeded(0, 1)), withCell(nil, "d", "v", "x"), m)
+		require.NoError(t, err)
+		require.Equal(t, "x", string(verdicts[0].Answers[0].Value))
+		require.Equal(t, c.want, verdicts[0].Answers[0].Fields)
+	}
+}
+
 func TestAnAnswerThatDoesNotFitItsRequestIsNoSuccess(t *testing.T) {
 	for name, body := range map[string]message{
 		"no region":           nil,
@@ -124,7 +184,7 @@ func TestAnAnswerThatDoesNotFitItsRequestIsNoSuccess(t *testing.T) {
 		"cells it lacks":      regionResult(succeeded(0, 0), succeeded(1, 1<<60)),
 		"refused and applied": regionResult(succeeded(0, 0), regionFailed(thrown("NotServingRegionException", ""))),
 	} {
-		_, err := decode(body, nil, manifest{make([]messages.Op, 2), []int{2}})
+		_, err := decode(body, nil, manifest{make([]action, 2), []int{2}})
 		require.ErrorIs(t, err, hbasewire.ErrMalformed, name)
 	}
 }

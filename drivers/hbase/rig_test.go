@@ -1,6 +1,7 @@
 package hbase
 
 import (
+	"strings"
 	"testing"
 
 	"go.uber.org/goleak"
@@ -16,16 +17,22 @@ var defaults = Config{}.withDefaults().writeDefaults()
 
 func requestOf(records ...*messages.Record) *driver.Request {
 	handle := locationOf(hbasewire.Region{Name: "t,,1.hash."}).Handle
-	return &driver.Request{ID: 1, Batches: []driver.Batch{{Handle: handle, Stamp: 1_700_000_000_000, Records: records}}}
+	return &driver.Request{ID: 1, Batches: []driver.Batch{{Handle: handle, Records: records}}}
 }
 
 // What follows builds a MultiResponse by the numbers of Client.proto.
 
 type message = hbasewire.Message
 
-func thrown(name, text string) message {
+// thrown returns an exception whose stack trace has the frames, each given as Class.method.
+func thrown(name, text string, frames ...string) message {
 	class := "org.apache.hadoop.hbase." + name
-	return message{}.Text(1, class).Text(2, class+": "+text+"\n\tat somewhere")
+	trace := class + ": " + text
+	for _, frame := range append(frames, "RSRpcServices.multi") {
+		file, _, _ := strings.Cut(frame, ".")
+		trace += "\n\tat regionserver." + frame + "(" + file + ".java:1)"
+	}
+	return message{}.Text(1, class).Text(2, trace)
 }
 
 func succeeded(index, cells uint64) message {

@@ -1,8 +1,11 @@
 package hbase
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/sluice/sluice/internal/driver"
@@ -18,7 +21,8 @@ const (
 	maxRecord = 255 << 20
 	// actionOverhead covers the tags, lengths and options of one action.
 	actionOverhead = 32
-	ttlOverhead    = 18
+	// ttlOverhead covers a TTL, whether the record or each of its cells carries it.
+	ttlOverhead = 18
 )
 
 // A table needs no schema: a server checks the families of each record, and fails it alone.
@@ -33,13 +37,13 @@ func (t *table) Route(r *messages.Record) (driver.Route, error) {
 		return driver.Route{}, err
 	}
 	perCell := hbasewire.CellOverhead + len(r.Key)
-	size, cells, options := actionOverhead+len(r.Key), 0, t.writeOptions
+	size, cells := actionOverhead+len(r.Key), 0
 	if storesValue(r) {
 		size, cells = size+perCell+len(t.value.family)+len(t.value.qualifier)+len(r.Value), 1
 	}
 	for i := range r.Fields {
 		f := &r.Fields[i]
-		if options.take(f) {
+		if isOption(f) {
 			if err := checkOption(r.Op, f); err != nil {
 				return driver.Route{}, err
 			}
@@ -55,8 +59,13 @@ func (t *table) Route(r *messages.Record) (driver.Route, error) {
 		}
 		size, cells = size+perCell+len(c.family)+len(c.qualifier)+value, cells+1
 	}
-	if options.ttl > 0 {
-		size += ttlOverhead
+	if cells > 1 && stores(r.Op) {
+		if err := t.checkDistinct(r); err != nil {
+			return driver.Route{}, err
+		}
+	}
+	if t.optionsOf(r).ttl > 0 {
+		size += cells * ttlOverhead
 	}
 	switch {
 	case cells == 0 && stores(r.Op):
@@ -66,6 +75,32 @@ func (t *table) Route(r *messages.Record) (driver.Route, error) {
 	}
 	return driver.Route{Size: size, Once: r.Op == messages.Increment || r.Op == messages.Append}, nil
 }
+
+// checkDistinct refuses a record that writes a column twice. A server would
+// acknowledge it, give both cells one timestamp, and show only one of them.
+func (t *table) checkDistinct(r *messages.Record) error {
+	columns := make([]column, 0, 32) // on the stack, for all but very wide records
+	if storesValue(r) {
+		columns = append(columns, t.value)
+	}
+	for i := range r.Fields {
+		if f := &r.Fields[i]; !isOption(f) {
+			columns = append(columns, t.columnOf(f))
+		}
+	}
+	slices.SortFunc(columns, func(a, b column) int {
+		return cmp.Or(strings.Compare(a.qualifier, b.qualifier), strings.Compare(a.family, b.family))
+	})
+	for i, c := range columns[1:] {
+		if c == columns[i] {
+			return fmt.Errorf("the record writes the column %.100q twice", c.family+":"+c.qualifier)
+		}
+	}
+	return nil
+}
+
+// plainWrite reports whether an operation writes without reading first.
+func plainWrite(op messages.Op) bool { return op == messages.Put || op == messages.Delete }
 
 // stores reports whether an operation carries values, as opposed to naming columns.
 func stores(op messages.Op) bool { return op != messages.Get && op != messages.Delete }
@@ -82,6 +117,8 @@ func checkRow(r *messages.Record) error {
 		return fmt.Errorf("%w: the key has %d bytes, and the limit is %d", messages.ErrTooLarge, len(r.Key), hbasewire.MaxRow)
 	case r.Op == messages.Increment && r.Value != nil:
 		return errors.New("an increment takes integer fields, and no Value")
+	case !fitsMillis(r.Timestamp):
+		return fmt.Errorf("the timestamp: %w", errTimeRange)
 	case !r.Timestamp.IsZero() && r.Timestamp.UnixMilli() < 0:
 		return fmt.Errorf("the timestamp %v is before 1970", r.Timestamp)
 	}
@@ -115,6 +152,8 @@ func measure(op messages.Op, f *messages.Field) (int, error) {
 		return 0, fmt.Errorf("an increment takes an integer, not a %v", kind)
 	case op == messages.Increment:
 		return 8, nil
+	case kind == messages.KindTime && !fitsMillis(f.Time()):
+		return 0, errTimeRange
 	}
 	size, ok := valueSize(f)
 	if !ok {

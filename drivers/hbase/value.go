@@ -2,11 +2,20 @@ package hbase
 
 import (
 	"encoding/binary"
+	"errors"
 	"math"
 	"strings"
+	"time"
 
 	"github.com/sluice/sluice/messages"
 )
+
+var errTimeRange = errors.New("the time does not fit a long of milliseconds")
+
+func fitsMillis(t time.Time) bool {
+	const limit = math.MaxInt64 / 1000
+	return -limit < t.Unix() && t.Unix() < limit
+}
 
 // valueSize returns the size of a field's value in a cell, or false if it has no such form.
 func valueSize(f *messages.Field) (int, bool) {

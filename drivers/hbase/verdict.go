@@ -28,8 +28,11 @@ var (
 	nodeDown   = messages.Signal{Reason: messages.ReasonUnavailable, Scope: messages.ScopeNode}
 )
 
-// verdictOn is the exception table. Inside a Multi an exception has only a name and a text, so it goes by those.
+// verdictOn is the exception table. It goes by name and text, and verdictOnAction adds what the stack trace tells.
 func verdictOn(e *hbasewire.Exception, at level) driver.Verdict {
+	if strings.HasPrefix(e.Message, "Rejecting large batch operation") && at == ofCall { // a plain IOException
+		return tooLarge(e)
+	}
 	retry := driver.Refused(driver.Retry, public(e))
 	switch e.Name() {
 	case "CallQueueTooBigException", "CallDroppedException":
@@ -59,9 +62,11 @@ func verdictOn(e *hbasewire.Exception, at level) driver.Verdict {
 
 	case "RequestTooBigException":
 		return tooLarge(e)
+	case "RowTooBigException": // the row that was to be read, so a smaller batch would not help
+		return driver.Refused(driver.Fail, fmt.Errorf("%w: %w", messages.ErrTooLarge, public(e)))
 	case "TableNotFoundException":
 		return driver.Refused(driver.Fail, fmt.Errorf("%w: %w", messages.ErrNoSuchTable, public(e)))
-	case "NoSuchColumnFamilyException", "FailedSanityCheckException", "AccessDeniedException",
+	case "NoSuchColumnFamilyException", "FailedSanityCheckException", "AccessDeniedException", "ConstraintException",
 		"SpaceLimitingException", "QuotaExceededException", "TableNotEnabledException":
 		return driver.Refused(driver.Fail, public(e))
 	case "DoNotRetryIOException":
@@ -76,7 +81,7 @@ func verdictOn(e *hbasewire.Exception, at level) driver.Verdict {
 func verdictOnText(e *hbasewire.Exception) driver.Verdict {
 	says := func(text string) bool { return strings.Contains(e.Message, text) }
 	switch {
-	case says("exceeds limit of"), says("Rejecting large batch operation"):
+	case says("exceeds limit of"):
 		return tooLarge(e) // one oversized cell fails all the puts around it
 	case says("Field is not a long"), says("region is read only"):
 		return driver.Refused(driver.Fail, public(e))
@@ -102,15 +107,44 @@ func tooLarge(e *hbasewire.Exception) driver.Verdict {
 	return driver.Refused(driver.Split, fmt.Errorf("%w: %w", messages.ErrTooLarge, public(e)))
 }
 
-// verdictOnCall is for one of the batches of a call that was refused whole.
-func verdictOnCall(e *hbasewire.Exception, records, batches int) driver.Verdict {
-	verdict := verdictOn(e, ofCall)
-	if verdict.Action == driver.Split && records == 1 && batches > 1 {
-		// Split would fail a record that may only have been in bad company. This makes requests smaller instead.
-		verdict = driver.Refused(driver.Retry, public(e))
-		verdict.Signal = nodeBusy
+// inRun reports whether an action is one of several consecutive puts and deletes. A
+// server carries those out together, and reports an exception that it meets for all of them.
+func inRun(actions []action, i int) bool {
+	plainAt := func(i int) bool { return i >= 0 && i < len(actions) && plainWrite(actions[i].op) }
+	return plainAt(i) && (plainAt(i-1) || plainAt(i+1))
+}
+
+// verdictOnAction is for action i of a batch that was answered record by record.
+func verdictOnAction(e *hbasewire.Exception, actions []action, i int) driver.Verdict {
+	verdict, shared := verdictOn(e, ofAction), inRun(actions, i)
+	switch {
+	case e.Stage == hbasewire.BeforeWriting:
+		verdict.Outcome = messages.NotApplied
+	case e.Stage == hbasewire.AfterWriting, e.Stage == hbasewire.WhileWriting && shared:
+		// A region writes a run in parts if it is long or has to wait for a row lock, and may refuse a later part.
+		verdict.Outcome = messages.Unknown
+	}
+	switch {
+	case !shared:
+	case e.InCoprocessor && verdict.Signal.Reason == messages.ReasonNone:
+		verdict.Action = driver.Split // constraints and permissions judge one record at a time
+	case actions[i].op == messages.Delete && e.Name() == "SpaceLimitingException" && strings.HasPrefix(e.Message, "NO_INSERTS "):
+		verdict.Action = driver.Resend // that policy refused only the puts around it
 	}
 	return verdict
+}
+
+// refuseCall fills in the response to a call that was refused whole.
+func refuseCall(e *hbasewire.Exception, batches int, resp *driver.Response) {
+	verdict := verdictOn(e, ofCall)
+	resp.TooLarge = verdict.Action == driver.Split
+	if resp.TooLarge && batches > 1 {
+		// Each batch may fit by itself, and Split would fail those of one record.
+		verdict = driver.Refused(driver.Retry, public(e))
+	}
+	for range batches {
+		resp.Verdicts = append(resp.Verdicts, verdict)
+	}
 }
 
 var hintPattern = regexp.MustCompile(`hostname=(\S+) port=(\d+) startCode=\S+ As of locationSeqNum=(-?\d+)`)
