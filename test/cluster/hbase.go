@@ -16,6 +16,14 @@ import (
 // hbaseFaults is the coprocessor that the methods below switch, through files.
 const hbaseFaults = "HBaseFaults"
 
+// HBaseFaultColumn is a column whose value tells the server how to treat the put that has it:
+//
+//	before CLASS   throw an exception of that class before the put's batch is written
+//	after CLASS    throw it after the batch is written
+//	stall MILLIS   wait before locking the row, the first time that the row gets this value
+//	hangup MILLIS  the same, after closing the client's connection
+const HBaseFaultColumn = "d:fault"
+
 // HBase is a running Apache HBase cluster: ZooKeeper, a master and region servers in one JVM.
 // Its methods are safe for concurrent use.
 type HBase struct {
@@ -62,10 +70,11 @@ func (h *HBase) boot(ctx context.Context, config HBaseConfig) (err error) {
 		return err
 	}
 
+	clock := fmt.Sprintf("-Dsluice.clock.ahead=%d", config.ClockAhead.Milliseconds())
 	program := javaProgram{
-		class:     "org.apache.hadoop.hbase.master.HMaster",
+		class:     hbaseFaults,
 		classpath: h.confDir() + string(os.PathListSeparator) + faults.classpath,
-		flags:     slices.Concat(quickStartFlags, hbaseAccessFlags(), []string{"-Xmx3g", "-Xmn256m", "-DHADOOP_USER_NAME=hbase"}, config.JavaOpts),
+		flags:     slices.Concat(quickStartFlags, hbaseAccessFlags(), []string{"-Xmx3g", "-Xmn256m", "-DHADOOP_USER_NAME=hbase", clock}, config.JavaOpts),
 	}
 	h.jvm = &server{home: h.dir, javaArgs: program.commandLine("--localRegionServers="+strconv.Itoa(config.RegionServers), "start")}
 	h.jvm.ready = h.jvm.logged("Master has completed initialization")

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"time"
 )
 
 // The releases of HBase that the driver is tested against.
@@ -22,6 +23,8 @@ type HBaseConfig struct {
 	RegionServers int
 	// Settings add to or replace those of hbase-site.xml.
 	Settings map[string]string
+	// ClockAhead is how far the servers' clock is ahead of this machine's. It may be negative.
+	ClockAhead time.Duration
 	// JavaOpts follow the servers' JVM flags, which favor a quick start over peak speed.
 	JavaOpts []string
 }

@@ -57,6 +57,40 @@ func (h *HBase) Write(ctx context.Context, table string, cells []HBaseCell) erro
 	return h.tell(ctx, command...)
 }
 
+// DeleteRow deletes a row with the Java client.
+func (h *HBase) DeleteRow(ctx context.Context, table, row string) error {
+	return h.tell(ctx, "delete", table, row)
+}
+
+// Increment adds to a counter with the Java client.
+func (h *HBase) Increment(ctx context.Context, table, row, family, qualifier string, amount int64) error {
+	return h.tell(ctx, "increment", table, row, family, qualifier, strconv.FormatInt(amount, 10))
+}
+
+// AddFamily returns once all regions have been reopened with a new family.
+func (h *HBase) AddFamily(ctx context.Context, table, family string) error {
+	return h.tell(ctx, "add-family", table, family)
+}
+
+// DropFamily returns once all regions have been reopened without a family.
+func (h *HBase) DropFamily(ctx context.Context, table, family string) error {
+	return h.tell(ctx, "drop-family", table, family)
+}
+
+// Exceptions returns the full names of HBase's exception classes, and whether each is the ancestor or extends it.
+func (h *HBase) Exceptions(ctx context.Context, ancestor string) (map[string]bool, error) {
+	r, err := h.ask(ctx, "exceptions", ancestor)
+	if err != nil {
+		return nil, err
+	}
+	classes := map[string]bool{}
+	for r.more() {
+		name := string(r.bytes())
+		classes[name] = r.int32() != 0
+	}
+	return classes, r.err
+}
+
 // JavaBytes returns what Bytes.toBytes makes of the text, parsed as a type such as "int" or "BigDecimal".
 func (h *HBase) JavaBytes(ctx context.Context, javaType, text string) ([]byte, error) {
 	r, err := h.ask(ctx, "encode", javaType, text)

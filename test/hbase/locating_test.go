@@ -25,11 +25,13 @@ func TestAClusterIsFoundThroughZooKeeperOrAnyServer(t *testing.T) {
 			"zookeeper":     {ZooKeeper: h.ZooKeeper()},
 			"region server": {Seeds: []string{s.regions()[0].Server}},
 			"second seed":   {Seeds: append(h.ZooKeeper(), h.Seeds()...)},
+			"spaced seed":   {Seeds: []string{" " + h.Seeds()[0]}},
+			"spaced quorum": {ZooKeeper: []string{" " + h.ZooKeeper()[0]}},
 		} {
 			s.client = s.open(config)
 			s.do(s.put(name, "x"))
 		}
-		s.Len(s.javaSees(), 3)
+		s.Len(s.javaSees(), 5)
 
 		ctx, cancel := context.WithTimeout(s.ctx, 5*time.Second)
 		defer cancel()

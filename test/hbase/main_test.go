@@ -9,6 +9,7 @@ import (
 	"os"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
@@ -20,6 +21,8 @@ const (
 	// The shared clusters take cells up to maxCell, and cut an answer short after maxAnswer.
 	maxCell   = 600 << 10
 	maxAnswer = 2 << 20
+	// The newer one's clock is ahead of the client's by skew, and the older one's is behind.
+	skew = 3 * time.Second
 )
 
 // A sharedCluster starts when a test first needs it. Tests use tables of their own, and run one at a time.
@@ -30,8 +33,8 @@ var (
 	started     []*cluster.HBase
 
 	// The newer one takes both plain text and mutual TLS.
-	newer = share(cluster.HBase26, tlsSettings)
-	older = share(cluster.HBase25, func() map[string]string { return map[string]string{} })
+	newer = share(cluster.HBase26, skew, tlsSettings)
+	older = share(cluster.HBase25, -skew, func() map[string]string { return map[string]string{} })
 )
 
 func tlsSettings() map[string]string {
@@ -42,14 +45,14 @@ func tlsSettings() map[string]string {
 	}
 }
 
-func share(version string, extra func() map[string]string) sharedCluster {
+func share(version string, clockAhead time.Duration, extra func() map[string]string) sharedCluster {
 	return sync.OnceValues(func() (*cluster.HBase, error) {
 		settings := extra()
 		settings["hbase.server.keyvalue.maxsize"] = fmt.Sprint(maxCell)
 		settings["hbase.server.scanner.max.result.size"] = fmt.Sprint(maxAnswer)
 		settings["hbase.quota.enabled"] = "true"
 		settings["hbase.quota.refresh.period"] = "1000"
-		h, err := cluster.StartHBase(context.Background(), cluster.HBaseConfig{Version: version, Settings: settings})
+		h, err := cluster.StartHBase(context.Background(), cluster.HBaseConfig{Version: version, Settings: settings, ClockAhead: clockAhead})
 		if err == nil {
 			started = append(started, h)
 		}

@@ -75,6 +75,8 @@ func TestACrampedServerIsSentLess(t *testing.T) {
 		"hbase.ipc.server.max.callqueue.length":          "2",
 		"hbase.ipc.server.priority.max.callqueue.length": "1000",
 		"hbase.ipc.max.request.size":                     fmt.Sprint(maxRequest),
+		"hbase.rpc.rows.warning.threshold":               "500",
+		"hbase.rpc.rows.size.threshold.reject":           "true",
 		"hbase.hregion.memstore.block.multiplier":        "1",
 	}})
 
@@ -111,6 +113,18 @@ func TestACrampedServerIsSentLess(t *testing.T) {
 		s.Positive(s.client.Stats().Throttled)
 		s.Zero(s.client.Stats().Evictions.Total())
 		s.Len(s.javaSees(), len(puts))
+	})
+
+	t.Run("when a request has too many rows", func(t *testing.T) {
+		for _, splits := range [][]string{nil, strings.Split("123456789", "")} {
+			s := newScene(t, h, splits...)
+			puts := s.puts(2000, "x")
+			s.do(puts...)
+			s.Len(s.javaSees(), len(puts))
+			for _, got := range s.do(getsOf(puts)...) {
+				s.True(got.Found)
+			}
+		}
 	})
 
 	t.Run("when a request is too big", func(t *testing.T) {

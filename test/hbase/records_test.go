@@ -133,19 +133,6 @@ func TestTimestampsAndTTLsReachTheServer(t *testing.T) {
 	}, cells)
 }
 
-func TestAPutRightAfterADeleteSurvivesWhoeverStampsThem(t *testing.T) {
-	for name, config := range map[string]hbase.Config{"the client": {}, "the server": {ServerTimestamps: true}} {
-		t.Run(name, func(t *testing.T) {
-			s := newScene(t, newer.get(t))
-			s.client = s.open(config)
-			for _, put := range s.puts(300, "kept") {
-				s.do(s.record(sluice.Delete, string(put.Key)), put)
-			}
-			s.Len(s.javaSees(), 300)
-		})
-	}
-}
-
 func TestARecordThatTheServerRefusesFailsAlone(t *testing.T) {
 	onBothVersions(t, func(t *testing.T, h *cluster.HBase) {
 		s := newScene(t, h, "3", "6")

@@ -2,11 +2,14 @@ import java.io.BufferedInputStream;
 import java.io.ByteArrayOutputStream;
 import java.io.DataInputStream;
 import java.io.DataOutputStream;
+import java.io.File;
 import java.io.IOException;
 import java.math.BigDecimal;
 import java.util.ArrayList;
+import java.util.Collections;
 import java.util.List;
 import java.util.concurrent.TimeUnit;
+import java.util.jar.JarFile;
 import org.apache.hadoop.hbase.Cell;
 import org.apache.hadoop.hbase.CellUtil;
 import org.apache.hadoop.hbase.HBaseConfiguration;
@@ -15,10 +18,14 @@ import org.apache.hadoop.hbase.NamespaceDescriptor;
 import org.apache.hadoop.hbase.ServerName;
 import org.apache.hadoop.hbase.TableName;
 import org.apache.hadoop.hbase.client.Admin;
+import org.apache.hadoop.hbase.client.ColumnFamilyDescriptorBuilder;
 import org.apache.hadoop.hbase.client.Connection;
 import org.apache.hadoop.hbase.client.ConnectionFactory;
+import org.apache.hadoop.hbase.client.Delete;
+import org.apache.hadoop.hbase.client.Increment;
 import org.apache.hadoop.hbase.client.Put;
 import org.apache.hadoop.hbase.client.Result;
+import org.apache.hadoop.hbase.client.Row;
 import org.apache.hadoop.hbase.client.Scan;
 import org.apache.hadoop.hbase.quotas.QuotaSettingsFactory;
 import org.apache.hadoop.hbase.quotas.ThrottleType;
@@ -69,6 +76,12 @@ public final class HBaseWitness {
             case "read" -> read(TableName.valueOf(subject), new Scan(), out);
             case "history" -> read(TableName.valueOf(subject), new Scan().setRaw(true).readAllVersions(), out);
             case "write" -> put(TableName.valueOf(subject), args.subList(1, args.size()));
+            case "delete" -> mutate(TableName.valueOf(subject), new Delete(args.get(1)));
+            case "increment" -> mutate(TableName.valueOf(subject),
+                    new Increment(args.get(1)).addColumn(args.get(2), args.get(3), Long.parseLong(Bytes.toString(args.get(4)))));
+            case "add-family" -> admin.addColumnFamily(TableName.valueOf(subject), ColumnFamilyDescriptorBuilder.of(args.get(1)));
+            case "drop-family" -> admin.deleteColumnFamily(TableName.valueOf(subject), args.get(1));
+            case "exceptions" -> exceptions(Class.forName(Bytes.toString(subject)), out);
             case "encode" -> write(out, encode(Bytes.toString(subject), Bytes.toString(args.get(1))));
             case "regions" -> regions(TableName.valueOf(subject), out);
             case "move" -> admin.move(subject, server(args.get(1)));
@@ -107,6 +120,30 @@ public final class HBaseWitness {
         }
         try (var table = connection.getTable(name)) {
             table.put(puts);
+        }
+    }
+
+    private void mutate(TableName name, Row mutation) throws IOException, InterruptedException {
+        try (var table = connection.getTable(name)) {
+            table.batch(List.of(mutation), new Object[1]);
+        }
+    }
+
+    /** Lists the exceptions in HBase's own jars, each with whether it is a kind of the ancestor. */
+    private static void exceptions(Class<?> ancestor, DataOutputStream out) throws IOException, ClassNotFoundException {
+        for (String path : System.getProperty("java.class.path").split(File.pathSeparator)) {
+            if (!new File(path).getName().matches("hbase-.*\\.jar")) {
+                continue;
+            }
+            try (var jar = new JarFile(path)) {
+                for (var entry : Collections.list(jar.entries())) {
+                    if (entry.getName().matches("org/apache/hadoop/hbase/.*Exception\\.class")) {
+                        String name = entry.getName().replace(".class", "").replace('/', '.');
+                        write(out, Bytes.toBytes(name));
+                        out.writeInt(ancestor.isAssignableFrom(Class.forName(name, false, ancestor.getClassLoader())) ? 1 : 0);
+                    }
+                }
+            }
         }
     }
 
