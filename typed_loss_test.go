@@ -140,6 +140,10 @@ func TestAValueThatWouldNotComeBackIsRefusedAtItsPut(t *testing.T) {
 		time.Time
 		big.Int
 	}
+	type visit struct {
+		time.Time
+		netip.Addr
+	}
 	type secretive struct {
 		Secret string `sluice:"-"`
 	}
@@ -152,6 +156,7 @@ func TestAValueThatWouldNotComeBackIsRefusedAtItsPut(t *testing.T) {
 			jsonError(t, stamped{Time: at, Note: "n"}), jsonError(t, []*stamped{{Note: "n"}}),
 			jsonError(t, struct{ stamped }{stamped{Note: "n"}}), jsonError(t, held{stamped{Note: "n"}}),
 		},
+		"field Addr: it would be lost":                        {jsonError(t, visit{at, netip.IPv6Loopback()})},
 		"field Count: it would be lost":                       {jsonError(t, labelled{Count: 1})},
 		"field Time: it is embedded":                          {jsonError(t, twoMarshalers{Time: at}), putError(t, nil, held{stamped{}})},
 		"field Zone: JSON would leave it out":                 {jsonError(t, shadow{Origin: Origin{1}})},

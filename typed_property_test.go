@@ -213,7 +213,7 @@ func compare(put, got reflect.Value, decimal bool) error {
 		}
 		return differ
 	}
-	same := true
+	var same bool
 	switch want := put.Interface().(type) {
 	case time.Time:
 		same = want.Equal(got.Interface().(time.Time))

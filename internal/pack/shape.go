@@ -26,6 +26,8 @@ type shape struct {
 	typ reflect.Type
 	// marshals and unmarshals say that a method of the type, or of its pointer, does that work.
 	marshals, unmarshals bool
+	// marshaler is the interface of the method that encodes it, if any.
+	marshaler reflect.Type
 	// needsAddress says that only the pointer has the marshaler.
 	needsAddress bool
 	// inherits says that such a method may be that of an embedded field, which knows nothing of the others.
@@ -90,7 +92,7 @@ func (b shapeBuilder) shape(t reflect.Type) *shape {
 	}
 	marshalers, unmarshalers := b.methods()
 	marshaler := firstOf(marshalers, t)
-	s := &shape{typ: t, altered: b.alters(t)}
+	s := &shape{typ: t, marshaler: marshaler, altered: b.alters(t)}
 	b.built[t] = s
 	if t.Kind() != reflect.Pointer && t.Kind() != reflect.Interface {
 		s.marshals, s.unmarshals = marshaler != nil, firstOf(unmarshalers, t) != nil

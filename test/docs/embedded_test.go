@@ -97,6 +97,7 @@ func TestThePageOfGoValuesGetsWhatItPutAndReportsACancellation(t *testing.T) {
 	assert.EqualValues(t, 2, orders.Counters().Stored)
 }
 
+//nolint:errcheck // The page shows Unregister deferred, as programs have it.
 func monitored(client *sluice.Client, serve func()) error {
 	http.Handle("/debug/sluice", monitor.Handler(client.Stats))
 	registration, err := monitor.RegisterMetrics(otel.GetMeterProvider(), client.Stats)
@@ -109,8 +110,8 @@ func monitored(client *sluice.Client, serve func()) error {
 }
 
 func TestTheMonitoringPageServesAPageAndMetrics(t *testing.T) {
-	defer func(mux *http.ServeMux) { http.DefaultServeMux = mux }(http.DefaultServeMux) //nolint:reassign // A path can be registered only once.
-	http.DefaultServeMux = http.NewServeMux()                                           //nolint:reassign // The same.
+	defer func(mux *http.ServeMux) { http.DefaultServeMux = mux }(http.DefaultServeMux) // a path can be registered only once
+	http.DefaultServeMux = http.NewServeMux()
 	reader := sdk.NewManualReader()
 	otel.SetMeterProvider(sdk.NewMeterProvider(sdk.WithReader(reader)))
 	client, _ := connect(t, embedded.TableConfig{})
