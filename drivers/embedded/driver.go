@@ -2,7 +2,6 @@ package embedded
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"math"
@@ -14,6 +13,7 @@ import (
 	"github.com/sluice/sluice/drivers"
 	"github.com/sluice/sluice/drivers/embedded/internal/wire"
 	"github.com/sluice/sluice/internal/driver"
+	"github.com/sluice/sluice/internal/failover"
 	"github.com/sluice/sluice/internal/hostport"
 )
 
@@ -27,12 +27,14 @@ type Config struct {
 // New returns the driver for a cluster that listens on TCP, in this process or
 // another. With the Cluster at hand, [Cluster.Driver] is simpler.
 func New(config Config) drivers.Driver {
-	return &connector{seeds: slices.Clone(config.Seeds), dial: dialTCP}
+	return &connector{seeds: slices.Clone(config.Seeds), dial: dialTCP, resolve: net.DefaultResolver.LookupHost}
 }
 
 type connector struct {
 	seeds []string
 	dial  func(ctx context.Context, addr string) (io.ReadWriteCloser, error)
+	// resolve is nil for a cluster in memory, whose addresses are not on any network.
+	resolve func(ctx context.Context, host string) ([]string, error)
 }
 
 func dialTCP(ctx context.Context, addr string) (io.ReadWriteCloser, error) {
@@ -43,21 +45,29 @@ func (d *connector) Open(ctx context.Context, settings driver.Settings) (driver.
 	if err := hostport.Check("Seeds", d.seeds); err != nil {
 		return nil, driver.Permanent(fmt.Errorf("embedded: %w", err))
 	}
-	c := &remote{connector: d, mutes: settings.Mutes, nodeAt: map[string]string{}}
-	var failures []error
-	for i, seed := range d.seeds {
-		// A silent seed must leave time for the ones after it.
-		patience := settings.RequestTimeout
-		if deadline, ok := ctx.Deadline(); ok {
-			patience = min(patience, time.Until(deadline)/time.Duration(len(d.seeds)-i))
-		}
-		err := c.greet(ctx, seed, patience)
-		if err == nil {
-			return c, nil
-		}
-		failures = append(failures, err)
+	c := &remote{connector: d, timeout: settings.RequestTimeout}
+	c.nodes = failover.New(failover.Config[*link]{
+		Seeds:   d.seeds,
+		Resolve: d.resolve,
+		Dial:    func(ctx context.Context, _ driver.Node, addr string) (*link, error) { return d.connect(ctx, addr) },
+		Greet:   func(ctx context.Context, l *link) error { return c.exchange(ctx, l, hello) },
+		Mutes:   settings.Mutes,
+	})
+	ctx, cancel := context.WithTimeout(ctx, driver.LookupTimeout(settings.RequestTimeout))
+	defer cancel()
+	if err := c.nodes.Connect(ctx); err != nil {
+		c.Close()
+		return nil, fmt.Errorf("embedded: %w", err)
 	}
-	return nil, fmt.Errorf("embedded: no seed answered: %w", errors.Join(failures...))
+	return c, nil
+}
+
+func (d *connector) connect(ctx context.Context, addr string) (*link, error) {
+	socket, err := d.dial(ctx, addr)
+	if err != nil {
+		return nil, err
+	}
+	return newLink(socket), nil
 }
 
 func splitAddr(addr string) (host string, port int, err error) {
@@ -69,16 +79,11 @@ func splitAddr(addr string) (host string, port int, err error) {
 	return host, int(number), err
 }
 
-func (c *remote) greet(ctx context.Context, seed string, patience time.Duration) error {
-	if patience > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, patience)
-		defer cancel()
-	}
-	return c.askAt(ctx, seed, question{
-		write: func(w *wire.Writer) { w.Kind(wire.Hello) },
-		read:  func(*wire.Reader, []driver.Node) {},
-	})
+// A remote is a client's handle on a cluster.
+type remote struct {
+	*connector
+	timeout time.Duration
+	nodes   *failover.Pool[*link]
 }
 
 func (c *remote) TableName(name string) string { return name }
@@ -107,9 +112,14 @@ func (c *remote) Identity(ctx context.Context, _ driver.Table, previous driver.I
 }
 
 func (c *remote) Dial(ctx context.Context, node driver.Node) (driver.Conn, error) {
-	socket, err := c.dial(ctx, node.Addr)
+	l, err := c.connect(ctx, node.Addr)
 	if err != nil {
 		return nil, err
 	}
-	return &conn{link: newLink(socket), inFlight: map[int32][]int{}}, nil
+	return &conn{link: l, timeout: c.timeout, inFlight: map[int32][]int{}}, nil
+}
+
+func (c *remote) Close() error {
+	c.nodes.Reset()
+	return nil
 }

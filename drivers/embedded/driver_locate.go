@@ -26,6 +26,10 @@ func label(ranged bool, serial int) messages.Bucket {
 
 func (c *remote) Locate(ctx context.Context, queries []driver.Query) []driver.Located {
 	answers := make([]driver.Located, len(queries))
+	subjects := make([]string, len(queries))
+	for i, q := range queries {
+		subjects[i] = q.Table + "/" + q.Space + "/" + string(q.Key)
+	}
 	err := c.ask(ctx, question{
 		write: func(w *wire.Writer) {
 			w.Kind(wire.Lookup)
@@ -44,7 +48,7 @@ func (c *remote) Locate(ctx context.Context, queries []driver.Query) []driver.Lo
 				answers[i] = readLocated(r, q, nodes)
 			}
 		},
-	})
+	}, subjects...)
 	if err != nil {
 		for i := range answers {
 			answers[i] = driver.Located{Err: err}

@@ -1,7 +1,6 @@
 package embedded
 
 import (
-	"context"
 	"sync"
 	"testing"
 	"time"
@@ -39,10 +38,19 @@ func TestLookupsAvoidMutedAndSilentNodes(t *testing.T) {
 		require.Equal(r, &driver.MutedError{Wait: time.Second}, r.locate("").Err)
 		clear(r.mutes)
 		r.node.Freeze(true)
-		ctx, cancel := context.WithTimeout(r.Context(), time.Second)
-		defer cancel()
-		require.ErrorIs(r, r.remote.Locate(ctx, []driver.Query{{Table: "t"}})[0].Err, context.DeadlineExceeded)
-		require.NoError(r, r.locate("").Err)
+		time.Sleep(time.Second)
+		start := time.Now()
+		require.NoError(r, r.remote.Locate(r.Context(), []driver.Query{{Table: "t", Key: []byte("new")}})[0].Err)
+		require.Equal(r, 2*time.Second, time.Since(start))
+	})
+}
+
+func TestALookupThatIsRepeatedGoesToAnotherNode(t *testing.T) {
+	inBubble(t, TableConfig{}, func(r *rig) {
+		require.NoError(r, r.locate("").Err) // the rig has made the first
+		for _, node := range r.cluster.Nodes() {
+			require.EqualValues(r, 1, node.Counters().Lookups)
+		}
 	})
 }
 
@@ -70,7 +78,7 @@ func TestOnlyAWriteCreatesATable(t *testing.T) {
 	c, err := Start(ClusterConfig{AutoCreate: &TableConfig{Buckets: 3}})
 	require.NoError(t, err)
 	defer c.Close()
-	remote, err := New(Config{Seeds: c.Seeds()}).Open(t.Context(), driver.Settings{Mutes: fixedMutes{}})
+	remote, err := New(Config{Seeds: []string{" " + c.Seeds()[0] + " "}}).Open(t.Context(), driver.Settings{Mutes: fixedMutes{}})
 	require.NoError(t, err)
 	defer remote.Close()
 	answers := remote.Locate(t.Context(), []driver.Query{{Table: "read"}, {Table: "written", Writing: true}})

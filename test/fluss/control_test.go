@@ -53,27 +53,37 @@ func threeServers(t *testing.T, greeting time.Duration) (seeds []string) {
 	return seeds
 }
 
-func TestASlowHandshakeGetsTheWholeTimeoutOnALaterTry(t *testing.T) {
-	const timeout = time.Second
-	control := flusswire.NewControl(threeServers(t, timeout*4/10), nil)
-	defer control.Close()
-	requireSuccessOnSomeTry(t, timeout, func(ctx context.Context) error {
-		_, err := control.Metadata(ctx, nil)
-		return err
-	})
+func openWithin(t *testing.T, timeout time.Duration, config fluss.Config) driver.Cluster {
+	ctx, cancel := context.WithTimeout(t.Context(), timeout)
+	defer cancel()
+	cluster, err := fluss.New(config).Open(ctx, driver.Settings{})
+	require.NoError(t, err)
+	t.Cleanup(func() { cluster.Close() })
+	return cluster
 }
 
-func TestASeedThatStallsOnTheLoginLeavesTimeForTheOthers(t *testing.T) {
-	const timeout = 3 * time.Second
-	stalling, healthy := startScript(t, false), startScript(t, false)
-	stalling.change(func() { stalling.delays = map[flusswire.API]time.Duration{flusswire.Authenticate: timeout} })
-	requireSuccessOnSomeTry(t, timeout, func(ctx context.Context) error {
-		credentials := func(context.Context) (string, string, error) { return "user", "secret", nil }
-		control := flusswire.NewControl([]string{stalling.addr, healthy.addr}, credentials)
-		defer control.Close()
-		_, err := control.Metadata(ctx, nil)
-		return err
-	})
+func TestThreeSlowSeedsOpenAsSoonAsOneWould(t *testing.T) {
+	t.Parallel()
+	openWithin(t, 6*time.Second, fluss.Config{Seeds: threeServers(t, 2400*time.Millisecond)})
+}
+
+func TestASeedThatStallsLeavesTimeForTheOthers(t *testing.T) {
+	const timeout = 4 * time.Second
+	for name, api := range map[string]flusswire.API{"greeting": flusswire.APIVersions, "login": flusswire.Authenticate, "metadata": flusswire.GetMetadata} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			stalling, healthy := startScript(t, false), startScript(t, false)
+			stalling.change(func() { stalling.delays = map[flusswire.API]time.Duration{api: timeout} })
+			openWithin(t, timeout, fluss.Config{
+				Seeds:       []string{stalling.addr, healthy.addr},
+				Credentials: func(context.Context) (string, string, error) { return "user", "secret", nil },
+			})
+		})
+	}
+}
+
+func TestASeedWithSpacesAroundItWorks(t *testing.T) {
+	openWithin(t, patience, fluss.Config{Seeds: []string{" " + startScript(t, false).addr + " "}})
 }
 
 func TestCredentialsHaveTheWholeTimeout(t *testing.T) {
