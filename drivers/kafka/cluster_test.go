@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"math"
 	"net"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -21,7 +22,6 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/sluice/sluice/internal/driver"
-	"github.com/sluice/sluice/internal/kafkawire"
 	"github.com/sluice/sluice/messages"
 	"github.com/sluice/sluice/test/kafkatest"
 )
@@ -67,7 +67,7 @@ func stoppedBroker(t *testing.T) string {
 
 func TestBadSeedsFailOpenForGoodWithoutBeingQuoted(t *testing.T) {
 	for _, seeds := range [][]string{nil, {""}, {"host"}, {"host:0"}, {"host:65536"}, {"kafka://me:secret@host:9092"}} {
-		_, err := tryOpen(t.Context(), nil, seeds...)
+		_, err := tryOpen(t.Context(), lastingMutes{}, seeds...)
 		require.ErrorContains(t, err, "Config.Seeds")
 		require.NotContains(t, err.Error(), "secret")
 		require.True(t, driver.IsPermanent(err))
@@ -76,11 +76,11 @@ func TestBadSeedsFailOpenForGoodWithoutBeingQuoted(t *testing.T) {
 
 func TestOpenFailsForGoodOnAnOldClusterButNotOnAStoppedOne(t *testing.T) {
 	old := kafkatest.Start(t, kfake.MaxVersions(kversion.V2_0_0()))
-	_, err := tryOpen(t.Context(), nil, old.ListenAddrs()...)
+	_, err := tryOpen(t.Context(), lastingMutes{}, old.ListenAddrs()...)
 	require.ErrorContains(t, err, "older than Kafka 2.1")
 	require.True(t, driver.IsPermanent(err))
 
-	_, err = tryOpen(t.Context(), nil, stoppedBroker(t))
+	_, err = tryOpen(t.Context(), lastingMutes{}, stoppedBroker(t))
 	require.ErrorIs(t, err, syscall.ECONNREFUSED)
 	require.False(t, driver.IsPermanent(err))
 }
@@ -104,11 +104,13 @@ func TestOneLookupAnswersManyTopicsEachOnItsOwn(t *testing.T) {
 	got := c.Locate(t.Context(), []driver.Query{
 		{Table: "t"}, {Table: "missing", Writing: true}, {Table: strings.Repeat("x", 40_000)}, {Table: "secret"}, {Table: "t"},
 	})
-	require.Len(t, fake.Requests(kmsg.Metadata), 1)
+	require.Len(t, slices.DeleteFunc(fake.Requests(kmsg.Metadata), func(seen kafkatest.Seen) bool {
+		return len(seen.Request.(*kmsg.MetadataRequest).Topics) == 0 // a greeting
+	}), 1)
 	require.Len(t, got[0].Locations, 5)
 	for n, location := range got[0].Locations {
 		leader := fake.LeaderFor("t", int32(n))
-		require.Equal(t, driver.Node{ID: strconv.Itoa(int(leader)), Addr: fake.ListenAddrs()[leader]}, location.Node)
+		require.Equal(t, driver.Node{ID: strconv.Itoa(int(leader)), Addr: fake.ListenAddrs()[leader], Cluster: "kfake"}, location.Node)
 		require.Equal(t, messages.BucketNumber(n), location.Bucket)
 	}
 	require.ErrorIs(t, got[1].Err, messages.ErrNoSuchTable)
@@ -152,26 +154,43 @@ func TestLookupsFeedAndObeyMutes(t *testing.T) {
 	require.Equal(t, lastingMutes{"0": 9 * time.Second}, mutes)
 
 	fake.Watch(kmsg.Metadata, kmsg.InitProducerID)
-	require.NoError(t, locate(t, c, nil).Err)
-	require.EqualValues(t, 1, fake.Requests(kmsg.Metadata)[0].Broker)
+	located := locate(t, c, nil)
+	require.NoError(t, located.Err)
+	asked := fake.Requests(kmsg.Metadata)
+	for _, seen := range asked {
+		require.EqualValues(t, 1, seen.Broker)
+	}
 
 	mutes.Mute("1", 4*time.Second)
-	_, identityErr := c.Identity(t.Context(), nil, driver.Identity{})
+	_, identityErr := c.Identity(t.Context(), located.Table, driver.Identity{})
 	for _, err := range []error{locate(t, c, nil).Err, identityErr} {
 		muted, _ := errors.AsType[*driver.MutedError](err)
 		require.Equal(t, &driver.MutedError{Wait: 4 * time.Second}, muted)
 	}
-	require.Len(t, fake.Requests(kmsg.Metadata), 1)
+	require.Len(t, fake.Requests(kmsg.Metadata), len(asked))
 	require.Empty(t, fake.Requests(kmsg.InitProducerID))
 }
 
-func TestAThrottledHandshakeOpensAndTheFirstLookupWaits(t *testing.T) {
+func TestAThrottledHandshakeIsWaitedOut(t *testing.T) {
 	fake := kafkatest.Start(t, kfake.SeedTopics(1, "t"))
 	kafkatest.AnswerOnce(fake, kmsg.ApiVersions, func(resp *kmsg.ApiVersionsResponse) {
 		resp.ThrottleMillis = 50
 		kversion.V3_8_0().EachMaxKeyVersion(func(key, version int16) {
 			resp.ApiKeys = append(resp.ApiKeys, kmsg.ApiVersionsResponseApiKey{ApiKey: key, MaxVersion: version})
 		})
+	})
+	start := time.Now()
+	c, mutes := open(t, fake.ListenAddrs()...)
+
+	require.GreaterOrEqual(t, time.Since(start), 50*time.Millisecond)
+	require.Equal(t, lastingMutes{fake.ListenAddrs()[0]: 50 * time.Millisecond}, mutes)
+	require.NoError(t, locate(t, c, nil).Err)
+}
+
+func TestAThrottledGreetingOpensAndTheFirstLookupWaits(t *testing.T) {
+	fake := kafkatest.Start(t, kfake.SeedTopics(1, "t"))
+	kafkatest.AnswerOnce(fake, kmsg.Metadata, func(resp *kmsg.MetadataResponse) {
+		resp.Brokers, resp.ThrottleMillis = []kmsg.MetadataResponseBroker{brokerAt(t, 0, fake.ListenAddrs()[0])}, 50
 	})
 	c, mutes := open(t, fake.ListenAddrs()...)
 
@@ -185,7 +204,7 @@ func TestAShortRequestTimeoutDoesNotCutALookupShort(t *testing.T) {
 	control, start := c.(*cluster).control, time.Now()
 	control.settings.RequestTimeout = time.Millisecond
 
-	require.NoError(t, control.ask(t.Context(), func(ctx context.Context, _ *kafkawire.Conn) error {
+	require.NoError(t, control.ask(t.Context(), func(ctx context.Context, _ *peer) error {
 		deadline, _ := ctx.Deadline()
 		require.GreaterOrEqual(t, deadline.Sub(start), 10*time.Second)
 		return nil
@@ -213,6 +232,46 @@ func TestLookupsFallBackToTheSeedsPastAStoppedBrokerAndAnotherCluster(t *testing
 	require.Len(t, locate(t, c, nil).Locations, 1)
 }
 
+func TestAfterAChangeOfClusterNothingOfTheOldOneIsValid(t *testing.T) {
+	withoutTopicIDs := kfake.MaxVersions(kversion.V2_4_0())
+	old := kafkatest.Start(t, kfake.SeedTopics(1, "t"), kfake.ClusterID("old/1"), withoutTopicIDs)
+	next := kafkatest.Start(t, kfake.SeedTopics(1, "t"), kfake.ClusterID("new/2"), withoutTopicIDs)
+	c, _ := open(t, old.ListenAddrs()[0], next.ListenAddrs()[0])
+	before := locate(t, c, nil)
+	old.Close()
+	locate(t, c, before.Table) // the old cluster may count as there until its kept connection has failed
+
+	after := locate(t, c, before.Table)
+	require.Equal(t, []string{"old/1", "new/2"}, []string{before.Cluster, after.Cluster})
+	require.NotEqual(t, before.Locations[0].ID, after.Locations[0].ID)
+
+	_, err := c.Identity(t.Context(), before.Table, driver.Identity{})
+	require.ErrorIs(t, err, driver.ErrOtherCluster)
+	_, err = c.Identity(t.Context(), after.Table, driver.Identity{})
+	require.NoError(t, err)
+
+	node := after.Locations[0].Node
+	node.Cluster = before.Cluster
+	_, err = c.Dial(t.Context(), node)
+	require.ErrorIs(t, err, driver.ErrOtherCluster)
+	_, err = askBroker[*kmsg.InitProducerIDResponse](t.Context(), c.(*cluster).control, node, kmsg.NewPtrInitProducerIDRequest())
+	require.ErrorIs(t, err, driver.ErrOtherCluster)
+}
+
+func TestABrokerThatHasNoProducerIDToGiveIsNotAskedTwiceInARow(t *testing.T) {
+	fake := kafkatest.Start(t, kfake.NumBrokers(2), kfake.SeedTopics(1, "t"))
+	c, _ := open(t, fake.ListenAddrs()...)
+	table := locate(t, c, nil).Table
+	fake.Watch(kmsg.InitProducerID)
+	kafkatest.AnswerOnce(fake, kmsg.InitProducerID, func(resp *kmsg.InitProducerIDResponse) { resp.ErrorCode = kerr.CoordinatorLoadInProgress.Code })
+	for _, want := range []error{kerr.CoordinatorLoadInProgress, nil} {
+		_, err := c.Identity(t.Context(), table, driver.Identity{})
+		require.ErrorIs(t, err, want)
+	}
+	asked := fake.Requests(kmsg.InitProducerID)
+	require.NotEqual(t, asked[0].Broker, asked[1].Broker)
+}
+
 func TestALookupSurvivesAClosedConnection(t *testing.T) {
 	fake := kafkatest.Start(t, kfake.SeedTopics(1, "t"))
 	c, _ := open(t, fake.ListenAddrs()...)
@@ -221,11 +280,12 @@ func TestALookupSurvivesAClosedConnection(t *testing.T) {
 }
 
 func TestEpochsRiseLocallyUntilTheyRunOut(t *testing.T) {
-	fake := kafkatest.Start(t)
+	fake := kafkatest.Start(t, kfake.SeedTopics(1, "t"))
 	c, _ := open(t, fake.ListenAddrs()...)
+	table := locate(t, c, nil).Table
 	fake.Watch(kmsg.InitProducerID)
 	after := func(previous driver.Identity) driver.Identity {
-		next, err := c.Identity(t.Context(), nil, previous)
+		next, err := c.Identity(t.Context(), table, previous)
 		require.NoError(t, err)
 		return next
 	}
@@ -239,11 +299,12 @@ func TestEpochsRiseLocallyUntilTheyRunOut(t *testing.T) {
 }
 
 func TestOnlyALastingRefusalOfAProducerIDIsPermanent(t *testing.T) {
-	fake := kafkatest.Start(t)
+	fake := kafkatest.Start(t, kfake.SeedTopics(1, "t"))
 	c, _ := open(t, fake.ListenAddrs()...)
+	table := locate(t, c, nil).Table
 	for refusal, permanent := range map[*kerr.Error]bool{kerr.CoordinatorLoadInProgress: false, kerr.ClusterAuthorizationFailed: true} {
 		kafkatest.AnswerOnce(fake, kmsg.InitProducerID, func(resp *kmsg.InitProducerIDResponse) { resp.ErrorCode = refusal.Code })
-		_, err := c.Identity(t.Context(), nil, driver.Identity{})
+		_, err := c.Identity(t.Context(), table, driver.Identity{})
 		require.ErrorIs(t, err, refusal)
 		require.Equal(t, permanent, driver.IsPermanent(err))
 	}
@@ -253,15 +314,16 @@ func TestPipelinedRequestsAreAnsweredInOrderAndARepeatIsStoredOnce(t *testing.T)
 	for _, versions := range []*kversion.Versions{kversion.V2_1_0(), kversion.V2_4_0(), kversion.V3_9_0(), kversion.V4_1_0()} {
 		fake := kafkatest.Start(t, kfake.SeedTopics(1, "t"), kfake.MaxVersions(versions))
 		c, _ := open(t, fake.ListenAddrs()...)
-		location := locate(t, c, nil).Locations[0]
-		identity, err := c.Identity(t.Context(), nil, driver.Identity{})
+		located := locate(t, c, nil)
+		location := located.Locations[0]
+		identity, err := c.Identity(t.Context(), located.Table, driver.Identity{})
 		require.NoError(t, err)
 		conn, err := c.Dial(t.Context(), location.Node)
 		require.NoError(t, err)
 
 		sequences := []int32{0, 2, 4, 2, 6}
 		for i, sequence := range sequences {
-			batch := driver.Batch{Handle: location.Handle, Records: []*messages.Record{{}, {}}, Stamp: stamp, Stamps: []int64{stamp, stamp}, Identity: identity, Sequence: sequence}
+			batch := driver.Batch{Handle: location.Handle, Records: []*messages.Record{{}, {}}, Stamps: []int64{stamp, stamp}, Identity: identity, Sequence: sequence}
 			require.NoError(t, conn.Encode(&driver.Request{ID: int32(i + 1), Batches: []driver.Batch{batch}}))
 			_, err := conn.Write()
 			require.NoError(t, err)

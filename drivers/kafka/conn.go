@@ -13,6 +13,8 @@ import (
 // A conn carries Produce requests to one broker, which answers them in order.
 type conn struct {
 	wire *kafkawire.Conn
+	// cluster is the id of the broker's cluster, and so of the leaders that it names.
+	cluster string
 
 	// These belong to the goroutine that writes.
 	encoder encoder
@@ -87,6 +89,11 @@ func (c *conn) Read(resp *driver.Response) error {
 		c.mu.Lock()
 		c.spare = append(c.spare, m)
 		c.mu.Unlock()
+	}
+	for i := range resp.Verdicts {
+		if verdict := &resp.Verdicts[i]; verdict.Evidence == driver.Moved {
+			verdict.Hint.Cluster = c.cluster
+		}
 	}
 	return nil
 }

@@ -1,269 +1,247 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"net"
 	"slices"
 	"strconv"
+	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sluice/sluice/internal/driver"
+	"github.com/sluice/sluice/internal/failover"
 	"github.com/sluice/sluice/internal/kafkawire"
 )
 
-// control is the one connection for lookups and producer ids, to whichever
-// broker answers. Records never share it, so they cannot hold up a lookup.
+var errNoBrokers = errors.New("it knows of no brokers yet")
+
+// An otherClusterError is the error for a broker whose cluster id is not the expected one.
+type otherClusterError struct{ found, expected string }
+
+func (e *otherClusterError) Error() string {
+	return fmt.Sprintf("%v: %.64q, not %.64q", driver.ErrOtherCluster, e.found, e.expected)
+}
+
+func (e *otherClusterError) Unwrap() error { return driver.ErrOtherCluster }
+
+// control asks the brokers of one cluster for metadata and producer ids.
+// Records never share its connections, so they cannot hold up a lookup.
 type control struct {
 	settings driver.Settings
 	dialer   kafkawire.Dialer
+	brokers  *failover.Pool[*peer]
 
-	turn       chan struct{} // a lock on the rest, whose wait a context can end
-	seeds      []driver.Node // their addresses stand in for their ids
-	brokers    []driver.Node // in the order in which to try them
-	controller string        // the id of the broker that creates topics
-	clusterID  string
-	conn       *kafkawire.Conn
-	peer       driver.Node
+	// mu is held while brokers is told of a cluster's nodes, so that those are always clusterID's.
+	mu sync.Mutex
+	// clusterID is empty until a broker has given one.
+	clusterID string
 }
 
-// A question is one exchange. After an error it is put to the next broker.
-type question func(context.Context, *kafkawire.Conn) error
+// A peer is a connection of control's.
+type peer struct {
+	*kafkawire.Conn
+	clusterID string
+}
 
 func newControl(config *Config, settings driver.Settings) *control {
-	c := &control{settings: settings, dialer: config.dialer(), turn: make(chan struct{}, 1)}
-	for _, addr := range config.Seeds {
-		c.seeds = append(c.seeds, driver.Node{ID: addr, Addr: addr})
+	c := &control{settings: settings, dialer: config.dialer()}
+	pool := failover.Config[*peer]{
+		Seeds: config.Seeds,
+		Dial: func(ctx context.Context, node driver.Node, addr string) (*peer, error) {
+			conn, err := c.dial(ctx, node, addr)
+			return &peer{Conn: conn}, err
+		},
+		Greet: func(ctx context.Context, p *peer) error {
+			_, err := c.metadataFrom(ctx, p, nil)
+			return err
+		},
+		ChecksCluster: true,
+		// The other brokers would refuse the credentials too, and may count the failures.
+		Final:    func(err error) bool { return errors.Is(err, kafkawire.ErrCredentials) },
+		Mutes:    settings.Mutes,
+		Throttle: (*peer).Throttle,
 	}
+	if config.Dial == nil { // the user's dialer gets the names, which perhaps only a proxy can resolve
+		pool.Resolve = net.DefaultResolver.LookupHost
+	}
+	c.brokers = failover.New(pool)
 	return c
 }
 
-// ask puts a question to the connected broker, then once to each known broker, then to each seed.
-func (c *control) ask(ctx context.Context, q question) error {
-	if err := c.takeTurn(ctx); err != nil {
-		return err
+// dial logs in to a broker at addr. A throttle in the handshake is waited out, because
+// the cluster id is asked for next, and a new connection would only be throttled again.
+func (c *control) dial(ctx context.Context, node driver.Node, addr string) (*kafkawire.Conn, error) {
+	conn, err := c.dialer.DialAt(ctx, node.Addr, addr)
+	if err != nil || conn.Throttle() == 0 {
+		return conn, err
 	}
-	defer c.endTurn()
-
-	var failures []error
-	var muted *driver.MutedError
-	candidates := c.candidates()
-	for i, node := range candidates {
-		if muted != nil && isSeed(node) {
-			break // it may be the muted broker under another name
-		}
-		err := c.try(ctx, node, q, len(candidates)-i)
-		if err == nil {
-			return nil
-		}
-		if errors.Is(err, kafkawire.ErrCredentials) {
-			c.demote(node)
-			return err // the others would say the same, and may count the failures
-		}
-		if m, ok := errors.AsType[*driver.MutedError](err); !ok {
-			failures = append(failures, err)
-			c.demote(node)
-		} else if muted == nil || m.Wait < muted.Wait {
-			muted = m
-		}
-		if ctx.Err() != nil {
-			break
-		}
-	}
-	if muted != nil {
-		return muted
-	}
-	err := fmt.Errorf("no broker answered: %w", errors.Join(failures...))
-	if !slices.ContainsFunc(failures, func(err error) bool { return !errors.Is(err, kafkawire.ErrUnsupported) }) {
-		return driver.Permanent(err)
-	}
-	return err
-}
-
-// askController puts a question to the broker that the latest metadata named as the controller.
-func (c *control) askController(ctx context.Context, q question) error {
-	if err := c.takeTurn(ctx); err != nil {
-		return err
-	}
-	defer c.endTurn()
-	i := slices.IndexFunc(c.brokers, func(broker driver.Node) bool { return broker.ID == c.controller })
-	if i < 0 {
-		return errors.New("the cluster has no controller")
-	}
-	return c.try(ctx, c.brokers[i], q, 1)
-}
-
-// askBroker sends one request to the given broker, on a connection that carries no records.
-func askBroker[Response kmsg.Response](ctx context.Context, c *control, node driver.Node, req kmsg.Request) (resp Response, err error) {
-	if err := c.takeTurn(ctx); err != nil {
-		return resp, err
-	}
-	defer c.endTurn()
-	err = c.try(ctx, node, func(ctx context.Context, conn *kafkawire.Conn) (err error) {
-		resp, err = kafkawire.Call[Response](ctx, conn, req)
-		return err
-	}, 1)
-	return resp, err
-}
-
-func (c *control) takeTurn(ctx context.Context) error {
+	c.noteThrottle(node, conn)
 	select {
-	case c.turn <- struct{}{}:
-		return nil
+	case <-time.After(conn.Throttle()):
+		return conn, nil
 	case <-ctx.Done():
-		return ctx.Err()
+		conn.Close()
+		return nil, fmt.Errorf("broker %s throttled the handshake for %v: %w", node.Addr, conn.Throttle(), ctx.Err())
 	}
 }
 
-func (c *control) endTurn() { <-c.turn }
-
-// candidates has the connected broker twice, since its connection may merely have been idle too long.
-func (c *control) candidates() []driver.Node {
-	var nodes []driver.Node
-	if c.conn != nil {
-		nodes = append(nodes, c.peer)
+// checkCluster fails unless the broker on a connection for records is of the cluster that named node.
+func (c *control) checkCluster(ctx context.Context, node driver.Node, conn *kafkawire.Conn) error {
+	if node.Cluster == "" {
+		return nil
 	}
-	nodes = append(nodes, c.brokers...)
-	for _, seed := range c.seeds {
-		if _, known := c.brokerAt(seed.Addr); !known {
-			nodes = append(nodes, seed)
-		}
-	}
-	return nodes
-}
-
-// try puts a question to node, which is one of untried that share what time ctx has left.
-func (c *control) try(ctx context.Context, node driver.Node, q question, untried int) error {
-	if err := c.checkMute(node); err != nil {
-		return err
-	}
-	if c.conn == nil || c.peer != node {
-		if err := c.connect(ctx, node, untried); err != nil {
-			return err
-		}
-		if err := c.checkMute(node); err != nil {
-			return err
-		}
-	}
-	ctx, cancel := context.WithTimeout(ctx, driver.LookupTimeout(c.settings.RequestTimeout))
-	defer cancel()
-	if err := q(ctx, c.conn); err != nil {
-		c.hangUp()
-		return fmt.Errorf("broker %s: %w", node.Addr, err)
-	}
-	// A seed gets its id from its first answer. One that does not is left
-	// for a named broker, because only those are known to be muted or not.
-	if broker, known := c.brokerAt(node.Addr); known {
-		c.peer = broker
-	} else {
-		defer c.hangUp()
-	}
-	c.noteThrottle(c.peer, c.conn)
-	return nil
-}
-
-func (c *control) connect(ctx context.Context, node driver.Node, untried int) error {
-	c.hangUp()
-	// A silent address must leave time for the ones after it.
-	const fairShares = 3
-	patience := c.settings.RequestTimeout
-	if deadline, ok := ctx.Deadline(); ok {
-		patience = min(patience, time.Until(deadline)/time.Duration(min(untried, fairShares)))
-	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	conn, err := c.dialer.Dial(ctx, node.Addr)
+	resp, err := kafkawire.Call[*kmsg.MetadataResponse](ctx, conn, metadataRequest(nil))
 	if err != nil {
 		return err
 	}
-	c.conn, c.peer = conn, node
+	if found := clusterOf(resp); found != node.Cluster {
+		return &otherClusterError{found, node.Cluster}
+	}
 	c.noteThrottle(node, conn)
 	return nil
 }
 
-func (c *control) hangUp() {
-	if c.conn != nil {
-		c.conn.Close()
-		c.conn = nil
-	}
-}
-
-// demote makes node the last of its kind to be tried.
-func (c *control) demote(node driver.Node) {
-	for _, nodes := range [][]driver.Node{c.brokers, c.seeds} {
-		if i := slices.Index(nodes, node); i >= 0 {
-			copy(nodes[i:], nodes[i+1:])
-			nodes[len(nodes)-1] = node
-		}
-	}
-}
-
-func (c *control) checkMute(node driver.Node) error {
-	if wait := c.settings.Mutes.Left(node.ID); wait > 0 {
-		return &driver.MutedError{Wait: wait}
-	}
-	return nil
-}
-
-// noteThrottle needs no turn.
 func (c *control) noteThrottle(node driver.Node, conn *kafkawire.Conn) {
 	if wait := conn.Throttle(); wait > 0 {
 		c.settings.Mutes.Mute(node.ID, wait)
 	}
 }
 
-func (c *control) brokerAt(addr string) (driver.Node, bool) {
-	i := slices.IndexFunc(c.brokers, func(broker driver.Node) bool { return broker.Addr == addr })
-	if i < 0 {
-		return driver.Node{}, false
+// ask puts a question to whichever broker answers, and the next about any of its topics to another.
+// If the seeds lead to a new cluster and no broker of the old one answers, it turns to the new one.
+func (c *control) ask(ctx context.Context, q failover.Question[*peer], topics ...string) error {
+	ctx, cancel := context.WithTimeout(ctx, driver.LookupTimeout(c.settings.RequestTimeout))
+	defer cancel()
+	err := c.brokers.Ask(ctx, q, topics...)
+	failures, failed := errors.AsType[failover.Failures](err)
+	if !failed {
+		return err
 	}
-	return c.brokers[i], true
+	if change := replacement(failures); change != nil {
+		c.follow(change)
+		return c.brokers.Ask(ctx, q, topics...)
+	}
+	if !slices.ContainsFunc(failures, func(f failover.Failure) bool { return !errors.Is(f.Err, kafkawire.ErrUnsupported) }) {
+		return driver.Permanent(err)
+	}
+	return err
 }
 
-// metadata asks about the named topics, and learns the cluster's brokers on the way.
-func (c *control) metadata(ctx context.Context, topics []string) (resp *kmsg.MetadataResponse, err error) {
-	req := kmsg.NewPtrMetadataRequest()
-	req.Topics = make([]kmsg.MetadataRequestTopic, len(topics)) // never nil, which would ask for all
-	for i := range topics {
-		req.Topics[i].Topic = &topics[i]
-	}
-	err = c.ask(ctx, func(ctx context.Context, conn *kafkawire.Conn) (err error) {
-		if resp, err = kafkawire.Call[*kmsg.MetadataResponse](ctx, conn, req); err != nil {
-			return err
+// replacement returns what a seed said about another cluster, or nil if none did or the old cluster may still be there.
+func replacement(failures failover.Failures) (change *otherClusterError) {
+	for _, f := range failures {
+		other, foreign := errors.AsType[*otherClusterError](f.Err)
+		switch {
+		case foreign && f.Seed:
+			change = cmp.Or(change, other)
+		case !foreign && f.Greeted, errors.Is(f.Err, errNoBrokers), errors.Is(f.Err, kafkawire.ErrCredentials):
+			return nil
 		}
-		return c.learn(resp)
+	}
+	return change
+}
+
+func (c *control) follow(change *otherClusterError) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.clusterID == change.expected {
+		c.settings.Logger.Warn("the seeds lead to a new cluster", "old", change.expected, "new", change.found)
+		c.clusterID = change.found
+		c.brokers.Reset()
+	}
+}
+
+// askBroker sends one request to the given broker, on a connection that carries no records.
+func askBroker[Response kmsg.Response](ctx context.Context, c *control, node driver.Node, req kmsg.Request) (resp Response, err error) {
+	err = c.brokers.AskNode(ctx, node, func(ctx context.Context, p *peer) (err error) {
+		if p.clusterID != node.Cluster {
+			return &otherClusterError{p.clusterID, node.Cluster}
+		}
+		resp, err = kafkawire.Call[Response](ctx, p.Conn, req)
+		return err
 	})
 	return resp, err
+}
+
+// metadata asks any broker about the named topics.
+func (c *control) metadata(ctx context.Context, topics []string) (resp *kmsg.MetadataResponse, err error) {
+	err = c.ask(ctx, func(ctx context.Context, p *peer) (err error) {
+		resp, err = c.metadataFrom(ctx, p, topics)
+		return err
+	}, topics...)
+	return resp, err
+}
+
+// metadataFrom asks one broker about the named topics, and learns its cluster's id and brokers on the way.
+func (c *control) metadataFrom(ctx context.Context, p *peer, topics []string) (*kmsg.MetadataResponse, error) {
+	resp, err := kafkawire.Call[*kmsg.MetadataResponse](ctx, p.Conn, metadataRequest(topics))
+	if err != nil {
+		return nil, err
+	}
+	p.clusterID = clusterOf(resp)
+	return resp, c.learn(resp)
 }
 
 func (c *control) learn(resp *kmsg.MetadataResponse) error {
 	if err := kerr.ErrorForCode(resp.ErrorCode); err != nil {
 		return err
 	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	found := clusterOf(resp)
+	if c.clusterID != "" && found != c.clusterID {
+		return &otherClusterError{found, c.clusterID}
+	}
 	if len(resp.Brokers) == 0 {
-		return errors.New("it knows of no brokers yet")
+		return errNoBrokers
 	}
-	if id := resp.ClusterID; id != nil {
-		if c.clusterID != "" && c.clusterID != *id {
-			return fmt.Errorf("it belongs to cluster %q, not %q", *id, c.clusterID)
-		}
-		c.clusterID = *id
-	}
-	c.brokers, c.controller = c.brokers[:0], strconv.Itoa(int(resp.ControllerID))
-	for _, b := range resp.Brokers {
-		c.brokers = append(c.brokers, brokerNode(b.NodeID, b.Host, b.Port))
+	brokers := make([]driver.Node, len(resp.Brokers))
+	for i, b := range resp.Brokers {
+		brokers[i] = brokerNode(b.NodeID, b.Host, b.Port)
 	}
 	// Many clients that lose the same broker should not all turn to the same next one.
-	rand.Shuffle(len(c.brokers), func(i, j int) { c.brokers[i], c.brokers[j] = c.brokers[j], c.brokers[i] })
+	rand.Shuffle(len(brokers), func(i, j int) { brokers[i], brokers[j] = brokers[j], brokers[i] })
+	c.clusterID = found
+	c.brokers.Learn(brokers)
 	return nil
+}
+
+func metadataRequest(topics []string) *kmsg.MetadataRequest {
+	req := kmsg.NewPtrMetadataRequest()
+	req.Topics = make([]kmsg.MetadataRequestTopic, len(topics)) // never nil, which would ask for all
+	for i := range topics {
+		req.Topics[i].Topic = &topics[i]
+	}
+	return req
+}
+
+// clusterOf returns the cluster id in an answer, which is empty if the broker gives none.
+func clusterOf(resp *kmsg.MetadataResponse) string {
+	if resp.ClusterID == nil {
+		return ""
+	}
+	return *resp.ClusterID
+}
+
+// brokersOf returns the brokers that an answer lists, by id.
+func brokersOf(resp *kmsg.MetadataResponse) map[int32]driver.Node {
+	brokers := make(map[int32]driver.Node, len(resp.Brokers))
+	for _, b := range resp.Brokers {
+		node := brokerNode(b.NodeID, b.Host, b.Port)
+		node.Cluster = clusterOf(resp)
+		brokers[b.NodeID] = node
+	}
+	delete(brokers, noLeader)
+	return brokers
 }
 
 func brokerNode(id int32, host string, port int32) driver.Node {
 	return driver.Node{ID: strconv.Itoa(int(id)), Addr: kafkawire.Addr(host, port)}
 }
-
-func isSeed(node driver.Node) bool { return node.ID == node.Addr }

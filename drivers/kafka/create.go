@@ -11,10 +11,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sluice/sluice/internal/driver"
-	"github.com/sluice/sluice/internal/kafkawire"
 )
 
 const clustersDefault = -1
+
+var errNoController = errors.New("the cluster has no controller")
 
 // errBeingCreated has the engine look the topic up again in a moment.
 var errBeingCreated = errors.New("the topic is being created")
@@ -23,7 +24,7 @@ var errBeingCreated = errors.New("the topic is being created")
 //
 // A flag in Metadata would be simpler, but its answer is the same whether
 // the topic is on its way or the brokers create none.
-func (c *cluster) createMissing(ctx context.Context, queries []driver.Query, answers []driver.Located) {
+func (c *cluster) createMissing(ctx context.Context, metadata *kmsg.MetadataResponse, queries []driver.Query, answers []driver.Located) {
 	missing := func(i int) bool {
 		return queries[i].Writing && errors.Is(answers[i].Err, kerr.UnknownTopicOrPartition)
 	}
@@ -43,10 +44,10 @@ func (c *cluster) createMissing(ctx context.Context, queries []driver.Query, ans
 	}
 
 	var resp *kmsg.CreateTopicsResponse
-	err := c.control.askController(ctx, func(ctx context.Context, conn *kafkawire.Conn) (err error) {
-		resp, err = kafkawire.Call[*kmsg.CreateTopicsResponse](ctx, conn, req)
-		return err
-	})
+	err := errNoController
+	if controller, ok := brokersOf(metadata)[metadata.ControllerID]; ok {
+		resp, err = askBroker[*kmsg.CreateTopicsResponse](ctx, c.control, controller, req)
+	}
 	for i, query := range queries {
 		switch {
 		case !missing(i):

@@ -38,9 +38,10 @@ func (d kafkaDriver) Open(ctx context.Context, settings driver.Settings) (driver
 		return nil, driver.Permanent(fmt.Errorf("kafka: %w", err))
 	}
 	c := &cluster{config: d.config, settings: settings, control: newControl(d.config, settings)}
-	_, err := c.control.metadata(ctx, nil)
-	// A broker that throttles the handshake has let the client in. The first lookup waits its turn.
+	err := c.control.ask(ctx, func(context.Context, *peer) error { return nil }) // the greeting is the check
+	// A broker that throttles the greeting has let the client in. The first lookup waits its turn.
 	if _, muted := errors.AsType[*driver.MutedError](err); err != nil && !muted {
+		c.Close()
 		return nil, explain(fmt.Errorf("kafka: %w", err))
 	}
 	return c, nil

@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -45,10 +46,13 @@ func (c *cluster) Locate(ctx context.Context, queries []driver.Query) []driver.L
 			answers[i].Err = err
 		default:
 			answers[i] = locateTopic(c.config, query, resp)
+			if isRecreated(query.Known, answers[i].Table) {
+				c.recreated.Store(true)
+			}
 		}
 	}
-	if c.config.CreateTopics != nil {
-		c.createMissing(ctx, queries, answers)
+	if err == nil && c.config.CreateTopics != nil {
+		c.createMissing(ctx, resp, queries, answers)
 	}
 	return answers
 }
@@ -70,22 +74,44 @@ func locateTopic(config *Config, query driver.Query, resp *kmsg.MetadataResponse
 		return driver.Located{Err: errBeingCreated}
 	}
 
-	known, _ := query.Known.(*topic)
-	t := newTopic(config, query.Table, found.TopicID, len(found.Partitions)).following(known)
+	t, err := snapshot(config, query, found, clusterOf(resp))
+	if err != nil {
+		return driver.Located{Err: err}
+	}
 	locations, err := locatePartitions(t, found.Partitions, resp)
 	if err != nil {
 		return driver.Located{Err: err}
 	}
-	return driver.Located{Table: t, Locations: locations}
+	return driver.Located{Table: t, Locations: locations, Cluster: clusterOf(resp)}
+}
+
+// snapshot returns the table for a topic that was found. Its incarnation begins with the cluster
+// id, so that the partitions of two clusters have different IDs even where topics have none.
+func snapshot(config *Config, query driver.Query, found *kmsg.MetadataResponseTopic, clusterID string) (*topic, error) {
+	t := newTopic(config, query.Table, found.TopicID, len(found.Partitions))
+	t.incarnation = clusterID + "/" + t.incarnation
+	known, _ := query.Known.(*topic)
+	if known == nil || known.clusterID() != clusterID {
+		return t, nil
+	}
+	// A topic never loses partitions, so this broker has yet to hear of the added ones. Keys must not go back to the old count.
+	if t.id != "" && t.id == known.id && t.partitions < known.partitions {
+		return nil, fmt.Errorf("the broker knows only %d of the topic's %d partitions", t.partitions, known.partitions)
+	}
+	return t.following(known), nil
+}
+
+func isRecreated(known, found driver.Table) bool {
+	return known != nil && found != nil && known.(*topic).incarnation != found.(*topic).incarnation
+}
+
+// clusterID returns the cluster id that snapshot put into the incarnation. The rest has no slash.
+func (t *topic) clusterID() string {
+	return t.incarnation[:max(strings.LastIndexByte(t.incarnation, '/'), 0)]
 }
 
 func locatePartitions(t *topic, partitions []kmsg.MetadataResponseTopicPartition, resp *kmsg.MetadataResponse) ([]driver.Location, error) {
-	brokers := make(map[int32]driver.Node, len(resp.Brokers))
-	for _, b := range resp.Brokers {
-		brokers[b.NodeID] = brokerNode(b.NodeID, b.Host, b.Port)
-	}
-	delete(brokers, noLeader)
-
+	brokers := brokersOf(resp)
 	locations := make([]driver.Location, len(partitions))
 	handles := make([]partition, len(partitions))
 	for _, p := range partitions {

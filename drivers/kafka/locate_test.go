@@ -11,7 +11,7 @@ import (
 )
 
 func FuzzMetadata(f *testing.F) {
-	const lowest, versions = 7, 7
+	const lowest, versions = 5, 9
 	for version := range uint8(versions) {
 		f.Add(version, (&kmsg.MetadataResponse{
 			Version: lowest + int16(version), ClusterID: new("c"), Brokers: []kmsg.MetadataResponseBroker{{NodeID: 1, Host: "b", Port: 1}},
@@ -22,9 +22,10 @@ func FuzzMetadata(f *testing.F) {
 	}
 	config := &Config{}
 	known := newTopic(config, "t", [16]byte{1}, 2)
+	known.incarnation = "c/" + known.incarnation
 	f.Fuzz(func(t *testing.T, version uint8, body []byte) {
 		resp := &kmsg.MetadataResponse{Version: lowest + int16(version%versions)}
-		if resp.ReadFrom(body) != nil || new(control).learn(resp) != nil {
+		if resp.ReadFrom(body) != nil || newControl(config, driver.Settings{}).learn(resp) != nil {
 			return
 		}
 		located := locateTopic(config, driver.Query{Table: "t", Known: known}, resp)

@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/sluice/sluice/internal/hostport"
 	"github.com/sluice/sluice/internal/kafkawire"
 )
 
@@ -37,7 +38,7 @@ func Dial(ctx context.Context, seeds []string, dialer kafkawire.Dialer) (*Admin,
 	if len(seeds) == 0 {
 		return nil, errors.New("no Kafka seeds")
 	}
-	a := &Admin{seeds: slices.Clone(seeds), dialer: dialer, conns: map[string]*kafkawire.Conn{}}
+	a := &Admin{seeds: hostport.Trim(seeds), dialer: dialer, conns: map[string]*kafkawire.Conn{}}
 	if _, err := a.metadata(ctx); err != nil {
 		return nil, err
 	}

@@ -48,8 +48,26 @@ func fill(t *testing.T, fake *kafkatest.Fake, each int64, codec kgo.CompressionC
 	require.NoError(t, producer.ProduceSync(t.Context(), records...).FirstErr())
 }
 
+// eventHubs returns Kafka 1.0's versions with the later Produce and ApiVersions that Azure Event Hubs offers.
+func eventHubs() *kversion.Versions {
+	versions := kversion.V1_0_0()
+	versions.SetMaxKeyVersion(kmsg.Produce.Int16(), 7)
+	versions.SetMaxKeyVersion(kmsg.ApiVersions.Int16(), 2)
+	return versions
+}
+
+func TestATopicIsReadAtTheVersionsOfEventHubs(t *testing.T) {
+	admin, fake := withTopic(t, kfake.MaxVersions(eventHubs()))
+	fill(t, fake, 2, kgo.NoCompression())
+	ends, err := admin.EndOffsets(t.Context(), "t")
+	require.NoError(t, err)
+	var keys []string
+	require.NoError(t, admin.Read(t.Context(), "t", []int64{0}, ends[:1], func(_ int, _ int64, key, _ []byte) { keys = append(keys, string(key)) }))
+	require.Equal(t, []string{keyAt(0, 0), keyAt(0, 1)}, keys)
+}
+
 func TestATopicIsCreatedOnce(t *testing.T) {
-	for _, versions := range []*kversion.Versions{kversion.V2_1_0(), kversion.Stable()} {
+	for _, versions := range []*kversion.Versions{eventHubs(), kversion.V2_1_0(), kversion.Stable()} {
 		admin, fake := withTopic(t, kfake.MaxVersions(versions))
 		fake.Watch(kmsg.CreateTopics)
 		require.ErrorIs(t, admin.CreateTopic(t.Context(), "t", partitions), kafkaadmin.ErrExists)

@@ -29,17 +29,27 @@ type Dialer struct {
 
 // Dial connects to the broker at addr, negotiates versions and authenticates. ctx bounds dialing only.
 func (d Dialer) Dial(ctx context.Context, addr string) (*Conn, error) {
+	return d.DialAt(ctx, addr, addr)
+}
+
+// DialAt is like Dial, but connects to resolved, which is one of the IP addresses of addr
+// with its port. The broker's certificate and Kerberos principal must still be those of addr.
+func (d Dialer) DialAt(ctx context.Context, addr, resolved string) (ready *Conn, _ error) {
 	if d.Connect == nil {
 		d.Connect = new(net.Dialer).DialContext
 	}
-	socket, err := d.Connect(ctx, "tcp", addr)
+	socket, err := d.Connect(ctx, "tcp", resolved)
 	if err != nil {
 		return nil, err
 	}
 	c := &Conn{socket: socket, stream: socket, clientID: cmp.Or(d.ClientID, DefaultClientID)}
+	defer func() {
+		if ready == nil { // also if the SASL mechanism panics
+			c.Close()
+		}
+	}()
 	c.session.mechanism, c.session.addr = d.SASL, addr
 	if err := c.greet(ctx, addr, d.TLS); err != nil {
-		c.Close()
 		if isTLSRefusal(err) {
 			err = fmt.Errorf("%w: %w", ErrTLS, err)
 		}

@@ -4,12 +4,16 @@ package kafka
 
 import (
 	"cmp"
+	"context"
 	"math/rand/v2"
+	"net"
 	"slices"
+	"sync"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -29,7 +33,51 @@ func TestRealBrokersConform(t *testing.T) {
 		}))
 	}
 	t.Run(cluster.DefaultKafkaVersion, func(t *testing.T) { conform(t, realBroker(t).Kafka) })
-	t.Run("3.9.1", func(t *testing.T) { conform(t, startKafka(t, cluster.KafkaConfig{Version: "3.9.1"})) })
+	older := startKafka(t, cluster.KafkaConfig{Version: "3.9.1"})
+	t.Run("3.9.1", func(t *testing.T) { conform(t, older) })
+	t.Run("a client follows its seed to another cluster", func(t *testing.T) { requireFollowed(t, realBroker(t).Kafka, older) })
+}
+
+// requireFollowed moves a client's seed from one cluster to another whose Produce has no topic ids.
+func requireFollowed(t *testing.T, from, to *cluster.Kafka) {
+	topic := newName()
+	for _, broker := range []*cluster.Kafka{from, to} {
+		require.NoError(t, broker.CreateTopic(t.Context(), topic, 1, 1, nil))
+	}
+	var mu sync.Mutex
+	var conns []net.Conn
+	current := from
+	client := openWith(t, kafka.Config{Seeds: from.Seeds(), Dial: func(ctx context.Context, network, _ string) (net.Conn, error) {
+		mu.Lock()
+		defer mu.Unlock()
+		conn, err := new(net.Dialer).DialContext(ctx, network, current.Seeds()[0])
+		if err == nil {
+			conns = append(conns, conn)
+		}
+		return conn, err
+	}})
+	requireApplied(t, client.DoOne(t.Context(), &sluice.Record{Table: topic, Value: []byte("before")}))
+
+	mu.Lock()
+	current = to
+	for _, conn := range conns {
+		conn.Close()
+	}
+	mu.Unlock()
+	// A record that meets the closed connection is in doubt, and must not be sent to the new cluster.
+	var want []string
+	for _, value := range numbered(20, 2) {
+		if result := client.DoOne(t.Context(), &sluice.Record{Table: topic, Value: []byte(value)}); result.Err == nil {
+			want = append(want, value)
+		}
+	}
+	require.GreaterOrEqual(t, len(want), 19)
+	require.Equal(t, want, values(t, to.Seeds(), topic))
+	require.Equal(t, []string{"before"}, values(t, from.Seeds(), topic))
+
+	described, err := adminOf(t, to.Seeds()).DescribeProducers(t.Context(), kadm.TopicsSet{topic: {0: {}}})
+	require.NoError(t, err)
+	require.EqualValues(t, len(want)-1, described.SortedProducers()[0].LastSequence, "the new cluster's producer counts from 0")
 }
 
 // writeSamples sends one partition every kind of record, with enough text for any codec to shrink.

@@ -101,10 +101,11 @@ func TestARealBrokerFollowsSequenceNumbersAcrossTheirWrap(t *testing.T) {
 	opened, err := kafka.New(kafka.Config{Seeds: broker.Seeds()}).Open(t.Context(), settings)
 	require.NoError(t, err)
 	defer opened.Close()
-	location := opened.Locate(t.Context(), []driver.Query{{Table: topic}})[0].Locations[0]
+	located := opened.Locate(t.Context(), []driver.Query{{Table: topic}})[0]
+	location := located.Locations[0]
 	var identity driver.Identity
 	eventually(t, "there is a producer id", func() bool {
-		identity, err = opened.Identity(t.Context(), nil, identity)
+		identity, err = opened.Identity(t.Context(), located.Table, identity)
 		return err == nil
 	})
 	conn, err := opened.Dial(t.Context(), location.Node)
@@ -112,9 +113,9 @@ func TestARealBrokerFollowsSequenceNumbersAcrossTheirWrap(t *testing.T) {
 	defer conn.Close()
 
 	send := func(sequence int32) driver.Verdict {
-		batch := driver.Batch{Handle: location.Handle, Stamp: time.Now().UnixMilli(), Identity: identity, Sequence: sequence}
+		batch := driver.Batch{Handle: location.Handle, Identity: identity, Sequence: sequence}
 		for i := range int32(3) {
-			batch.Stamps = append(batch.Stamps, batch.Stamp)
+			batch.Stamps = append(batch.Stamps, time.Now().UnixMilli())
 			batch.Records = append(batch.Records, &sluice.Record{Value: strconv.AppendInt(nil, int64((sequence+i)&math.MaxInt32), 10)})
 		}
 		require.NoError(t, conn.Encode(&driver.Request{ID: 1, Batches: []driver.Batch{batch}}))
