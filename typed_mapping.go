@@ -99,13 +99,7 @@ func (m *mapping[T]) decode(r *Result, asked *T) (v T, err error) {
 		if t := reflect.TypeFor[T](); t.Kind() == reflect.Pointer {
 			reflect.ValueOf(&v).Elem().Set(reflect.New(t.Elem()))
 		}
-		fields := r.Fields
-		if m.Layout == AsCells && r.Value != nil { // HBase answers with this one cell apart
-			if fields, err = m.plan.WithValueCell(fields, r.Value); err != nil {
-				return v, err
-			}
-		}
-		err = m.plan.Decode(membersOf(&v), fields)
+		err = m.plan.Decode(membersOf(&v), r.Fields)
 	}
 	if members := membersOf(&v); members.IsValid() {
 		m.plan.FillKeys(members, membersOf(asked))

@@ -3,8 +3,6 @@ package structs
 import (
 	"fmt"
 	"math"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/sluice/sluice/messages"
@@ -43,30 +41,5 @@ func typeCell(cell messages.Field, kind messages.Kind) (messages.Field, error) {
 		return messages.Duration(cell.Name, time.Duration(n)*time.Millisecond), nil
 	default:
 		return messages.Int64(cell.Name, n), nil
-	}
-}
-
-// WithValueCell adds to the cells of a get the one that HBase answers without its name.
-// That is v in the driver's default family, which is not known here, so it goes to the member that can be it.
-func (p *Plan) WithValueCell(cells []messages.Field, value []byte) ([]messages.Field, error) {
-	var owners []string
-	for i := range p.others {
-		name := p.others[i].name
-		if name == "v" {
-			owners = []string{name}
-			break
-		}
-		_, qualifier, _ := strings.Cut(name, ":")
-		if qualifier == "v" && !slices.ContainsFunc(cells, func(c messages.Field) bool { return c.Name == name }) {
-			owners = append(owners, name)
-		}
-	}
-	switch len(owners) {
-	case 0:
-		return cells, nil
-	case 1:
-		return append([]messages.Field{messages.Bytes(owners[0], value)}, cells...), nil
-	default:
-		return nil, fmt.Errorf(`the row's value may be any of the cells %q; tag the one of the default family as just "v"`, owners)
 	}
 }

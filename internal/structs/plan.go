@@ -27,6 +27,7 @@ const (
 
 // A Plan is all that reflection has to find out about a type. It is immutable.
 type Plan struct {
+	use          Use
 	keys, others []member
 	byName       map[string]*member
 }
@@ -81,7 +82,7 @@ func (b builder) plan(t reflect.Type) (*Plan, error) {
 	if len(members) == 0 && b.use != KeyOnly {
 		return nil, fmt.Errorf("%v has no exported field to store", t)
 	}
-	p := &Plan{byName: map[string]*member{}}
+	p := &Plan{use: b.use, byName: map[string]*member{}}
 	for i, m := range members {
 		if twin := p.byName[m.name]; twin != nil {
 			return nil, fmt.Errorf("fields %s and %s are both named %q", twin.goName, m.goName, m.name)
@@ -214,7 +215,7 @@ func isEmpty(v reflect.Value) bool {
 func (p *Plan) Decode(v reflect.Value, fields []messages.Field) error {
 	for _, f := range fields {
 		m := p.byName[f.Name]
-		if m == nil { // HBase may name the default family that the tag left out
+		if m == nil && p.use == Cells { // HBase names the default family that the tag left out
 			_, qualifier, _ := strings.Cut(f.Name, ":")
 			m = p.byName[qualifier]
 		}

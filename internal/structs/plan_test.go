@@ -137,3 +137,9 @@ func TestATypeIsPlannedOnce(t *testing.T) {
 	second, _ := structs.PlanOf(reflect.TypeFor[*tree](), structs.KeyOnly)
 	assert.Same(t, first, second)
 }
+
+func TestAColumnWithAColonDoesNotFillAnother(t *testing.T) {
+	got, err := decode[struct{ N int }](t, structs.Columns, messages.Int64("N", 1), messages.Int64("old:N", 2))
+	require.NoError(t, err)
+	assert.Equal(t, 1, got.N)
+}
