@@ -128,9 +128,10 @@ func openNamesBadOptions(t *trial) {
 func openFailsWithoutCluster(t *trial) {
 	_, err := sluice.Open(t.ctx, t.Misconfigured)
 	t.ErrorContains(err, "Seeds")
+	t.NoError(t.ctx.Err(), "a bad config is not tried again")
 
 	ctx, cancel := context.WithTimeout(t.ctx, 500*time.Millisecond)
 	defer cancel()
 	_, err = sluice.Open(ctx, t.Unreachable)
-	t.Error(err)
+	t.ErrorIs(err, context.DeadlineExceeded, "an unreachable cluster is tried until the context ends")
 }

@@ -178,6 +178,10 @@ func (n *naive) Send(_ context.Context, r *sluice.Record, done func(sluice.Resul
 	return nil
 }
 
+func batchOf(r *sluice.Record, table driver.Table, at driver.Location) driver.Batch {
+	return driver.Batch{Table: table, Handle: at.Handle, Records: []*sluice.Record{r}, Stamps: []int64{time.Now().UnixMilli()}}
+}
+
 func sizeOf(r *sluice.Record) int64 { return int64(len(r.Key) + len(r.Value)) }
 
 // writeBucket sends a bucket's records one by one, each until it is applied.
@@ -195,7 +199,7 @@ func (n *naive) writeBucket(table driver.Table, at driver.Location, queue chan w
 				return false
 			}
 		}
-		verdicts, err := n.exchange(conn, []driver.Batch{{Table: table, Handle: at.Handle, Records: []*sluice.Record{r}}})
+		verdicts, err := n.exchange(conn, []driver.Batch{batchOf(r, table, at)})
 		if err != nil {
 			conn = nil
 			n.timedOut(at)
@@ -236,7 +240,7 @@ func (n *naive) Do(ctx context.Context, rs []*sluice.Record, _ ...sluice.CallOpt
 			return fail(err)
 		}
 		used, places[at.Node] = append(used, at), append(places[at.Node], i)
-		batches[at.Node] = append(batches[at.Node], driver.Batch{Table: table, Handle: at.Handle, Records: rs[i : i+1]})
+		batches[at.Node] = append(batches[at.Node], batchOf(r, table, at))
 	}
 	if ctx.Err() != nil {
 		n.timedOut(used...)
