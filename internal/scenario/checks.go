@@ -1,9 +1,6 @@
 package scenario
 
 import (
-	"errors"
-
-	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/internal/scenario/audit"
 	"github.com/sluice/sluice/internal/scenario/measure"
 )
@@ -56,9 +53,9 @@ func (r *run) checkUnaffected(b bystanders, during *phase) {
 func (r *run) checkWhatWasStored() {
 	var failed, untrue, duplicated, reordered int64
 	for _, f := range r.flows {
-		failed += f.sent
+		failed += f.sent - int64(len(f.refused()))
 		for _, fate := range f.fates {
-			if fate.err == nil || f.shed && errors.Is(fate.err, sluice.ErrFull) {
+			if fate.err == nil {
 				failed--
 			}
 		}

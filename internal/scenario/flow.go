@@ -1,6 +1,7 @@
 package scenario
 
 import (
+	"errors"
 	"time"
 
 	"github.com/sluice/sluice"
@@ -142,6 +143,18 @@ func (f *flow) drain() {
 		}
 		return awaited == 0
 	})
+}
+
+// refused returns the fates of the records that were shed for lack of room.
+func (f *flow) refused() (fates []fate) {
+	f.run.mu.Lock()
+	defer f.run.mu.Unlock()
+	for _, fate := range f.fates {
+		if f.shed && errors.Is(fate.err, sluice.ErrFull) {
+			fates = append(fates, fate)
+		}
+	}
+	return fates
 }
 
 // dueDuring returns the fates of the records that were due in a phase that has ended.

@@ -68,6 +68,7 @@ func (s Scenario) Run(ctx context.Context, config Config) (*Report, error) {
 	stopSampling := r.every(sampleEvery, sampleEvery, func(time.Time) { r.sample() })
 	err = s.script(r)
 	stopSampling()
+	r.sample() // the results since the last one belong in the timeline too
 	r.closeClient()
 	if ctx.Err() != nil {
 		err = context.Cause(ctx)

@@ -1,7 +1,6 @@
 package scenario
 
 import (
-	"errors"
 	"time"
 
 	"github.com/sluice/sluice"
@@ -46,13 +45,12 @@ func playSickBucket(r *run) error {
 
 	r.checkUnaffected(bystanders{"healthy buckets", keyed, span(sick), keyedPerSecond*7/8 + keylessPerSecond}, during)
 
+	// Shedding outlasts the fault, until the client's hold ends, so it is counted over the whole run.
 	var shedSick, shedHealthy, strayed float64
-	for _, fate := range keyed.dueDuring(during) {
-		switch {
-		case !errors.Is(fate.err, sluice.ErrFull):
-		case fate.bucket == sick:
+	for _, fate := range keyed.refused() {
+		if fate.bucket == sick {
 			shedSick++
-		default:
+		} else {
 			shedHealthy++
 		}
 	}
@@ -64,6 +62,7 @@ func playSickBucket(r *run) error {
 	}
 	r.check("records shed for the sick bucket", shedSick, measure.AtLeast, 1, "")
 	r.checkNone("records shed for healthy buckets", int64(shedHealthy))
+	r.check("keyless records shed", float64(len(keyless.refused())), measure.AtMost, float64(len(free)/100), "")
 	r.check("keyless records shed or sent to the sick bucket", percent(strayed, float64(len(free))), measure.AtMost, 1, "%")
 
 	r.mu.Lock()

@@ -77,9 +77,10 @@ func playSlowMeta(r *run) error {
 
 	var slowest time.Duration
 	var firstTimedOut, late, lateSucceeded float64
+	var wrong int64
 	for _, own := range calls {
 		for i, c := range own {
-			slowest = max(slowest, c.took)
+			slowest, wrong = max(slowest, c.took), wrong+c.wrong
 			if i == 0 && c.locateTimeout {
 				firstTimedOut++
 			}
@@ -93,6 +94,7 @@ func playSlowMeta(r *run) error {
 	}
 	r.check("slowest call", slowest.Seconds(), measure.AtMost, 1.05, "s")
 	r.check("first calls with a LocateTimeoutError", firstTimedOut, measure.AtLeast, callers, "")
+	r.checkNone("gets with a wrong answer", wrong)
 	r.checkNone("evictions", r.client.Stats().Evictions.Total())
 	r.check("lookups", float64(r.cluster.Counters().Lookups-before.from.server.Lookups), measure.AtMost, 100, "")
 	r.check("calls that succeed from 10 s on", percent(lateSucceeded, late), measure.AtLeast, 100, "%")
@@ -124,6 +126,8 @@ type call struct {
 	took time.Duration
 	// succeeded says that every row came back with its value.
 	succeeded, locateTimeout bool
+	// wrong counts the gets that were applied, and came back without their row's value.
+	wrong int64
 }
 
 // multiGet fails without trying if its caller was stuck in an earlier call for all of this one's budget.
@@ -149,7 +153,11 @@ func multiGet(r *run, due time.Time, rows [][]byte, random *rand.Rand) call {
 	defer r.mu.Unlock()
 	for _, result := range results {
 		r.count(result.Outcome, c.took)
-		c.succeeded = c.succeeded && result.Found && slices.Equal(result.Value, result.Record.Key)
+		right := result.Found && slices.Equal(result.Value, result.Record.Key)
+		c.succeeded = c.succeeded && right
+		if result.Err == nil && !right {
+			c.wrong++
+		}
 		if !c.locateTimeout {
 			_, c.locateTimeout = errors.AsType[*sluice.LocateTimeoutError](result.Err)
 		}

@@ -5,6 +5,7 @@ package scenarios_test
 import (
 	"context"
 	"encoding/json"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -14,6 +15,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/sluice/sluice/internal/scenario"
+	"github.com/sluice/sluice/internal/scenario/measure"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -40,7 +42,45 @@ func TestSluiceMeetsEveryBound(t *testing.T) {
 			assert.NotEmpty(t, report.Faults)
 			_, err := json.Marshal(report)
 			assert.NoError(t, err)
+
+			var inPhases, inTimeline []measure.Counts
+			for _, phase := range report.Phases {
+				inPhases = append(inPhases, phase.Counts)
+			}
+			for _, sample := range report.Timeline {
+				inTimeline = append(inTimeline, sample.Counts)
+			}
+			all := sum(inPhases)
+			assert.Equal(t, all.Offered, all.Results(), "the phases hold every result")
+			assert.Equal(t, all, sum(inTimeline), "and so does the timeline")
 		})
+	}
+}
+
+func sum(parts []measure.Counts) (all measure.Counts) {
+	for _, part := range parts {
+		all.Offered += part.Offered
+		all.Applied += part.Applied
+		all.NotApplied += part.NotApplied
+		all.Unknown += part.Unknown
+	}
+	return all
+}
+
+func TestTheSickBucketReportCountsEveryShedRecord(t *testing.T) {
+	for _, config := range []scenario.Config{{}, {Open: openNaive}} {
+		report := play(t, "sick-bucket", config)
+		var failed, shed float64
+		for _, phase := range report.Phases {
+			failed += float64(phase.NotApplied)
+		}
+		for _, check := range report.Checks {
+			if strings.Contains(check.Name, "shed") && check.Unit == "" {
+				shed += *check.Measured
+			}
+		}
+		assert.Positive(t, shed)
+		assert.Equal(t, failed, shed)
 	}
 }
 
