@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/sluice/sluice/cmd/sluice/internal/target"
+	"github.com/sluice/sluice/internal/textfile"
 )
 
 const (
@@ -101,7 +102,7 @@ func (f *accessFlags) tlsConfig() (*tls.Config, error) {
 	}
 	config := &tls.Config{ServerName: f.serverName}
 	if f.ca != "" {
-		authorities, err := os.ReadFile(f.ca)
+		authorities, err := textfile.Read(f.ca)
 		if err != nil {
 			return nil, fmt.Errorf("--tls-ca: %w", err)
 		}
@@ -119,7 +120,15 @@ func (f *accessFlags) tlsConfig() (*tls.Config, error) {
 
 // certificate reads its files for each connection, so that they can rotate.
 func (f *accessFlags) certificate(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
-	pair, err := tls.LoadX509KeyPair(f.cert, cmp.Or(f.key, f.cert))
+	certificate, err := textfile.Read(f.cert)
+	if err != nil {
+		return nil, fmt.Errorf("--tls-cert: %w", err)
+	}
+	key, err := textfile.Read(cmp.Or(f.key, f.cert))
+	if err != nil {
+		return nil, fmt.Errorf("--tls-key: %w", err)
+	}
+	pair, err := tls.X509KeyPair(certificate, key)
 	if err != nil {
 		return nil, fmt.Errorf("--tls-cert and --tls-key: %w", err)
 	}
@@ -138,7 +147,7 @@ func (f *accessFlags) secret() (string, error) {
 		return "", fmt.Errorf("--secret-file: %w", err)
 	}
 	defer file.Close()
-	content, err := io.ReadAll(io.LimitReader(file, maxSecretBytes+1))
+	content, err := io.ReadAll(io.LimitReader(textfile.NewReader(file), maxSecretBytes+1))
 	if err != nil {
 		return "", fmt.Errorf("--secret-file: %w", err)
 	}

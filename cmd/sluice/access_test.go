@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"crypto/tls"
 	"encoding/binary"
 	"errors"
@@ -16,6 +17,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
 
 	"github.com/sluice/sluice/test/cluster"
 	"github.com/sluice/sluice/test/kafkatest"
@@ -45,21 +48,22 @@ func TestAFlagThatCannotTakeEffectIsRefusedByName(t *testing.T) {
 	login := kafka + "--auth plain --user alice "
 	kerberos := kafka + "--auth kerberos --kerberos-config " + fileWith(t, "[libdefaults]\ndefault_realm = TEST\n") + " "
 	for flags, want := range map[string]string{
-		"--tls":                       "--tls needs a --target",
-		"--compression zstd":          "--compression needs a --target that starts with kafka://",
-		embedded + "--acks 1":         "--acks needs a --target that starts with kafka://",
-		embedded + "--tls":            "the embedded cluster has no TLS",
-		embedded + "--auth kerberos":  "the embedded cluster has no authentication",
-		embedded + "--create":         "--create needs a --target that starts with kafka://",
-		kafka + "--compression rar":   "none, gzip, snappy, lz4, zstd",
-		kafka + "--acks 0":            "--acks must be all or 1",
-		kafka + "--tls-ca=":           "--tls-ca is empty",
-		kafka + "--tls-ca " + secret:  "holds no PEM certificate",
-		kafka + "--tls-key " + secret: "--tls-key needs --tls-cert",
-		kafka + "--auth hunter2":      "--auth must be one of",
-		kafka + "--auth plain":        "--auth plain needs --user",
-		kafka + "--user alice":        "--user needs --auth",
-		login:                         "needs a secret, in $SLUICE_SECRET or in --secret-file",
+		"--tls":                         "--target needs",
+		"--check --tls":                 "--tls does not go with --check",
+		embedded + "--compression zstd": "--compression needs a --target that starts with kafka://",
+		embedded + "--acks 1":           "--acks needs a --target that starts with kafka://",
+		embedded + "--tls":              "the embedded cluster has no TLS",
+		embedded + "--auth kerberos":    "the embedded cluster has no authentication",
+		embedded + "--create":           "--create needs a --target that starts with kafka://",
+		kafka + "--compression rar":     "none, gzip, snappy, lz4, zstd",
+		kafka + "--acks 0":              "--acks must be all or 1",
+		kafka + "--tls-ca=":             "--tls-ca is empty",
+		kafka + "--tls-ca " + secret:    "holds no PEM certificate",
+		kafka + "--tls-key " + secret:   "--tls-key needs --tls-cert",
+		kafka + "--auth hunter2":        "--auth must be one of",
+		kafka + "--auth plain":          "--auth plain needs --user",
+		kafka + "--user alice":          "--user needs --auth",
+		login:                           "needs a secret, in $SLUICE_SECRET or in --secret-file",
 
 		kafka + "--acks 1 --idempotent":                                                           "--idempotent needs --acks all",
 		kafka + "--tls-cert " + secret:                                                            "--tls-cert and --tls-key",
@@ -88,6 +92,34 @@ func TestPutLogsInOverMutualTLSWithASecretFromAFileOrTheEnvironment(t *testing.T
 	require.NoError(t, putLine(t, flags+" --tls-cert "+certificate.KeyStoreFile))
 	t.Setenv(secretVariable, "the file comes first")
 	require.NoError(t, putLine(t, flags+" --tls-cert "+certificate.CertFile+" --tls-key "+certificate.KeyFile+" --secret-file "+fileWith(t, "hunter2\r\n")))
+	require.EqualValues(t, 2, fake.PartitionInfo("t", 0).HighWatermark)
+}
+
+func TestPutLogsInWithFilesThatWereSavedOnWindows(t *testing.T) {
+	certificate, err := cluster.NewCertificate(t.TempDir())
+	require.NoError(t, err)
+	other, err := cluster.NewCertificate(t.TempDir())
+	require.NoError(t, err)
+	server := certificate.MutualTLS()
+	server.ClientAuth = tls.RequireAndVerifyClientCert
+	fake := kafkatest.Start(t, kfake.SeedTopics(1, "t"), kfake.TLS(server), kfake.EnableSASL(), kfake.Superuser("PLAIN", "alice", "hünter2"))
+
+	for _, saved := range []encoding.Encoding{unicode.UTF8BOM, unicode.UTF16(unicode.LittleEndian, unicode.UseBOM)} {
+		joined := func(paths ...string) string {
+			var content []byte
+			for _, path := range paths {
+				text, err := os.ReadFile(path)
+				require.NoError(t, err)
+				text, err = saved.NewEncoder().Bytes(bytes.ReplaceAll(text, []byte("\n"), []byte("\r\n")))
+				require.NoError(t, err)
+				content = append(content, text...)
+			}
+			return fileWith(t, string(content))
+		}
+		require.NoError(t, putLine(t, "--target kafka://"+fake.ListenAddrs()[0]+" --tls-ca "+joined(other.CertFile, certificate.CertFile)+
+			" --tls-cert "+joined(certificate.CertFile)+" --tls-key "+joined(certificate.KeyFile)+
+			" --auth plain --user alice --secret-file "+joined(fileWith(t, "hünter2\n"))))
+	}
 	require.EqualValues(t, 2, fake.PartitionInfo("t", 0).HighWatermark)
 }
 

@@ -31,7 +31,8 @@ func benchCommand() *cobra.Command {
 		Use:   "bench",
 		Short: "Put a cluster under load, then check what it stored",
 		Long: `Bench writes keyed records for a while, and reports throughput and latency.
-Then it reads them back, and fails if any was lost, duplicated or reordered.
+Then it reads them back. It fails if a record failed, was lost, duplicated or
+reordered, or if there were gets and none found a row.
 
 The table must exist, unless --create is given or the cluster is the one in this
 process. Bench touches no other table, and deletes nothing. Progress goes to
@@ -55,6 +56,7 @@ With --scenario it plays a fault on a cluster in this process instead, in under
 	}
 	flags, s := command.Flags(), &f.settings
 	f.addFlags(flags)
+	flags.Lookup("target").Usage += " (default: an embedded cluster in this process)"
 	flags.Int64Var(&s.Rate, "rate", 0, "records per second over all producers, or 0 for flat out")
 	flags.DurationVar(&s.Duration, "duration", 10*time.Second, "how long to offer records")
 	flags.IntVar(&s.Size, "size", 100, "bytes in each value, at least 16")
@@ -70,7 +72,7 @@ With --scenario it plays a fault on a cluster in this process instead, in under
 	flags.StringVar(&s.Key, "key", "", "top-level `field` of those lines that is the key (default: no key)")
 	flags.Int64Var(&f.minThroughput, "min-throughput", 0, "fail if fewer `records` a second are applied")
 	flags.DurationVar(&f.maxP99, "max-p99", 0, "fail if the 99th percentile of latency is higher")
-	flags.Int64Var(&f.maxFailures, "max-failures", 0, "fail if more `records` are not applied, unknown or unsent (default: no limit)")
+	flags.Int64Var(&f.maxFailures, "max-failures", 0, "fail if more `records` are not applied, unknown or unsent (default: fail if any is not applied or unknown)")
 	flags.StringVar(&f.html, "html", "", "also write the report, with charts, as one page to this `file`")
 	flags.StringVar(&f.scenario, "scenario", "", "play the scenario of this `name`: "+scenario.Names())
 	flags.BoolVar(&f.json, "json", false, "print the report as one JSON object")
@@ -98,6 +100,9 @@ func (f *benchFlags) run(command *cobra.Command) error {
 	}
 	defer conn.close()
 	b.Target, b.Client = conn.target, conn.client
+	if command.Flags().Changed("read-back") && b.ReadBack && b.Target.Mark == nil {
+		return fmt.Errorf("--read-back: %s cannot be read back", b.Target.Name)
+	}
 	if b.Input != "" {
 		if b.Replay, err = readReplay(command, b); err != nil {
 			return fmt.Errorf("--input: %w", err)

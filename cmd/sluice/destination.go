@@ -14,8 +14,6 @@ import (
 	"github.com/sluice/sluice/cmd/sluice/internal/target"
 )
 
-const connectTimeout = 5 * time.Second
-
 // A destination is the flags that say where records go.
 type destination struct {
 	url     string
@@ -30,7 +28,7 @@ type destination struct {
 // addFlags takes its defaults from d. Help lists flags in the order in which they are added.
 func (d *destination) addFlags(flags *pflag.FlagSet) {
 	flags.SortFlags = false
-	flags.StringVar(&d.url, "target", "", "`URL` of the cluster: kafka://, hbase://, hbase+zk://, fluss:// or embedded://, then host:port,... (default: an embedded cluster in this process)")
+	flags.StringVar(&d.url, "target", "", "`URL` of the cluster: kafka://, hbase://, hbase+zk://, fluss:// or embedded://, then host:port,...")
 	flags.StringVar(&d.table, "table", d.table, "`name` of the table, or Kafka topic")
 	flags.DurationVar(&d.timeout, "timeout", d.timeout, "how long each record is tried")
 }
@@ -45,7 +43,7 @@ func (d *destination) addAccessFlags(flags *pflag.FlagSet) {
 	flags.AddFlagSet(&d.accessSet)
 }
 
-func (d *destination) isKafka() bool { return strings.HasPrefix(d.url, "kafka://") }
+func (d *destination) isKafka() bool { return strings.HasPrefix(strings.TrimSpace(d.url), "kafka://") }
 
 // A connection is a client and its cluster.
 type connection struct {
@@ -65,12 +63,10 @@ func (d *destination) connect(command *cobra.Command, keep bool) (*connection, e
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(command.Context(), connectTimeout)
-	defer cancel()
-	client, err := sluice.Open(ctx, cluster.Driver, sluice.WithDeliveryTimeout(d.timeout))
+	client, err := open(command, cluster, d.timeout)
 	if err != nil {
 		cluster.Close()
-		return nil, fmt.Errorf("cannot connect to %s: %w", cluster.Name, err)
+		return nil, err
 	}
 	return &connection{target: cluster, client: client}, nil
 }

@@ -11,6 +11,8 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"github.com/sluice/sluice/cmd/sluice/internal/brief"
 )
 
 func main() {
@@ -19,7 +21,7 @@ func main() {
 	context.AfterFunc(ctx, stop)
 
 	if command, err := rootCommand().ExecuteContextC(ctx); err != nil {
-		fmt.Fprintf(os.Stderr, "%s: %v\n", command.CommandPath(), err)
+		fmt.Fprintf(os.Stderr, "%s: %s\n", command.CommandPath(), brief.Error(err))
 		os.Exit(1)
 	}
 }

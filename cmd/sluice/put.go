@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 	"time"
 
@@ -22,12 +23,16 @@ type putFlags struct {
 	destination
 	job         put.Job
 	deadLetters string
+	checkOnly   bool
 }
+
+// checkFlags are those that go with --check.
+var checkFlags = []string{"check", "table", "key", "dead-letters", "replay", "replay-unknown", "from-line"}
 
 func putCommand() *cobra.Command {
 	f := putFlags{destination: destination{timeout: 2 * time.Minute}}
 	command := &cobra.Command{
-		Use:   "put --target URL --table T [--key FIELD] [--dead-letters FILE] [--replay] [FILE]",
+		Use:   "put {--target URL --table T | --check} [--key FIELD] [--dead-letters FILE] [--replay] [FILE]",
 		Short: "Write each line of a JSON Lines file as a record",
 		Long: `Put streams JSON Lines from FILE, or from standard input, into a table that exists.
 A record's value is its line, byte for byte, without the line ending. On Fluss
@@ -42,10 +47,13 @@ them again, except those that may be stored already.
 Ctrl-C stops reading, finishes the lines that were read, and says where to resume.
 A second Ctrl-C gives up on those lines, and they count as failed.
 
-Without --target nothing is kept, which is a way to check a file.`,
+--check reads the input and reports its bad lines, without a cluster.`,
 		Example: `  sluice put --target kafka://localhost:9092 --table events --key user events.jsonl
   go list -json std | jq -c . | sluice put --target kafka://localhost:9092 --table packages --key ImportPath
   sluice put --target fluss://localhost:9123 --table shop.orders orders.jsonl
+
+  # Find the bad lines, and send nothing.
+  sluice put --check --key user events.jsonl
 
   # Keep the lines that fail, and send them again later.
   sluice put --target kafka://localhost:9092 --table events --dead-letters failed.jsonl events.jsonl
@@ -59,6 +67,7 @@ Without --target nothing is kept, which is a way to check a file.`,
 	}
 	flags := command.Flags()
 	f.addFlags(flags)
+	flags.BoolVar(&f.checkOnly, "check", false, "only check the input's lines, and send nothing")
 	flags.StringVar(&f.job.KeyMember, "key", "", "top-level `field` whose string, number or boolean is the key (default: no key, or on replay the same as before)")
 	flags.StringVar(&f.deadLetters, "dead-letters", "", "new `file` that keeps each failed line with its number, outcome and cause")
 	flags.BoolVar(&f.job.Replay, "replay", false, "the input is a file that --dead-letters wrote")
@@ -70,8 +79,15 @@ Without --target nothing is kept, which is a way to check a file.`,
 	return command
 }
 
-func (f *putFlags) check(command *cobra.Command) error {
+func (f *putFlags) validate(command *cobra.Command) error {
+	for _, name := range given(command.Flags()) {
+		if f.checkOnly && !slices.Contains(checkFlags, name) {
+			return fmt.Errorf("--%s does not go with --check, which contacts no cluster", name)
+		}
+	}
 	switch given := command.Flags().Changed; {
+	case !f.checkOnly && !given("target"):
+		return errors.New("--target needs the URL of a cluster; to check the input without sending it, give --check")
 	case given("key") && f.job.KeyMember == "":
 		return errors.New("--key needs the name of a field")
 	case given("dead-letters") && (f.deadLetters == "" || f.deadLetters[0] == '-'):
@@ -86,7 +102,7 @@ func (f *putFlags) check(command *cobra.Command) error {
 }
 
 func (f *putFlags) run(command *cobra.Command, args []string) (err error) {
-	if err := f.check(command); err != nil {
+	if err := f.validate(command); err != nil {
 		return err
 	}
 	input, err := openInput(command, args)
@@ -106,6 +122,11 @@ func (f *putFlags) run(command *cobra.Command, args []string) (err error) {
 		job.DeadLetters = letters
 	}
 
+	if f.checkOnly {
+		good, bad, err := put.Check(command.Context(), job)
+		fmt.Fprintf(command.OutOrStdout(), "%d good, %d bad; nothing was sent\n", good, bad)
+		return err
+	}
 	return f.send(command, job)
 }
 
@@ -116,23 +137,14 @@ func (f *putFlags) send(command *cobra.Command, job put.Job) error {
 	}
 	defer conn.close()
 
-	note := ""
-	if f.url == "" {
-		note = " (no --target, so nothing is kept)"
-		if err := conn.target.EnsureTable(command.Context(), f.table, 1); err != nil {
-			return err
-		}
-	}
-	if conn.target.Columns != nil {
-		if job.Columns, err = conn.target.Columns(command.Context(), f.table); err != nil {
-			return err
-		}
+	if job.Columns, err = conn.target.AwaitColumns(command.Context(), command.ErrOrStderr(), f.table); err != nil {
+		return err
 	}
 	// In "sluice put 2>&1 | tee log", Ctrl-C ends tee. The next message must not end the drain.
 	signal.Ignore(syscall.SIGPIPE)
 	defer giveUpAtSecondSignal(conn.client)()
 	summary, err := put.Run(command.Context(), conn.client, job)
-	fmt.Fprintf(command.OutOrStdout(), "%v%s\n", summary, note)
+	fmt.Fprintln(command.OutOrStdout(), summary)
 	if stopped, ok := errors.AsType[*put.StoppedError](err); ok && stopped.LastLine > 0 {
 		return fmt.Errorf("%w\n%s", err, summary.HowToResume(stopped.LastLine))
 	}

@@ -76,9 +76,15 @@ func (f *serveFlags) run(command *cobra.Command, _ []string) error {
 	}
 
 	// Standard output has only the URL, for scripts.
-	fmt.Fprintf(command.OutOrStdout(), "embedded://%s\n", strings.Join(cluster.Seeds(), ","))
+	if _, err := fmt.Fprintf(command.OutOrStdout(), "embedded://%s\n", strings.Join(cluster.Seeds(), ",")); err != nil {
+		return err
+	}
 	command.PrintErrln("Give that URL as --target. Ctrl-C stops the cluster and drops its records.")
 	<-command.Context().Done()
-	command.PrintErrf("records stored: %d\n", cluster.Counters().Stored)
+	fate := "stored"
+	if f.table.Discard {
+		fate = "discarded"
+	}
+	command.PrintErrf("records %s: %d\n", fate, cluster.Counters().Stored)
 	return nil
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/sluice/sluice/drivers/embedded"
 	"github.com/sluice/sluice/test/kafkatest"
 )
 
@@ -44,6 +45,9 @@ func TestBenchOnAnotherProcessesEmbeddedClusterCannotReadBack(t *testing.T) {
 	assert.EqualValues(t, table.Counters().Stored, r.number(t, "applied"))
 	r.assertAll(t, "null", "lost", "duplicated", "reordered", "table_buckets")
 	r.assertAll(t, `"client"`, "counted_by")
+
+	got := sluice(t, "", "bench", "--target", url, "--table", "t", "--read-back")
+	assert.Equal(t, outcome{status: 1, stderr: "sluice bench: --read-back: " + url + " cannot be read back\n"}, got)
 }
 
 func TestBenchStopsAtARecordThatCanNeverBeApplied(t *testing.T) {
@@ -129,6 +133,18 @@ func TestBenchReplaysTheLinesOfItsInputInTurn(t *testing.T) {
 		stored++
 	}
 	assert.Equal(t, 5, stored)
+}
+
+func TestBenchFailsWhenRecordsTimeOut(t *testing.T) {
+	cluster, err := embedded.Start(embedded.ClusterConfig{Nodes: 1})
+	require.NoError(t, err)
+	t.Cleanup(cluster.Close)
+	table, err := cluster.CreateTable("t", embedded.TableConfig{Buckets: 8})
+	require.NoError(t, err)
+	table.Bucket(0).LockDisk(true)
+	got := sluice(t, "", "bench", "--target", "embedded://"+cluster.Seeds()[0], "--table", "t", "--rate", "2000", "--duration", "1s", "--timeout", "1s")
+	assert.Equal(t, 1, got.status)
+	assert.Regexp(t, `sluice bench: [\d,]+ of [\d,]+ records failed`, got.stderr)
 }
 
 func TestAThresholdDecidesTheExitStatus(t *testing.T) {

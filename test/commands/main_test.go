@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -41,7 +42,18 @@ type outcome struct {
 	status         int
 }
 
+// notice is what a command says of a slow step, which any step can be on a busy machine.
+var notice = regexp.MustCompile(`(?m)^waiting up to .*\n`)
+
+// sluice runs the command, and leaves its notices out.
 func sluice(t *testing.T, stdin string, args ...string) outcome {
+	t.Helper()
+	got := sluiceVerbatim(t, stdin, args...)
+	got.stderr = notice.ReplaceAllString(got.stderr, "")
+	return got
+}
+
+func sluiceVerbatim(t *testing.T, stdin string, args ...string) outcome {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()

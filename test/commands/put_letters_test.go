@@ -93,7 +93,7 @@ func TestPutReplaysWhatKafkaRefusedButNotWhatItMayHaveStored(t *testing.T) {
 func TestPutKeepsAnOverlongLineInPieces(t *testing.T) {
 	line, first, second := lineOf(17<<20), lettersPath(t), lettersPath(t)
 	for _, args := range [][]string{{"--dead-letters", first}, {"--dead-letters", second, "--replay", first}} {
-		got := sluice(t, line+"\r\n", append([]string{"put", "--table", "t"}, args...)...)
+		got := sluice(t, line+"\r\n", append([]string{"put", "--check"}, args...)...)
 		assert.Contains(t, got.stderr, "1 of 1 lines failed")
 		joined := ""
 		for i, letter := range readLetters(t, args[1]) {
@@ -123,7 +123,7 @@ func TestPutSendsNothingUnlessItsDeadLettersHaveANewFile(t *testing.T) {
 
 func TestPutLeavesNoFileWithoutADeadLetter(t *testing.T) {
 	path := lettersPath(t)
-	assert.Zero(t, sluice(t, "{}\n", "put", "--table", "t", "--dead-letters", path).status)
+	assert.Zero(t, sluice(t, "{}\n", "put", "--check", "--dead-letters", path).status)
 	assert.NoFileExists(t, path)
 	assert.Equal(t, 1, sluice(t, "{}\n", "put", "--target", "no URL", "--table", "t", "--dead-letters", path).status)
 	assert.NoFileExists(t, path)
@@ -135,7 +135,7 @@ func TestPutRefusesBadReplayFlagsByName(t *testing.T) {
 		"--from-line 0":    "--from-line must be at least 1",
 		"--replay":         "line 1 is no dead letter",
 	} {
-		got := sluice(t, "{}\n", strings.Fields("put --table t "+args)...)
+		got := sluice(t, "{}\n", strings.Fields("put --check "+args)...)
 		assert.Equal(t, 1, got.status, args)
 		assert.Contains(t, got.stderr, want, args)
 	}

@@ -75,15 +75,39 @@ func TestPutGoesOnPastBadLinesAndSaysSoInItsStatus(t *testing.T) {
 }
 
 func TestPutListsManyLinesOfOneCauseInBrief(t *testing.T) {
-	got := sluice(t, strings.Repeat("{}\n", 50_000), "put", "--table", "t", "--key", "id", "-")
+	got := sluice(t, strings.Repeat("{}\n", 50_000), "put", "--check", "--key", "id", "-")
 	assert.Equal(t, 1, got.status)
 	assert.Equal(t, 12, strings.Count(got.stderr, "\n"))
 	assert.Contains(t, got.stderr, "the key is missing: 49990 more, at line 11-50000\n")
 }
 
-func TestPutWithoutATargetSaysThatNothingIsKept(t *testing.T) {
+func TestPutWithoutATargetChecksOnlyWhenAskedAndCallsNothingApplied(t *testing.T) {
 	got := sluice(t, "{}\n", "put", "--table", "t")
-	assert.Equal(t, outcome{stdout: "1 applied, 0 not applied, 0 unknown, 0 bad (no --target, so nothing is kept)\n"}, got)
+	assert.Equal(t, outcome{status: 1, stderr: got.stderr}, got)
+	assert.Regexp(t, "--target needs .* --check", got.stderr)
+
+	assert.Equal(t, outcome{stdout: "1 good, 0 bad; nothing was sent\n"}, sluice(t, "{}\n", "put", "--check", "--table", "t"))
+	assert.Equal(t, outcome{
+		status: 1,
+		stdout: "1 good, 1 bad; nothing was sent\n",
+		stderr: "line 2: the key is missing: no top-level member \"id\"\nsluice put: 1 of 2 lines failed\n",
+	}, sluice(t, "{\"id\":1}\n{}\n", "put", "--check", "--key", "id"))
+}
+
+func TestAJSONArrayIsRefusedWithTheFixAndNothingIsStored(t *testing.T) {
+	table, url := startEmbedded(t)
+	for _, command := range []string{"put", "put --key id", "bench --input -"} {
+		got := sluice(t, `[{"id":1},{"id":2}]`+"\n", append(strings.Fields(command), "--target", url, "--table", "t")...)
+		assert.Equal(t, 1, got.status, command)
+		assert.Contains(t, got.stderr, "the input is one JSON array, not JSON Lines; jq -c '.[]'", command)
+	}
+	assert.Zero(t, table.Counters().Stored)
+}
+
+func TestATargetMayHaveSpacesAroundItsSeeds(t *testing.T) {
+	fake := kafkatest.Start(t, kfake.SeedTopics(1, "t"))
+	got := sluice(t, "{}\n", "put", "--target", " kafka://"+closedAddress(t)+", "+fake.ListenAddrs()[0]+" ", "--table", "t", "--compression", "gzip")
+	assert.Equal(t, outcome{stdout: "1 applied, 0 not applied, 0 unknown, 0 bad\n"}, got)
 }
 
 func TestPutStopsAtAMissingTable(t *testing.T) {

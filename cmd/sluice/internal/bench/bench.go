@@ -10,10 +10,15 @@ import (
 	"time"
 
 	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/cmd/sluice/internal/brief"
 	"github.com/sluice/sluice/cmd/sluice/internal/target"
+	"github.com/sluice/sluice/cmd/sluice/internal/wait"
 	"github.com/sluice/sluice/internal/scenario/audit"
 	"github.com/sluice/sluice/internal/scenario/measure"
 )
+
+// prepareLimit bounds making a table ready, unless the records' own timeout is longer.
+const prepareLimit = 30 * time.Second
 
 // A Bench is one run, with valid settings and a client that is open on its target.
 type Bench struct {
@@ -23,7 +28,7 @@ type Bench struct {
 	Replay *Replay
 	Target *target.Target
 	Client *sluice.Client
-	// Progress gets a line each second.
+	// Progress gets a line each second, and one for each slow step before and after the load.
 	Progress io.Writer
 }
 
@@ -48,36 +53,51 @@ func (b Bench) Run(ctx context.Context) (*Report, error) {
 	var unread error
 	if b.ReadBack {
 		report.TableBuckets = &mark.Buckets
+		done := wait.Announce(b.Progress, "reading the table back")
 		report.Verification, unread = verify(context.WithoutCancel(ctx), mark, audit.New(workload, ledgers))
+		done()
 	}
-	if stopped != nil && report.Applied == 0 {
-		return report, errors.Join(stopped, unread) // the verdict would add nothing
+	err = errors.Join(stopped, unread)
+	if stopped == nil || report.Applied > 0 { // otherwise the verdict would add nothing
+		err = errors.Join(err, report.verdict(b.Thresholds))
 	}
-	return report, errors.Join(report.verdict(), stopped, unread)
+	if err != nil {
+		report.Failure = new(brief.Error(err))
+	}
+	return report, err
 }
 
 func (b Bench) prepareTable(ctx context.Context) (*target.Mark, error) {
-	var err error
-	switch {
-	case !b.Create:
-		err = b.findTable(ctx)
-	case b.Target.EnsureTable != nil:
-		err = b.Target.EnsureTable(ctx, b.Table, b.Buckets)
+	if !b.Create {
+		found, err := wait.For(ctx, b.Progress, "the table's location", wait.LookupLimit, b.findTable)
+		if err != nil {
+			return nil, err
+		}
+		if !found {
+			return nil, fmt.Errorf("%s has no table %q; --create makes it", b.Target.Name, b.Table)
+		}
 	}
-	if err != nil || !b.ReadBack {
-		return nil, err
-	}
-	return b.Target.Mark(ctx, b.Table)
+	return wait.For(ctx, b.Progress, "the table to be ready", max(prepareLimit, b.Timeout), func(ctx context.Context) (*target.Mark, error) {
+		if b.Create && b.Target.EnsureTable != nil {
+			if err := b.Target.EnsureTable(ctx, b.Table, b.Buckets); err != nil {
+				return nil, err
+			}
+		}
+		if !b.ReadBack {
+			return nil, nil
+		}
+		return b.Target.Mark(ctx, b.Table)
+	})
 }
 
 // findTable tries a get, which makes the client look the table up on any system and
 // creates nothing. What else may be wrong with it, such as that Kafka has no gets, is beside the point.
-func (b Bench) findTable(ctx context.Context) error {
+func (b Bench) findTable(ctx context.Context) (bool, error) {
 	result := b.Client.DoOne(ctx, &sluice.Record{Table: b.Table, Op: sluice.Get, Key: make([]byte, audit.KeySize)})
-	if errors.Is(result.Err, sluice.ErrNoSuchTable) {
-		return fmt.Errorf("%s has no table %q; --create makes it", b.Target.Name, b.Table)
+	if errors.Is(result.Err, sluice.ErrLocateTimeout) {
+		return false, result.Err
 	}
-	return nil
+	return !errors.Is(result.Err, sluice.ErrNoSuchTable), nil
 }
 
 // applyLoad runs the producers to their last result. The error is what stopped them, if anything did.
@@ -108,7 +128,7 @@ func (b Bench) applyLoad(ctx context.Context, workload *audit.Workload, report *
 	span := report.ElapsedSeconds
 	switch {
 	case ctx.Err() != nil:
-		report.EndedEarly = new(context.Cause(ctx).Error())
+		report.EndedEarly = new(brief.Error(context.Cause(ctx)))
 	case load.limited.Load() && (b.Rate == 0 || limit < b.scheduled()):
 		report.EndedEarly = new(whyLimited)
 	default:
@@ -121,15 +141,15 @@ func (b Bench) applyLoad(ctx context.Context, workload *audit.Workload, report *
 	return ledgers, context.Cause(ctx)
 }
 
-// watch takes a sample each second until wait returns, and one more then.
-func (b Bench) watch(load *load, before target.Counters, wait func()) {
+// watch takes a sample each second until finish returns, and one more then.
+func (b Bench) watch(load *load, before target.Counters, finish func()) {
 	sample := func() measure.Sample {
 		traffic := b.trafficSince(before)
 		return load.meter.sample(measure.Reading{At: time.Since(load.start), Requests: traffic.Requests, Lookups: traffic.Lookups, Stats: b.Client.Stats()})
 	}
 	done := make(chan struct{})
 	go func() {
-		wait()
+		finish()
 		close(done)
 	}()
 	ticker := time.NewTicker(time.Second)

@@ -4,7 +4,9 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -142,6 +144,10 @@ func TestWhatWasNotReadBackIsNull(t *testing.T) {
 				require.NoError(t, err)
 				assert.Contains(t, string(encoded), `"lost":null,"duplicated":null,"reordered":null`)
 				assert.Contains(t, report.Text(), "unchecked")
+				page, err := report.Page().HTML()
+				require.NoError(t, err)
+				assert.Equal(t, test.want != nil, strings.Contains(string(page), "The run failed (read back: unreadable)"))
+				assert.Equal(t, test.want != nil, strings.Contains(string(encoded), `"failure":"read back: unreadable"`))
 			})
 		})
 	}
@@ -173,6 +179,64 @@ func TestARunOnADeadClusterEndsAndAccountsForItsWholeSchedule(t *testing.T) {
 		assert.EqualValues(t, 300, report.NotApplied+*report.Unsent)
 		assert.NotNil(t, report.FirstError)
 	}, sluice.WithMemoryLimit(1<<20), sluice.WithDeliveryTimeout(10*time.Second))
+}
+
+func TestAFailedRecordFailsTheRunUnlessSomeAreAllowed(t *testing.T) {
+	for name, fault := range map[string]func(*embedded.Node){
+		"not applied": func(node *embedded.Node) { node.LockDisk(true) },
+		"unknown":     func(node *embedded.Node) { node.Freeze(true) },
+	} {
+		for _, allowed := range []*int64{nil, new(int64(300))} {
+			inBubble(t, func(t *testing.T, b Bench, cluster *embedded.Cluster) {
+				b.Thresholds.MaxFailures = allowed
+				time.AfterFunc(2*time.Second, func() { fault(cluster.Node(0)) })
+				report, err := b.Run(t.Context())
+				require.InDelta(t, 200, report.Applied, 2, name)
+				if allowed == nil {
+					assert.ErrorContains(t, err, fmt.Sprint(300-report.Applied, " of 300 records failed"), name)
+				} else {
+					assert.NoError(t, err, name)
+				}
+				cluster.Node(0).Freeze(false)
+			}, sluice.WithDeliveryTimeout(time.Second))
+		}
+	}
+}
+
+func TestEachStepBeforeTheLoadSaysWhatItWaitsForAndGivesUp(t *testing.T) {
+	for want, arrange := range map[string]func(*Bench, *embedded.Cluster){
+		"10s for the table's location": func(b *Bench, cluster *embedded.Cluster) {
+			b.Create = false
+			cluster.SetLookups(embedded.Lookups{Delay: time.Hour})
+		},
+		"30s for the table to be ready": func(b *Bench, _ *embedded.Cluster) {
+			b.Target.EnsureTable = func(ctx context.Context, _ string, _ int) error {
+				<-ctx.Done()
+				return ctx.Err()
+			}
+		},
+	} {
+		inBubble(t, func(t *testing.T, b Bench, cluster *embedded.Cluster) {
+			var progress strings.Builder
+			b.Progress = &progress
+			arrange(&b, cluster)
+			_, err := b.Run(t.Context())
+			assert.ErrorContains(t, err, "waited "+want)
+			assert.Equal(t, "waiting up to "+want+"\n", progress.String())
+		})
+	}
+}
+
+func TestAReportOfFormat1KeepsEveryMember(t *testing.T) {
+	saved, err := os.ReadFile("testdata/format1.json")
+	require.NoError(t, err)
+	var report Report
+	require.NoError(t, json.Unmarshal(saved, &report))
+	written, err := json.Marshal(report)
+	require.NoError(t, err)
+	withoutAdditions := strings.NewReplacer(`"failure":null,`, "", `"applied":0,"found"`, `"found"`)
+	assert.JSONEq(t, string(saved), withoutAdditions.Replace(string(written)))
+	assert.Equal(t, formatVersion, report.Format)
 }
 
 func TestAFlatOutRunEndsBeforeItOverfillsTheCluster(t *testing.T) {

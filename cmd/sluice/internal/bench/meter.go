@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/cmd/sluice/internal/brief"
 	"github.com/sluice/sluice/internal/scenario/measure"
 )
 
@@ -47,7 +48,11 @@ func (m *meter) finished(results []sluice.Result, now time.Duration) {
 		m.all.Finish(result.Outcome, latency)
 		if slot.record.Op == sluice.Get {
 			m.ofGets.Add(latency)
-			if m.gets.Offered++; result.Found {
+			m.gets.Offered++
+			if result.Outcome == sluice.Applied {
+				m.gets.Applied++
+			}
+			if result.Found {
 				m.gets.Found++
 			}
 		}
@@ -73,6 +78,6 @@ func (m *meter) fill(r *Report) {
 		r.Gets = &m.gets
 	}
 	if m.firstError != nil {
-		r.FirstError = new(m.firstError.Error())
+		r.FirstError = new(brief.Error(m.firstError))
 	}
 }

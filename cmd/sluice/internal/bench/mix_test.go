@@ -77,3 +77,29 @@ func TestEachThresholdFailsARunThatAFaultSlowsDown(t *testing.T) {
 		}, sluice.WithDeliveryTimeout(time.Second))
 	}
 }
+
+func TestGetsThatFindNothingFailTheRunUntilTheirKeysAreWritten(t *testing.T) {
+	inBubble(t, func(t *testing.T, b Bench, _ *embedded.Cluster) {
+		reads, writes := b, b
+		reads.Keys, reads.Gets, writes.Keys = 5, 1, 5
+		_, err := reads.Run(t.Context())
+		assert.ErrorContains(t, err, "none of 300 gets found a row")
+
+		_, err = writes.Run(t.Context())
+		require.NoError(t, err)
+		report, err := reads.Run(t.Context())
+		require.NoError(t, err)
+		assert.EqualValues(t, 300, report.Gets.Found)
+	})
+}
+
+func TestWritesThatFailedAreNotCountedAsValuesWritten(t *testing.T) {
+	inBubble(t, func(t *testing.T, b Bench, cluster *embedded.Cluster) {
+		b.Keys, b.Gets, b.Size = 5, 0.5, 32<<10
+		cluster.Node(0).LockDisk(true)
+		report, err := b.Run(t.Context())
+		require.Error(t, err)
+		require.Positive(t, report.Applied, "gets pass a locked disk")
+		assert.Contains(t, report.Text(), " 0.0 MB/s of values written")
+	}, sluice.WithDeliveryTimeout(time.Second))
+}

@@ -18,7 +18,7 @@ var pageTemplate = template.Must(template.New("page").Parse(pageSource))
 type Page struct {
 	Title, Subtitle string
 	// Failure is why the run failed, if it did.
-	Failure error
+	Failure *string
 	Facts   []fact
 	// Phases has a row of headings first.
 	Phases [][]string
@@ -28,15 +28,19 @@ type Page struct {
 
 // Page returns the report of a plain run, whose faults are unknown. Its holds show where they were.
 func (r *Report) Page() Page {
-	return Page{Title: "sluice bench", Failure: r.verdict(), Facts: r.facts(), Checks: r.Checks, Charts: chartsOf(r.Timeline, nil)}
+	return Page{Title: "sluice bench", Failure: r.Failure, Facts: r.facts(), Checks: r.Checks, Charts: chartsOf(r.Timeline, nil)}
 }
 
 // ScenarioPage returns the report of a scenario.
 func ScenarioPage(r *scenario.Report) Page {
-	return Page{
-		Title: "sluice bench --scenario " + r.Scenario, Subtitle: r.SetUp, Failure: r.Misses(),
+	page := Page{
+		Title: "sluice bench --scenario " + r.Scenario, Subtitle: r.SetUp,
 		Phases: r.PhaseTable(), Checks: r.Checks, Charts: chartsOf(r.Timeline, r.Faults),
 	}
+	if missed := r.Misses(); missed != nil {
+		page.Failure = new(missed.Error())
+	}
+	return page
 }
 
 // HTML returns the file.

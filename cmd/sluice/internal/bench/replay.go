@@ -41,11 +41,8 @@ func (b Bench) ReadReplay(ctx context.Context, input io.Reader) (*Replay, error)
 
 // columns returns nil for a table that takes whole lines, as one that is yet to be created will.
 func (b Bench) columns(ctx context.Context) (*flussrow.Type, error) {
-	if b.Target.Columns == nil {
-		return nil, nil
-	}
-	columns, err := b.Target.Columns(ctx, b.Table)
-	if errors.Is(err, sluice.ErrNoSuchTable) || err == nil && jsonl.IsKeyValue(columns) {
+	columns, err := b.Target.AwaitColumns(ctx, b.Progress, b.Table)
+	if errors.Is(err, sluice.ErrNoSuchTable) || columns != nil && jsonl.IsKeyValue(columns) {
 		return nil, nil
 	}
 	return columns, err

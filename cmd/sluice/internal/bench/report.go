@@ -19,6 +19,8 @@ type Report struct {
 	Settings Settings `json:"settings"`
 	// TableBuckets differs from the setting if the table was there before.
 	TableBuckets *int `json:"table_buckets"`
+	// Failure says why the run failed, if it did.
+	Failure *string `json:"failure"`
 
 	// ElapsedSeconds runs from the start of the load to its last result, and includes no read-back.
 	ElapsedSeconds float64 `json:"elapsed_seconds"`
@@ -45,6 +47,7 @@ type Report struct {
 // Gets are the reads among a run's records.
 type Gets struct {
 	Offered int64            `json:"offered"`
+	Applied int64            `json:"applied"`
 	Found   int64            `json:"found"`
 	Latency *measure.Latency `json:"latency_ms"`
 }
@@ -90,8 +93,8 @@ func (v Verification) faults() []fault {
 
 func (f fault) String() string { return fmt.Sprintf("%s %s", measure.Number(f.count), f.name) }
 
-// verdict returns an error if the run broke a promise of the client, wrote nothing or missed a threshold.
-func (r *Report) verdict() error {
+// verdict returns an error if the run broke a promise of the client, applied nothing or fell short.
+func (r *Report) verdict(t Thresholds) error {
 	var found []string
 	for _, fault := range r.faults() {
 		if fault.count > 0 {
@@ -106,6 +109,22 @@ func (r *Report) verdict() error {
 	case r.Applied == 0:
 		return errors.New("no record was applied")
 	default:
-		return measure.Misses(r.Checks)
+		return errors.Join(r.failedRecords(t), r.fruitlessGets(), measure.Misses(r.Checks))
 	}
+}
+
+// failedRecords allows none, unless a threshold takes its place.
+func (r *Report) failedRecords(t Thresholds) error {
+	if failed := r.NotApplied + r.Unknown; failed > 0 && t.MaxFailures == nil {
+		return fmt.Errorf("%s of %s records failed; --max-failures allows some", count(failed), count(r.Offered))
+	}
+	return nil
+}
+
+// fruitlessGets refuses figures that would pass for those of reading rows.
+func (r *Report) fruitlessGets() error {
+	if r.Gets != nil && r.Gets.Found == 0 {
+		return fmt.Errorf("none of %s gets found a row; with --keys, write them first under the same --seed", count(r.Gets.Offered))
+	}
+	return nil
 }

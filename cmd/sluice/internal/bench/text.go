@@ -51,8 +51,8 @@ func (r *Report) facts() (facts []fact) {
 		row("first error", "%s", *r.FirstError)
 	}
 	written := r.RecordsPerSecond * float64(s.Size)
-	if r.Gets != nil {
-		written *= 1 - float64(r.Gets.Offered)/float64(r.Offered)
+	if r.Gets != nil && r.Applied > 0 {
+		written *= 1 - float64(r.Gets.Applied)/float64(r.Applied)
 	}
 	row("throughput", "%s records/s, %.1f MB/s of values written, over %.1f s", count(int64(r.RecordsPerSecond)), written/1e6, r.ElapsedSeconds)
 	if l := r.Latency; l != nil {

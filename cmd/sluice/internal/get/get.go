@@ -13,14 +13,13 @@ import (
 	"strings"
 
 	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/internal/textfile"
 )
 
 const (
 	// maxLine holds HBase's longest key in hexadecimal, with room to spare.
 	maxLine     = 1 << 20
 	keysPerCall = 1000
-
-	byteOrderMark = "\uFEFF"
 )
 
 // A Job is some keys and where their rows go.
@@ -95,9 +94,9 @@ func (j Job) feed(ctx context.Context, keys chan<- string) error {
 		}
 		return nil
 	}
-	lines, number := bufio.NewScanner(j.Input), 1
+	lines, number := bufio.NewScanner(textfile.NewReader(j.Input)), 1
 	for lines.Buffer(nil, maxLine); ctx.Err() == nil && lines.Scan(); number++ {
-		if key := strings.TrimPrefix(lines.Text(), byteOrderMark); key != "" {
+		if key := strings.TrimPrefix(lines.Text(), textfile.ByteOrderMark); key != "" {
 			send(key)
 		}
 	}

@@ -46,6 +46,7 @@ func TestEachKeyGetsALine(t *testing.T) {
 	}{
 		"from arguments":         {job: Job{Keys: []string{"z", "b", "a"}}, output: z + `{"key":"b","found":false}` + "\n" + a},
 		"from a Windows file":    {input: "\ufeffa\r\n\r\nz", output: a + z},
+		"from a UTF-16 file":     {input: "\xff\xfea\x00\r\x00\n\x00z\x00", output: a + z},
 		"in order past one call": {input: strings.Repeat("z\na\n", keysPerCall), output: strings.Repeat(z+a, keysPerCall)},
 		"with chosen columns":    {job: Job{Keys: []string{"z"}, Columns: []string{"n"}}, output: `{"key":"z","found":true,"fields":{"n":1}}` + "\n"},
 		"up to an overlong line": {input: "a\n" + strings.Repeat("x", maxLine+1), output: a, failure: "line 2 is longer than the limit of 1 MiB"},

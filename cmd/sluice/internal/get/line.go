@@ -12,6 +12,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/cmd/sluice/internal/brief"
 	"github.com/sluice/sluice/messages"
 )
 
@@ -28,7 +29,7 @@ type line struct {
 
 func lineOf(key string, result sluice.Result) line {
 	if result.Err != nil {
-		return line{Key: textOf(key), Error: result.Err.Error()}
+		return line{Key: textOf(key), Error: brief.Error(result.Err)}
 	}
 	l := line{Key: textOf(key), Found: &result.Found, Fields: objectOf(result.Fields)}
 	if result.Value != nil {

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sluice/sluice/internal/flussrow"
+	"github.com/sluice/sluice/internal/textfile"
 )
 
 // FuzzReader compares the Reader with plain splitting. The padding moves the input across the end of a buffer.
@@ -25,7 +26,7 @@ func FuzzReader(f *testing.F) {
 		input = "1" + strings.Repeat("0", int(padding)) + input
 		want := map[int64]string{}
 		for i, text := range strings.Split(input, "\n") {
-			text = strings.TrimSuffix(strings.TrimPrefix(text, byteOrderMark), "\r")
+			text = strings.TrimSuffix(strings.TrimPrefix(text, textfile.ByteOrderMark), "\r")
 			if len(text) > limit || strings.TrimSpace(text) != "" {
 				want[int64(i+1)] = text
 			}
@@ -38,7 +39,7 @@ func FuzzReader(f *testing.F) {
 			got[line.Number] += string(line.Text)
 			require.Equal(t, more, line.Part > 1)
 			require.Equal(t, len(want[line.Number]) > limit, errors.Is(line.Err, ErrTooLong))
-			require.Equal(t, line.Part == 0 && utf8.Valid(line.Text) && json.Valid(line.Text), line.Err == nil)
+			require.Equal(t, line.Part == 0 && utf8.Valid(line.Text) && json.Valid(line.Text) && !startsArrayOfObjects(line.Text), line.Err == nil)
 			more = line.More
 		}
 		require.False(t, more)

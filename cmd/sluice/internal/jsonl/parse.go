@@ -15,6 +15,9 @@ func Parse(line []byte, keyMember string) (key []byte, err error) {
 	if !json.Valid(line) {
 		return nil, fmt.Errorf("%w: %s", ErrNotJSON, syntaxError(line))
 	}
+	if startsArrayOfObjects(line) {
+		return nil, ErrArray
+	}
 	if keyMember == "" {
 		return nil, nil
 	}

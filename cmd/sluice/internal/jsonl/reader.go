@@ -8,21 +8,18 @@ import (
 	"fmt"
 	"io"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/sluice/sluice/internal/textfile"
 )
 
 // MaxLine is the size of the longest line that is accepted, without its ending.
 const MaxLine = 16 << 20
-
-// byteOrderMark also turns up in mid-stream, where files were joined end to end.
-const byteOrderMark = "\uFEFF"
 
 // Why a line is bad. The error of a Line wraps one of these.
 var (
 	ErrTooLong   = fmt.Errorf("longer than the limit of %d MiB", MaxLine>>20)
 	ErrNotUTF8   = errors.New("not UTF-8")
 	ErrNotJSON   = errors.New("not one JSON value")
+	ErrArray     = errors.New("an array of objects, not one record; jq -c '.[]' puts each on a line")
 	ErrNotObject = errors.New("not a JSON object")
 	ErrNoKey     = errors.New("the key is missing")
 	ErrKeyType   = errors.New("the key is not a string, a number or a boolean")
@@ -55,17 +52,31 @@ type Reader struct {
 	part      int
 	midLine   bool
 	buffer    []byte
+	// readAhead is the second line, if checking the format needed it.
+	readAhead *Line
 }
 
 // NewReader returns a Reader that takes each line's key from the top-level
 // member keyMember, unless that is empty.
 func NewReader(input io.Reader, keyMember string) *Reader {
-	text := transform.NewReader(input, unicode.BOMOverride(transform.Nop))
-	return &Reader{Limit: MaxLine, input: bufio.NewReader(text), keyMember: keyMember}
+	return &Reader{Limit: MaxLine, input: bufio.NewReader(textfile.NewReader(input)), keyMember: keyMember}
 }
 
-// Next returns the next line, good or bad, and io.EOF after the last.
+// Next returns the next line, good or bad, and io.EOF after the last. Any error ends the input.
 func (r *Reader) Next() (Line, error) {
+	if line := r.readAhead; line != nil {
+		r.readAhead = nil
+		return *line, nil
+	}
+	first := r.number == 0
+	line, err := r.next()
+	if first && err == nil {
+		err = r.checkFormat(line)
+	}
+	return line, err
+}
+
+func (r *Reader) next() (Line, error) {
 	for {
 		continued := r.midLine
 		text, err := r.read()
@@ -74,7 +85,7 @@ func (r *Reader) Next() (Line, error) {
 		}
 		if !continued {
 			r.number, r.part = r.number+1, 0
-			text = bytes.TrimPrefix(text, []byte(byteOrderMark))
+			text = bytes.TrimPrefix(text, []byte(textfile.ByteOrderMark))
 		}
 		if continued || len(text) > r.Limit {
 			r.part++
@@ -96,7 +107,7 @@ func (r *Reader) read() ([]byte, error) {
 		switch {
 		case errors.Is(err, bufio.ErrBufferFull):
 			// The last byte goes back, as it may be the CR of the line's ending.
-			if last := len(r.buffer) - 1; last > len(byteOrderMark)+r.Limit {
+			if last := len(r.buffer) - 1; last > len(textfile.ByteOrderMark)+r.Limit {
 				r.midLine = true
 				return r.buffer[:last], r.input.UnreadByte()
 			}

@@ -36,6 +36,7 @@ func TestLinesKeepTheirBytesAndTheirNumbers(t *testing.T) {
 		"blank lines":             {"\n1\n \t\r\n\n2\n\n", map[int64]string{2: "1", 5: "2"}},
 		"joined files with marks": {"\uFEFF1\n\uFEFF2\n", map[int64]string{1: "1", 2: "2"}},
 		"UTF-16 with its mark":    {"\xff\xfe\"\x00\xe9\x00\"\x00\r\x00\n\x00", map[int64]string{1: `"é"`}},
+		"rows that are arrays":    {"[1,{}]\n\n[2]\n[]", map[int64]string{1: "[1,{}]", 3: "[2]", 4: "[]"}},
 		"spaces and escapes":      {` { "a" : "\u00e9<é" } ` + "\n", map[int64]string{1: ` { "a" : "\u00e9<é" } `}},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -75,7 +76,7 @@ func TestABadLineSaysWhyAndTheNextIsRead(t *testing.T) {
 		"{\"id\":\"\xe9\"}":   "not UTF-8",
 		"\uFEFF\"\xe9\"":      "not UTF-8",
 		`null`:                `not a JSON object: it is null, which has no member "id"`,
-		` [{"id":1}]`:         `not a JSON object: it is an array, which has no member "id"`,
+		` [1]`:                `not a JSON object: it is an array, which has no member "id"`,
 		`{"in":{"id":1}}`:     `the key is missing: no top-level member "id"`,
 		`{"id":null}`:         `the key is not a string, a number or a boolean: "id" is null`,
 		`{"id":{"deeper":1}}`: `the key is not a string, a number or a boolean: "id" is an object`,
@@ -85,6 +86,31 @@ func TestABadLineSaysWhyAndTheNextIsRead(t *testing.T) {
 		assert.EqualError(t, lines[0].Err, want)
 		assert.Equal(t, Line{Number: 2, Text: []byte(`{"id":7}`), Key: []byte("7")}, lines[1])
 	}
+}
+
+func TestOneJSONDocumentIsRefusedBeforeItsFirstLine(t *testing.T) {
+	for name, test := range map[string]struct {
+		input string
+		want  error
+	}{
+		"objects on one line": {`[{"id":1},{"id":2}]`, ErrOneArray},
+		"numbers on one line": {"\uFEFF\r\n [1, 2]\r\n\r\n", ErrOneArray},
+		"nothing in it":       {"[]", ErrOneArray},
+		"an element a line":   {"[{\"id\":1},\n{\"id\":2}\n]", ErrOneArray},
+		"an indented array":   {"[\n  1,\n  2\n]", ErrOneArray},
+		"an overlong array":   {"[" + strings.Repeat("1,", MaxLine) + "1]", ErrOneArray},
+		"an indented object":  {"{\n  \"a\": [\n    1\n  ]\n}", ErrIndented},
+	} {
+		_, err := NewReader(strings.NewReader(test.input), "").Next()
+		assert.ErrorIs(t, err, test.want, name)
+	}
+}
+
+func TestAnArrayOfObjectsOnALaterLineIsBad(t *testing.T) {
+	lines := readAll(t, NewReader(strings.NewReader("[]\n[ {}, {} ]\n{}"), ""))
+	require.Len(t, lines, 3)
+	assert.ErrorIs(t, lines[1].Err, ErrArray)
+	assert.NoError(t, lines[2].Err)
 }
 
 func TestALinePastTheLimitIsRefusedWithoutBeingHeld(t *testing.T) {

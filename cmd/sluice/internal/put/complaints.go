@@ -5,6 +5,8 @@ import (
 	"io"
 	"maps"
 	"slices"
+
+	"github.com/sluice/sluice/cmd/sluice/internal/brief"
 )
 
 const (
@@ -39,7 +41,7 @@ func (c *complaints) add(line int64, cause string, detail error) {
 	}
 	if same.shown < shownPerCause {
 		same.shown++
-		fmt.Fprintf(c.out, "line %d: %v\n", line, detail)
+		fmt.Fprintf(c.out, "line %d: %s\n", line, brief.Error(detail))
 		return
 	}
 	same.rest.add(line)

@@ -116,7 +116,17 @@ func TestADamagedLetterStopsTheReplayWhichCanResumeBehindIt(t *testing.T) {
 
 		_, _, err = attempt(t, client, letters, Job{})
 		assert.ErrorIs(t, err, errNeedsReplay)
+		_, _, err = attempt(t, client, "\n"+letters, Job{})
+		assert.ErrorIs(t, err, errNeedsReplay, "also behind a blank line")
 		assert.Equal(t, []string{"=1", "=3"}, stored(cluster))
+	})
+}
+
+func TestALoneLetterOfARowThatIsAnArrayIsReplayed(t *testing.T) {
+	inBubble(t, func(t *testing.T, client *sluice.Client, cluster *embedded.Cluster) {
+		_, _, err := attempt(t, client, `{"sluice_dead_letter":1,"line":3,"outcome":"not_applied","text":"[1]"}`, Job{Replay: true})
+		assert.NoError(t, err)
+		assert.Equal(t, []string{"=[1]"}, stored(cluster))
 	})
 }
 
@@ -135,8 +145,10 @@ func TestALetterThatCannotBeWrittenStopsTheJobAndTheLinesNotKeptAreListed(t *tes
 		cluster.Table("t").Reject(func(*sluice.Record) bool { return true })
 		cluster.Node(0).DelayAnswers(time.Second)
 		letters := &disk{room: 1}
-		summary, err := Run(t.Context(), client, Job{Input: openEnded(t, "bad\n2\nbad\n"), Table: "t", Complaints: io.Discard, DeadLetters: letters})
-		assert.EqualError(t, err, "stopped after line 3: cannot write the dead letters\nthe dead letters lack line 2-3: disk full")
+		var complaints strings.Builder
+		summary, err := Run(t.Context(), client, Job{Input: openEnded(t, "bad\n2\nbad\n"), Table: "t", Complaints: &complaints, DeadLetters: letters})
+		assert.EqualError(t, err, "stopped after line 3: cannot write the dead letters\nthe dead letters lack 2 of the failed lines: disk full")
+		assert.Contains(t, complaints.String(), "the dead letters lack line 2-3\n")
 		assert.Equal(t, Summary{NotApplied: 1, Bad: 2}, summary)
 		assert.Equal(t, 2, letters.writes)
 	})

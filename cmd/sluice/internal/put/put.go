@@ -48,6 +48,41 @@ var errLettersFailed = errors.New("cannot write the dead letters")
 // written, Run takes no more input and finishes what it has taken. It does not
 // wait for a Read that is blocked. Closing the client makes it finish at once.
 func Run(ctx context.Context, client *sluice.Client, job Job) (Summary, error) {
+	return run(ctx, job, "applied", func(ctx context.Context, records <-chan *sluice.Record) <-chan sluice.Result {
+		return client.Stream(ctx, records)
+	})
+}
+
+// Check reads the input as Run does, and reports and keeps the bad lines, but sends nothing.
+func Check(ctx context.Context, job Job) (good, bad int64, err error) {
+	summary, err := run(ctx, job, "good", acceptAll)
+	return summary.Applied, summary.lines() - summary.Applied, err
+}
+
+// A stream answers each record that it takes, and closes its results when the records or ctx end.
+type stream func(ctx context.Context, records <-chan *sluice.Record) <-chan sluice.Result
+
+func acceptAll(ctx context.Context, records <-chan *sluice.Record) <-chan sluice.Result {
+	results := make(chan sluice.Result)
+	go func() {
+		defer close(results)
+		for {
+			select {
+			case record, open := <-records:
+				if !open {
+					return
+				}
+				results <- sluice.Result{Record: record, Outcome: sluice.Applied}
+			case <-ctx.Done():
+				return
+			}
+		}
+	}()
+	return results
+}
+
+// run gives the good lines to send. passed is what its progress calls those that send accepts.
+func run(ctx context.Context, job Job, passed string, send stream) (Summary, error) {
 	interrupted := ctx.Done()
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
@@ -57,7 +92,7 @@ func Run(ctx context.Context, client *sluice.Client, job Job) (Summary, error) {
 	}
 	source := newSource(job)
 	go source.read(ctx)
-	results := client.Stream(ctx, source.records)
+	results := send(ctx, source.records)
 
 	screen := &screen{out: job.Complaints, width: job.TerminalWidth}
 	defer screen.clear()
@@ -74,7 +109,7 @@ func Run(ctx context.Context, client *sluice.Client, job Job) (Summary, error) {
 			tally.unsent(e)
 		case result, open := <-results:
 			if !open {
-				tally.complaints.finish()
+				tally.finish()
 				return tally.Summary, tally.verdict(source.whyEnded(ctx))
 			}
 			tally.result(result)
@@ -82,7 +117,7 @@ func Run(ctx context.Context, client *sluice.Client, job Job) (Summary, error) {
 				stop(fmt.Errorf("%w: %q", sluice.ErrNoSuchTable, job.Table))
 			}
 		case <-redraw:
-			screen.show(progress(source, &tally, time.Since(start)))
+			screen.show(progress(source, &tally, passed, time.Since(start)))
 		case <-interrupted:
 			interrupted = nil
 			fmt.Fprintln(screen, "finishing the lines that were read; Ctrl-C again gives up on them")

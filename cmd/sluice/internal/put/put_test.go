@@ -147,3 +147,22 @@ func TestTheAdviceToResumeSaysWhatItSkips(t *testing.T) {
 		assert.Equal(t, want, summary.HowToResume(4))
 	}
 }
+
+func TestResumingPastTheEndOfTheInputFails(t *testing.T) {
+	inBubble(t, func(t *testing.T, client *sluice.Client, _ *embedded.Cluster) {
+		_, _, err := attempt(t, client, "1\n2\n", Job{FromLine: 3})
+		assert.NoError(t, err, "a job may have stopped at its last line")
+		_, _, err = attempt(t, client, "1\n2\n", Job{FromLine: 4})
+		assert.EqualError(t, err, "--from-line is past the end of the input, whose last line is 2")
+	})
+}
+
+func TestAnInterruptedCheckDoesNotPass(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, cancel := context.WithCancel(t.Context())
+		time.AfterFunc(time.Second, cancel)
+		good, bad, err := Check(ctx, Job{Input: openEnded(t, "1\n2\n"), Complaints: io.Discard})
+		assert.EqualError(t, err, "stopped after line 2: context canceled")
+		assert.Equal(t, []int64{2, 0}, []int64{good, bad})
+	})
+}

@@ -17,6 +17,7 @@ import (
 var (
 	errWithheld    = errors.New("not sent without --replay-unknown")
 	errNeedsReplay = errors.New("the input is dead letters, which need --replay")
+	errPastTheEnd  = errors.New("--from-line is past the end of the input")
 )
 
 // An entry is a line to put: one of the input, or the one inside a dead letter.
@@ -75,14 +76,25 @@ func (s *source) read(ctx context.Context) {
 		lines, toEntry = jsonl.NewReader(input{s, ctx}, ""), s.replayed
 		lines.Limit = deadletter.MaxSize
 	}
+	var previous int64
 	for ctx.Err() == nil {
 		line, err := lines.Next()
+		// A job that stopped at its last line is resumed at the one after it, so that is allowed.
+		if errors.Is(err, io.EOF) && s.job.FromLine > previous+1 {
+			err = fmt.Errorf("%w, whose last line is %d", errPastTheEnd, previous)
+		}
 		if err != nil {
 			s.ended <- err
 			return
 		}
+		first := previous < max(1, s.job.FromLine)
+		previous = line.Number
 		if line.Number < s.job.FromLine {
 			continue
+		}
+		if first && !s.job.Replay && deadletter.Is(line.Text) {
+			s.ended <- errNeedsReplay
+			return
 		}
 		e, err := toEntry(line)
 		if err != nil {
@@ -94,9 +106,6 @@ func (s *source) read(ctx context.Context) {
 }
 
 func (s *source) plain(line jsonl.Line) (*entry, error) {
-	if line.Number == max(1, s.job.FromLine) && deadletter.Is(line.Text) {
-		return nil, errNeedsReplay
-	}
 	return &entry{Line: line, keyMember: s.job.KeyMember, origin: line.Number}, nil
 }
 

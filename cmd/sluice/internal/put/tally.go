@@ -6,6 +6,7 @@ import (
 	"io"
 
 	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/cmd/sluice/internal/brief"
 	"github.com/sluice/sluice/cmd/sluice/internal/deadletter"
 )
 
@@ -94,7 +95,7 @@ func (t *tally) fail(e *entry, outcome deadletter.Outcome, err error) {
 	if e.Part > 0 {
 		t.overlong = e.origin
 	}
-	cause := rootCause(err).Error()
+	cause := brief.Error(rootCause(err))
 	switch outcome {
 	case deadletter.Bad:
 		t.Bad++
@@ -115,7 +116,7 @@ func (t *tally) keep(e *entry, outcome deadletter.Outcome, cause error) {
 	keptSoFar := t.writeErr == nil
 	if keptSoFar {
 		t.writeErr = deadletter.Write(t.letters, deadletter.Letter{
-			Line: e.origin, Part: e.Part, Outcome: outcome, Cause: cause.Error(), KeyMember: e.keyMember, Text: e.Text,
+			Line: e.origin, Part: e.Part, Outcome: outcome, Cause: brief.Error(cause), KeyMember: e.keyMember, Text: e.Text,
 		})
 	}
 	if t.writeErr != nil && (keptSoFar || e.Part <= 1) {
@@ -123,15 +124,25 @@ func (t *tally) keep(e *entry, outcome deadletter.Outcome, cause error) {
 	}
 }
 
+// finish lists the lines that are still to be reported.
+func (t *tally) finish() {
+	t.complaints.finish()
+	if t.writeErr != nil {
+		fmt.Fprintf(t.complaints.out, "the dead letters lack line %s\n", t.unkept.list())
+	}
+}
+
 func (t *tally) verdict(whyEnded error) (err error) {
 	switch {
+	case errors.Is(whyEnded, errPastTheEnd):
+		err = whyEnded
 	case !errors.Is(whyEnded, io.EOF):
 		err = &StoppedError{LastLine: t.lastLine, Cause: whyEnded}
 	case t.Applied < t.lines():
 		err = fmt.Errorf("%d of %d lines failed", t.lines()-t.Applied, t.lines())
 	}
 	if t.writeErr != nil {
-		err = errors.Join(err, fmt.Errorf("the dead letters lack line %s: %w", t.unkept.list(), t.writeErr))
+		err = errors.Join(err, fmt.Errorf("the dead letters lack %d of the failed lines: %w", t.unkept.count, t.writeErr))
 	}
 	return err
 }

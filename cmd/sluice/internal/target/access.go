@@ -15,6 +15,7 @@ import (
 	"github.com/jcmturner/gokrb5/v8/keytab"
 
 	"github.com/sluice/sluice/drivers/kafka"
+	"github.com/sluice/sluice/internal/textfile"
 )
 
 // Access is how to get into a cluster. A target refuses what its system does not offer.
@@ -64,7 +65,11 @@ func (o offer) check(access Access) error {
 
 // kerberosClient reads the login's files as they are now. It contacts nobody.
 func (a Access) kerberosClient() (*client.Client, error) {
-	realms, err := config.Load(a.Kerberos.Config)
+	text, err := textfile.Read(a.Kerberos.Config)
+	if err != nil {
+		return nil, fmt.Errorf("Kerberos configuration: %w", err)
+	}
+	realms, err := config.NewFromString(string(text))
 	if _, harmless := errors.AsType[config.UnsupportedDirective](err); err != nil && !harmless {
 		return nil, fmt.Errorf("Kerberos configuration: %w", err)
 	}

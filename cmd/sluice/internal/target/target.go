@@ -5,14 +5,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
-	"net"
 	"slices"
-	"strconv"
 	"strings"
 
+	"github.com/sluice/sluice/cmd/sluice/internal/wait"
 	"github.com/sluice/sluice/drivers"
 	"github.com/sluice/sluice/internal/flussrow"
+	"github.com/sluice/sluice/internal/hostport"
 )
 
 // schemes holds, for each kind of URL, the function that takes what follows "://".
@@ -58,6 +59,17 @@ type Counters struct {
 	Requests, PayloadBytes, Lookups int64
 }
 
+// AwaitColumns asks for a table's columns under a time limit, and tells out if that is slow.
+// It returns nil on a system without typed columns.
+func (t *Target) AwaitColumns(ctx context.Context, out io.Writer, table string) (*flussrow.Type, error) {
+	if t.Columns == nil {
+		return nil, nil
+	}
+	return wait.For(ctx, out, "the table's columns", wait.LookupLimit, func(ctx context.Context) (*flussrow.Type, error) {
+		return t.Columns(ctx, table)
+	})
+}
+
 // Close ends the target's own connections, or a cluster that runs in this process.
 func (t *Target) Close() {
 	if t.stop != nil {
@@ -70,6 +82,7 @@ func Parse(url string, access Access) (*Target, error) {
 	if strings.ContainsAny(url, "@?") {
 		return nil, errors.New("the URL takes no credentials and no parameters") // unquoted, as it may hold a secret
 	}
+	url = strings.TrimSpace(url)
 	scheme, address, _ := strings.Cut(url, "://")
 	parse, known := schemes[scheme]
 	if !known {
@@ -83,11 +96,11 @@ func Parse(url string, access Access) (*Target, error) {
 	return target, nil
 }
 
+// parseSeeds allows spaces around each seed, as people write lists.
 func parseSeeds(list string) ([]string, error) {
-	seeds := strings.Split(strings.TrimSuffix(list, "/"), ",")
+	seeds := hostport.Trim(strings.Split(strings.TrimSuffix(list, "/"), ","))
 	for _, seed := range seeds {
-		host, digits, _ := net.SplitHostPort(seed)
-		if port, err := strconv.ParseUint(digits, 10, 16); err != nil || port == 0 || host == "" || strings.ContainsAny(host, " /") {
+		if !hostport.Valid(seed) || strings.Contains(seed, "/") {
 			return nil, fmt.Errorf("%q is not host:port with a port from 1 to 65535", seed)
 		}
 	}

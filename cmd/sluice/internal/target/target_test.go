@@ -18,16 +18,16 @@ func TestParseAcceptsListsOfHostAndPort(t *testing.T) {
 
 func TestParseNamesWhatIsWrongWithAURL(t *testing.T) {
 	for url, want := range map[string]string{
-		"":                             "does not start with embedded:// or fluss://",
-		"localhost:9092":               "does not start with embedded:// or fluss://",
-		"kafka://":                     `"" is not host:port`,
-		"kafka://localhost":            `"localhost" is not host:port`,
-		"kafka://:9092":                `":9092" is not host:port`,
-		"kafka://localhost:0":          "a port from 1 to 65535",
-		"kafka://localhost:65536":      "a port from 1 to 65535",
-		"kafka://localhost:1/topic":    `"localhost:1/topic" is not host:port`,
-		"embedded://localhost:1,,":     `"" is not host:port`,
-		"kafka://[::1]:1, localhost:2": `" localhost:2" is not host:port`,
+		"":                          "does not start with embedded:// or fluss://",
+		"localhost:9092":            "does not start with embedded:// or fluss://",
+		"kafka://":                  `"" is not host:port`,
+		"kafka://localhost":         `"localhost" is not host:port`,
+		"kafka://:9092":             `":9092" is not host:port`,
+		"kafka://localhost:0":       "a port from 1 to 65535",
+		"kafka://localhost:65536":   "a port from 1 to 65535",
+		"kafka://localhost:1/topic": `"localhost:1/topic" is not host:port`,
+		"embedded://localhost:1,,":  `"" is not host:port`,
+		"kafka://local host:2":      `"local host:2" is not host:port`,
 	} {
 		_, err := Parse(url, Access{})
 		assert.ErrorContains(t, err, want, url)
@@ -40,4 +40,10 @@ func TestParseRepeatsNoSecret(t *testing.T) {
 		require.ErrorContains(t, err, "no credentials")
 		assert.NotContains(t, err.Error(), "secret")
 	}
+}
+
+func TestSpacesAroundSeedsAreDropped(t *testing.T) {
+	seeds, err := parseSeeds(" [::1]:1 ,\tlocalhost:2,\u00a0localhost:3")
+	require.NoError(t, err)
+	assert.Equal(t, []string{"[::1]:1", "localhost:2", "localhost:3"}, seeds)
 }
