@@ -86,13 +86,12 @@ func (c *conn) Read(resp *driver.Response) error {
 		if q.check == nil {
 			return c.decode(q.manifest, answer, resp)
 		}
-		refusal, err := q.check.judge(answer)
+		passed, err := q.check.judge(q.manifest, answer, resp)
 		if err != nil {
 			return err
 		}
-		q.check.passed <- refusal == nil
-		if refusal != nil {
-			q.answerAll(resp, *refusal)
+		q.check.passed <- passed
+		if !passed {
 			return nil
 		}
 	}

@@ -163,8 +163,8 @@ func (t *table) blame(column int, err error) error {
 	return driver.Misfit(fmt.Errorf("column %q, %v: %w", c.Name, c.Type, err))
 }
 
-// laneOf keeps apart what one request cannot mix: tables, sets of columns, puts with deletes of whole rows, and historical
-// partitions with ordinary ones. Only a lookup tells those two apart, so there each partition has its own lane.
+// laneOf keeps apart what one request cannot mix: tables, sets of columns, and historical partitions
+// with ordinary ones. Only a lookup tells those two apart, so there each partition has its own lane.
 func (t *table) laneOf(b *binding, r *messages.Record, partition string) (string, error) {
 	partial := t.HasPrimaryKey() && r.Op != messages.Get && b.isPartial(t, r)
 	switch {
@@ -176,7 +176,7 @@ func (t *table) laneOf(b *binding, r *messages.Record, partition string) (string
 		return "", t.blame(t.position(t.AutoIncrement[0]), errRowStays)
 	}
 	lane := t.lane
-	if t.HasPrimaryKey() && (partial || r.Op == messages.Put) {
+	if partial {
 		lane = t.laneOfColumns(b)
 	}
 	if t.historical {

@@ -21,8 +21,10 @@ var errColumnAdded = errors.New("a column has been added, which the put leaves o
 
 // A schemaCheck is a question about a table, whose answer a request is waiting for.
 type schemaCheck struct {
-	table  *table
-	asked  time.Time
+	table *table
+	asked time.Time
+	// isPut has the request's records, batch by batch. The others are deletes, which a new column does not affect.
+	isPut  [][]bool
 	passed chan bool
 }
 
@@ -32,43 +34,72 @@ func newSchemaCheck(req *driver.Request) *schemaCheck {
 		return nil
 	}
 	t := req.Batches[0].Table.(*table)
-	if !t.replacesRows || req.Batches[0].Records[0].Op != messages.Put {
+	if !t.replacesRows {
 		return nil
 	}
 	if at := t.confirmedAt.Load(); at != nil && time.Since(*at) < schemaTrustedFor {
 		return nil
 	}
-	return &schemaCheck{table: t, asked: time.Now(), passed: make(chan bool, 1)}
+	isPut, anyPut := make([][]bool, len(req.Batches)), false
+	for i, batch := range req.Batches {
+		for _, r := range batch.Records {
+			isPut[i], anyPut = append(isPut[i], r.Op == messages.Put), anyPut || r.Op == messages.Put
+		}
+	}
+	if !anyPut {
+		return nil
+	}
+	return &schemaCheck{table: t, asked: time.Now(), isPut: isPut, passed: make(chan bool, 1)}
 }
 
 func (s *schemaCheck) frame(id int32) flusswire.Message {
 	return append(flusswire.BeginFrame(nil, flusswire.GetTableInfo, 0, id), s.table.path.Request()...)
 }
 
-// judge returns the verdict on the request's batches if they must not be sent.
-func (s *schemaCheck) judge(answer flusswire.Answer) (*driver.Verdict, error) {
-	t := s.table
-	if refusal := answer.Refusal; refusal != nil {
-		switch err := controlError(refusal); {
-		case errors.Is(err, messages.ErrNoSuchTable):
-			return new(with(driver.Refused(driver.Retry, public(refusal)), driver.NotHere, messages.ReasonNone)), nil
-		case driver.IsPermanent(err):
-			return new(driver.Refused(driver.Fail, public(refusal))), nil
-		default:
-			return new(driver.Refused(driver.Retry, err)), nil
-		}
+// judge reports whether the request may be sent. If not, resp is the answer to it.
+func (s *schemaCheck) judge(m *manifest, answer flusswire.Answer, resp *driver.Response) (passed bool, _ error) {
+	if answer.Refusal != nil {
+		m.answerAll(resp, verdictOnCheck(answer.Refusal))
+		return false, nil
 	}
 	info, err := flusswire.DecodeTableInfo(answer.Body)
 	switch {
 	case err != nil:
-		return nil, err
-	case info.ID != t.info.ID:
-		return new(with(driver.Refused(driver.Retry, errRecreated), driver.NotHere, messages.ReasonNone)), nil
-	case info.Schema > t.info.Schema:
-		err := fmt.Errorf("%w, since the table takes no partial update: %w", errColumnAdded, t.noPartialUpdate)
-		return new(with(driver.Refused(driver.Fail, err), driver.Suspect, messages.ReasonNone)), nil
+		return false, err
+	case info.ID != s.table.info.ID:
+		m.answerAll(resp, with(driver.Refused(driver.Retry, errRecreated), driver.NotHere, messages.ReasonNone))
+	case info.Schema > s.table.info.Schema:
+		s.refusePuts(m, resp)
 	default:
-		t.confirmedAt.Store(&s.asked)
-		return nil, nil
+		s.table.confirmedAt.Store(&s.asked)
+		return true, nil
+	}
+	return false, nil
+}
+
+func verdictOnCheck(refusal *flusswire.Error) driver.Verdict {
+	switch err := controlError(refusal); {
+	case errors.Is(err, messages.ErrNoSuchTable):
+		return with(driver.Refused(driver.Retry, public(refusal)), driver.NotHere, messages.ReasonNone)
+	case driver.IsPermanent(err):
+		return driver.Refused(driver.Fail, public(refusal))
+	default:
+		return driver.Refused(driver.Retry, err)
+	}
+}
+
+// refusePuts fails the puts, has the deletes sent again without them, and asks for the new schema.
+func (s *schemaCheck) refusePuts(m *manifest, resp *driver.Response) {
+	err := fmt.Errorf("%w, since the table takes no partial update: %w", errColumnAdded, s.table.noPartialUpdate)
+	m.answerAll(resp, with(driver.Refused(driver.Fail, err), driver.Suspect, messages.ReasonNone))
+	for i, batch := range s.isPut {
+		verdict := &resp.Verdicts[i]
+		for _, isPut := range batch {
+			answer := verdict.Answer
+			if !isPut {
+				answer.Action = driver.Resend
+			}
+			verdict.Answers = append(verdict.Answers, answer)
+		}
 	}
 }

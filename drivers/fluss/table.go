@@ -38,7 +38,7 @@ type table struct {
 	// keyColumn and valueColumn are positions, or -1.
 	keyColumn, valueColumn int
 	roles                  []role
-	// lane is that of gets, appends and deletes of whole rows, and begins every other.
+	// lane is that of requests that list no columns, and begins every other.
 	lane string
 	// fullLane is that of puts that name every column.
 	fullLane string
@@ -91,9 +91,11 @@ func newTable(config *Config, path flusswire.Path, info flusswire.TableInfo) (*t
 			t.noPartialUpdate = fmt.Errorf("column %q is NOT NULL", c.Name)
 		}
 	}
-	if t.fullLane = t.lane; t.HasPrimaryKey() {
-		t.fullLane += strings.Repeat("1", len(columns))
+	if t.HasPrimaryKey() {
 		t.readMergeRules()
+	}
+	if t.fullLane = t.lane; t.HasPrimaryKey() && t.noPartialUpdate == nil {
+		t.fullLane += strings.Repeat("1", len(columns))
 	}
 	t.pairs = t.holdsPairs()
 	return t, nil

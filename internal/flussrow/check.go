@@ -59,6 +59,7 @@ var (
 
 	errRounded     = errors.New("the value would be rounded, so give it as a float32")
 	errBelowMillis = errors.New("Fluss keeps a time of day only to the millisecond, whatever the column's precision")
+	errBeforeEpoch = errors.New("before 1970 the value must be whole milliseconds, or Java fails to read the Arrow log")
 	errBelowMicros = errors.New("an Iceberg key keeps only microseconds, so the value could name another row")
 )
 
@@ -97,6 +98,8 @@ func (t *Type) Check(v Value, in *Table) (extra int, err error) {
 		return 0, errRounded
 	case t.Kind == Time && v.Duration().Truncate(t.resolution())%time.Millisecond != 0:
 		return 0, errBelowMillis
+	case v.Kind() == messages.KindTime && in.Format == Arrow && v.Time().Unix() < 0 && t.nanosOfMillisecond(v) != 0:
+		return 0, errBeforeEpoch
 	default:
 		return 0, nil
 	}

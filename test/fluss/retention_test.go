@@ -40,7 +40,7 @@ func TestExactlyThePutsThatASweepWouldDropAreRefused(t *testing.T) {
 	definition, hour := hourly(14)
 	table, client := c.newTable(t, definition), c.open(t)
 	kept := []string{hour(2), hour(0)}
-	dropped := map[string]string{hour(3): "num-retention", hour(720): "num-retention", hour(0)[:4] + "-12-29-00": "yyyyMMddHH"}
+	dropped := map[string]string{hour(3): "num-retention", hour(720): "num-retention", hour(2)[:4] + "-12-29-00": "yyyyMMddHH"}
 	for _, name := range kept {
 		apply(t, client, put(table, text("hour", name), id(1)))
 	}

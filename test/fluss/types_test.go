@@ -104,6 +104,9 @@ func nestings(s sample) []sample {
 // everyType has each scalar type, alone and in each nested type, and each nested type in each.
 func everyType() []sample {
 	samples := append(scalars(), sampleOf("STRING", sluice.String, ""), sampleOf("BYTES", bytesField, ""), sampleOf("DOUBLE", sluice.Float64, math.Copysign(0, -1)))
+	// The server decodes and encodes the row of each put, which must change none of these.
+	samples = append(samples, sampleOf("CHAR(9)", sluice.String, "", " a ", "a\x00b", "éééé1"),
+		sampleOf("TIMESTAMP(9)", timeField, "1969-12-31 23:59:59.999", "1970-01-01 00:00:00.000000001"))
 	for _, s := range slices.Clone(samples) {
 		if s.sqlType == "CHAR(9)" {
 			s = sampleOf(s.sqlType, sluice.String, "123456789", "é3456789") // an Arrow array takes no shorter ones
@@ -228,6 +231,17 @@ func TestJavaAndWeLookUpEachOthersRowsOfEveryType(t *testing.T) {
 			requireWeFind(t, client, table, 1, theirs...)
 		})
 	}
+}
+
+func TestATimestampThatWouldStopJavaReadingAnArrowLogIsRefused(t *testing.T) {
+	c := shared(t)
+	client, early := c.open(t), row{id(1), timeField("at", "1969-12-31 23:59:59.999999")}
+	log := cluster.FlussTable{Columns: columnsOf("id INT", "at TIMESTAMP(6)"), Buckets: 1}
+	requireRefused(t, client.DoOne(t.Context(), put(c.newTable(t, log), early...)), "before 1970")
+
+	indexed := c.newTable(t, log.With("table.log.format", "INDEXED"))
+	apply(t, client, put(indexed, early...))
+	requireRow(t, early, c.scan(t, indexed)[0].Row)
 }
 
 func TestListsNest32Deep(t *testing.T) {
