@@ -46,10 +46,10 @@ func TestALeaderHintIsFollowedWhileLookupsFail(t *testing.T) {
 func TestANewLeaderIsLookedUpWhenThereIsNoHint(t *testing.T) {
 	s := newScene(t, setup{fake: []kfake.Opt{kfake.MaxVersions(kversion.V2_1_0())}})
 	s.put("before")
-	lookups := len(s.fake.Requests(kmsg.Metadata))
+	lookups := s.lookups()
 	s.moveLeader()
 	s.put("after")
-	require.Len(t, s.fake.Requests(kmsg.Metadata), lookups+1)
+	require.Equal(t, lookups+1, s.lookups())
 	s.requireStored("before", "after")
 }
 

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -168,6 +169,7 @@ func TestSessionsAreRenewedInTimeUnderLoadOnBothConnections(t *testing.T) {
 		}
 		require.NoError(b, client.Flush(b.Context()))
 
+		synctest.Wait()
 		require.Equal(b, 2, b.proxy.Dials())
 		require.Len(b, b.proxy.Exchanges(kmsg.SASLHandshake), int(fetched.Load()))
 		loggedIn := map[int]time.Time{}

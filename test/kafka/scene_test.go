@@ -85,6 +85,16 @@ func (s *scene) moveLeader() {
 	require.NoError(s, s.fake.MoveTopicPartition(topic, 0, 1-s.fake.LeaderFor(topic, 0)))
 }
 
+// lookups counts the Metadata requests that have topics. The others check the cluster id.
+func (s *scene) lookups() (count int) {
+	for _, seen := range s.fake.Requests(kmsg.Metadata) {
+		if len(seen.Request.(*kmsg.MetadataRequest).Topics) > 0 {
+			count++
+		}
+	}
+	return count
+}
+
 // A sentBatch is a batch as a broker received it. values has them between spaces.
 type sentBatch struct {
 	epoch    int16

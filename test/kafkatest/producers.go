@@ -41,7 +41,7 @@ func (v *Virtual) Handle(call Call) kmsg.Response {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	if req, ok := call.Request.(*kmsg.ProduceRequest); ok {
-		return v.produce(call, req)
+		return v.produce(call.Addr, req)
 	}
 	resp := v.forward(call)
 	switch resp := resp.(type) {
@@ -65,34 +65,39 @@ func (v *Virtual) ExpireProducers() {
 	maps.DeleteFunc(v.producers.states, func(_ producerKey, s producerState) bool { return time.Since(s.timestamp) >= producerExpiry })
 }
 
-func (v *Virtual) produce(call Call, req *kmsg.ProduceRequest) kmsg.Response {
-	type attempt struct {
-		key   producerKey
-		state producerState
-		end   int64
-	}
-	var attempts []attempt
+// produce gives kfake one batch at a time, since it panics on a request with two unknown topic ids.
+func (v *Virtual) produce(addr string, req *kmsg.ProduceRequest) kmsg.Response {
+	resp := req.ResponseKind().(*kmsg.ProduceResponse)
 	for _, topic := range req.Topics {
-		id := v.topicID(topic.Topic, topic.TopicID)
-		for i := range topic.Partitions {
-			p := &topic.Partitions[i]
-			var batch kmsg.RecordBatch
-			assert.NoError(v.t, batch.ReadFrom(p.Records))
-			if batch.ProducerID < 0 {
-				continue
+		for _, p := range topic.Partitions {
+			single := *req
+			single.Topics = []kmsg.ProduceRequestTopic{{Topic: topic.Topic, TopicID: topic.TopicID, Partitions: []kmsg.ProduceRequestTopicPartition{p}}}
+			answer, answered := v.produceBatch(addr, &single).(*kmsg.ProduceResponse)
+			if !answered {
+				return nil
 			}
-			key := producerKey{id, p.Partition, batch.ProducerID}
-			batch.ProducerID = v.producers.aliasOf(key)
-			p.Records = withChecksum(batch)
-			state := producerState{batch.ProducerID, true, batch.ProducerEpoch, time.UnixMilli(batch.MaxTimestamp)}
-			attempts = append(attempts, attempt{key, state, v.endOf(key)})
+			if resp.Topics = append(resp.Topics, answer.Topics...); answer.Brokers != nil {
+				resp.Brokers = answer.Brokers
+			}
 		}
 	}
-	resp := v.forward(call)
-	for _, a := range attempts {
-		if v.endOf(a.key) > a.end {
-			v.producers.states[a.key] = a.state
-		}
+	return resp
+}
+
+func (v *Virtual) produceBatch(addr string, req *kmsg.ProduceRequest) kmsg.Response {
+	topic, p := &req.Topics[0], &req.Topics[0].Partitions[0]
+	var batch kmsg.RecordBatch
+	assert.NoError(v.t, batch.ReadFrom(p.Records))
+	key := producerKey{v.topicID(topic.Topic, topic.TopicID), p.Partition, batch.ProducerID}
+	idempotent := batch.ProducerID >= 0
+	if idempotent {
+		batch.ProducerID = v.producers.aliasOf(key)
+		p.Records = withChecksum(batch)
+	}
+	end := v.endOf(key)
+	resp := v.forward(Call{Addr: addr, Request: req})
+	if idempotent && v.endOf(key) > end {
+		v.producers.states[key] = producerState{batch.ProducerID, true, batch.ProducerEpoch, time.UnixMilli(batch.MaxTimestamp)}
 	}
 	return resp
 }
