@@ -21,7 +21,7 @@ const maxClientID = 255
 type Config struct {
 	_ struct{}
 	// Seeds are the host:port addresses of some brokers. They are used at first,
-	// and again whenever none of the brokers that the cluster named answers.
+	// and again whenever none of the brokers that the cluster named answers. Space around one is ignored.
 	Seeds []string
 	// ClientID names the client in the brokers' logs and quotas, in up to 255 bytes. The default is "sluice".
 	ClientID string
@@ -34,7 +34,8 @@ type Config struct {
 	// The packages under github.com/twmb/franz-go/pkg/sasl have PLAIN, SCRAM, OAUTHBEARER and Kerberos.
 	SASL sasl.Mechanism
 	// Dial, if set, replaces the standard dialer, to go through a proxy or to set socket
-	// options. TLS runs over what it returns. It must return promptly when ctx ends.
+	// options. It gets host names unresolved, and TLS runs over what it returns.
+	// It must return promptly when ctx ends.
 	Dial func(ctx context.Context, network, addr string) (net.Conn, error)
 
 	// Compression is applied to each batch that it makes smaller. The default is none.
