@@ -93,11 +93,16 @@ func (b Bench) prepareTable(ctx context.Context) (*target.Mark, error) {
 // findTable tries a get, which makes the client look the table up on any system and
 // creates nothing. What else may be wrong with it, such as that Kafka has no gets, is beside the point.
 func (b Bench) findTable(ctx context.Context) (bool, error) {
-	result := b.Client.DoOne(ctx, &sluice.Record{Table: b.Table, Op: sluice.Get, Key: make([]byte, audit.KeySize)})
-	if errors.Is(result.Err, sluice.ErrLocateTimeout) {
-		return false, result.Err
+	for {
+		err := b.Client.DoOne(ctx, &sluice.Record{Table: b.Table, Op: sluice.Get, Key: make([]byte, audit.KeySize)}).Err
+		if !errors.Is(err, sluice.ErrLocateTimeout) {
+			return !errors.Is(err, sluice.ErrNoSuchTable), nil
+		}
+		// A short --timeout may end the get before the first lookup is answered, so only ctx ends the search.
+		if deadline, _ := ctx.Deadline(); !time.Now().Before(deadline) {
+			return false, err
+		}
 	}
-	return !errors.Is(result.Err, sluice.ErrNoSuchTable), nil
 }
 
 // applyLoad runs the producers to their last result. The error is what stopped them, if anything did.

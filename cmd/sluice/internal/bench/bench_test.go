@@ -227,6 +227,17 @@ func TestEachStepBeforeTheLoadSaysWhatItWaitsForAndGivesUp(t *testing.T) {
 	}
 }
 
+func TestATimeoutShorterThanTheFirstLookupStillFindsTheTable(t *testing.T) {
+	inBubble(t, func(t *testing.T, b Bench, cluster *embedded.Cluster) {
+		_, err := cluster.CreateTable(b.Table, embedded.TableConfig{})
+		require.NoError(t, err)
+		cluster.SetLookups(embedded.Lookups{Delay: time.Second})
+		b.Create = false
+		_, err = b.Run(t.Context())
+		assert.NoError(t, err)
+	}, sluice.WithDeliveryTimeout(100*time.Millisecond))
+}
+
 func TestAReportOfFormat1KeepsEveryMember(t *testing.T) {
 	saved, err := os.ReadFile("testdata/format1.json")
 	require.NoError(t, err)
