@@ -27,6 +27,7 @@ type decoder struct {
 	// Actions that fail together each carry the same stack trace, which is read once.
 	failure   []byte
 	exception *hbasewire.Exception
+	verdict   driver.Verdict
 }
 
 func newDecoder(value column) decoder { return decoder{value: value, names: map[string]string{}} }
@@ -87,6 +88,7 @@ func (d *decoder) readAction(f hbasewire.Fields, actions []action, batch *driver
 		case actionException:
 			if failed = true; d.failure == nil || !bytes.Equal(f.Bytes(), d.failure) {
 				d.failure, d.exception = f.Bytes(), hbasewire.ReadException(f.Message())
+				d.verdict = verdictOn(d.exception, ofAction)
 			}
 		}
 	}
@@ -106,7 +108,7 @@ func (d *decoder) readAction(f hbasewire.Fields, actions []action, batch *driver
 		d.fill(&batch.Answers[index], actions[index])
 		return
 	}
-	verdict := verdictOnAction(d.exception, actions, int(index))
+	verdict := refine(d.verdict, d.exception, actions, int(index))
 	batch.Answers[index] = verdict.Answer
 	if verdict.Signal.Reason != messages.ReasonNone && verdict.Signal.Wait >= batch.Signal.Wait {
 		batch.Signal = verdict.Signal

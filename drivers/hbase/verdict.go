@@ -28,7 +28,7 @@ var (
 	nodeDown   = messages.Signal{Reason: messages.ReasonUnavailable, Scope: messages.ScopeNode}
 )
 
-// verdictOn is the exception table. It goes by name and text, and verdictOnAction adds what the stack trace tells.
+// verdictOn is the exception table. It goes by name and text, and refine adds what the stack trace tells.
 func verdictOn(e *hbasewire.Exception, at level) driver.Verdict {
 	if strings.HasPrefix(e.Message, "Rejecting large batch operation") && at == ofCall { // a plain IOException
 		return tooLarge(e)
@@ -114,9 +114,9 @@ func inRun(actions []action, i int) bool {
 	return plainAt(i) && (plainAt(i-1) || plainAt(i+1))
 }
 
-// verdictOnAction is for action i of a batch that was answered record by record.
-func verdictOnAction(e *hbasewire.Exception, actions []action, i int) driver.Verdict {
-	verdict, shared := verdictOn(e, ofAction), inRun(actions, i)
+// refine fits the verdict on an exception to action i of a batch that was answered record by record.
+func refine(verdict driver.Verdict, e *hbasewire.Exception, actions []action, i int) driver.Verdict {
+	shared := inRun(actions, i)
 	switch {
 	case e.Stage == hbasewire.BeforeWriting:
 		verdict.Outcome = messages.NotApplied

@@ -112,6 +112,14 @@ func TestKerberos(t *testing.T) {
 		requireRefusal(t, with(h, func(k *hbase.Kerberos) { k.Service = "other/_HOST" }), "GSS initiate failed")
 		requireRefusal(t, with(h, func(k *hbase.Kerberos) { k.Keytab = kdc.ConfigFile() }), "not a keytab")
 
+		t.Run("with a byte-order mark before its config", func(t *testing.T) {
+			text, err := os.ReadFile(kdc.ConfigFile())
+			require.NoError(t, err)
+			marked := filepath.Join(t.TempDir(), "krb5.conf")
+			require.NoError(t, os.WriteFile(marked, append([]byte("\ufeff"), text...), 0o600))
+			requireAccess(t, with(h, func(k *hbase.Kerberos) { k.Config = marked }))
+		})
+
 		t.Run("from a ticket cache, which each connection reads afresh", func(t *testing.T) {
 			ticket, err := os.ReadFile(kdc.TicketCache("alice"))
 			require.NoError(t, err)
