@@ -125,7 +125,6 @@ func TestADeleteHidesWhatIsWrittenInItsMillisecond(t *testing.T) {
 
 func TestARangedTableRefusesAWriteThatIsOlderThanTheRequestTimeout(t *testing.T) {
 	inBubble(t, TableConfig{Ranged: true}, func(r *rig) {
-		r.conn.(*conn).timeout = time.Minute
 		afterFreeze := func(d time.Duration, key string) driver.Verdict {
 			r.node.Freeze(true)
 			time.AfterFunc(d, func() { r.node.Freeze(false) })
