@@ -48,13 +48,13 @@ func TestTheEmbeddedPageLocksADiskUnderAService(t *testing.T) {
 }
 
 // connect returns a client of a cluster in memory, which has the table "orders". Both end with the test.
-func connect(t *testing.T, config embedded.TableConfig) (*sluice.Client, *embedded.Table) {
+func connect(t *testing.T, config embedded.TableConfig, opts ...sluice.Option) (*sluice.Client, *embedded.Table) {
 	cluster, err := embedded.Start(embedded.ClusterConfig{Nodes: 2, InMemory: true})
 	require.NoError(t, err)
 	t.Cleanup(cluster.Close)
 	table, err := cluster.CreateTable("orders", config)
 	require.NoError(t, err)
-	client, err := sluice.Open(t.Context(), cluster.Driver())
+	client, err := sluice.Open(t.Context(), cluster.Driver(), opts...)
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, client.Close(context.Background())) })
 	return client, table

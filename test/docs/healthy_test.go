@@ -20,8 +20,9 @@ import (
 // The manual's table of senders is for this load, of which one bucket rejects its part.
 const (
 	buckets   = 8
-	perSecond = 2000
-	size      = 10 << 10
+	perSecond = 400
+	size      = 3 << 10
+	limit     = 4 << 20
 	fault     = 20 * time.Second
 )
 
@@ -71,7 +72,7 @@ func TestTheManualSaysWhichSendersKeepHealthyBucketsFlowing(t *testing.T) {
 
 // playFault returns the cells that the manual has for a way of sending.
 func playFault(t *testing.T, send sender, senders int, keyless bool) string {
-	client, table := connect(t, embedded.TableConfig{Buckets: buckets, Discard: true})
+	client, table := connect(t, embedded.TableConfig{Buckets: buckets, Discard: true}, sluice.WithMemoryLimit(limit))
 	sick := table.Bucket(0)
 	sick.LockDisk(true)
 
