@@ -17,7 +17,9 @@ type conn struct {
 	// These belong to the goroutine that writes.
 	encoder encoder
 	encoded *manifest
-	check   *schemaCheck
+	check   *tableCheck
+	// checked has the tables that this server is known to have.
+	checked map[flusswire.Incarnation]bool
 
 	mu       sync.Mutex
 	inFlight map[int32]question
@@ -29,17 +31,17 @@ type conn struct {
 // A question is a request in flight, or the check that goes before it.
 type question struct {
 	*manifest
-	check *schemaCheck
+	check *tableCheck
 }
 
 var manifests = sync.Pool{New: func() any { return new(manifest) }}
 
 func newConn(wire *flusswire.Conn, encoder encoder) *conn {
-	return &conn{wire: wire, encoder: encoder, inFlight: map[int32]question{}, closed: make(chan struct{})}
+	return &conn{wire: wire, encoder: encoder, checked: map[flusswire.Incarnation]bool{}, inFlight: map[int32]question{}, closed: make(chan struct{})}
 }
 
 func (c *conn) Encode(req *driver.Request) error {
-	c.encoded, c.check = manifests.Get().(*manifest), newSchemaCheck(req)
+	c.encoded, c.check = manifests.Get().(*manifest), c.newTableCheck(req)
 	c.encoder.encode(req, c.encoded)
 	return nil
 }
@@ -56,6 +58,7 @@ func (c *conn) Write() (int, error) {
 			if !passed {
 				return n, nil
 			}
+			c.checked[c.check.table.info.Incarnation] = true
 		case <-c.closed:
 			return n, net.ErrClosed
 		}

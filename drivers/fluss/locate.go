@@ -16,7 +16,7 @@ import (
 
 var (
 	errLeftOut    = errors.New("the metadata leaves the table out")
-	errRecreated  = errors.New("the table has been re-created")
+	errRecreated  = errors.New("the table has been re-created, or the server belongs to another cluster")
 	errNoCreation = errors.New("it does not exist, and Config.DisablePartitionCreation is set")
 )
 
@@ -32,7 +32,7 @@ type bucket struct {
 }
 
 func (b *bucket) String() string {
-	return fmt.Sprintf("%d/%d/%d of %d", b.latest.info.ID, b.partition, b.number, b.count)
+	return fmt.Sprintf("%d@%d/%d/%d of %d", b.latest.info.ID, b.latest.info.Created, b.partition, b.number, b.count)
 }
 
 func (c *cluster) Locate(ctx context.Context, queries []driver.Query) []driver.Located {

@@ -46,7 +46,7 @@ type table struct {
 	noPartialUpdate error
 	// replacesRows says that a put replaces the whole of a stored row, whatever columns that has.
 	replacesRows bool
-	// confirmedAt is when a schemaCheck last found this to be the latest schema.
+	// confirmedAt is when a tableCheck last found this to be the latest schema.
 	confirmedAt atomic.Pointer[time.Time]
 	// noDelete says why a delete would remove nothing, if so.
 	noDelete   error
@@ -76,7 +76,7 @@ func newTable(config *Config, path flusswire.Path, info flusswire.TableInfo) (*t
 		Table: described, config: config, path: path, info: info,
 		positions: make(map[string]int, len(columns)), roles: make([]role, len(columns)),
 		keyColumn: described.Row.Index(config.KeyColumn), valueColumn: described.Row.Index(config.ValueColumn),
-		lane:       fmt.Sprintf("%d/%d/", info.ID, info.Schema),
+		lane:       fmt.Sprintf("%d/%d/%d/", info.ID, info.Created, info.Schema),
 		historical: strings.EqualFold(described.Properties["table.datalake.historical-partition.enabled"], "true"),
 	}
 	for _, i := range slices.Concat(t.StoredKey.Columns, t.BucketKey.Columns, t.PartitionKey.Columns) {
@@ -148,7 +148,7 @@ func (c *cluster) describe(ctx context.Context, name string, known *table) (*tab
 	if err != nil {
 		return nil, controlError(err)
 	}
-	if known != nil && known.info.ID != info.ID {
+	if known != nil && known.info.Incarnation != info.Incarnation {
 		known = nil
 	}
 	if known != nil && known.info.Schema == info.Schema && bytes.Equal(known.info.JSON, info.JSON) {
@@ -165,7 +165,7 @@ func (c *cluster) describe(ctx context.Context, name string, known *table) (*tab
 }
 
 type schemaID struct {
-	table  int64
+	table  flusswire.Incarnation
 	schema int16
 }
 
@@ -175,7 +175,7 @@ func (c *cluster) loadEarlierSchemas(ctx context.Context, t, known *table) error
 	defer c.schemasMu.Unlock()
 	t.earlier = map[int16]*flussrow.Type{}
 	for id := int16(1); id < t.info.Schema; id++ {
-		key := schemaID{t.info.ID, id}
+		key := schemaID{t.info.Incarnation, id}
 		if t.earlier[id] = cmp.Or(known.rowType(id), c.schemas[key]); t.earlier[id] != nil {
 			continue
 		}

@@ -54,9 +54,13 @@ func (p Path) message() Message { return Message{}.Text(1, p.Database).Text(2, p
 // Request returns a message whose first field is the path, as most requests begin.
 func (p Path) Request() Message { return Message{}.Bytes(1, p.message()) }
 
+// An Incarnation tells a table from all that have had its name or its ID. Fluss has no cluster id,
+// and every cluster numbers its tables from 0, so the time of creation is part of it.
+type Incarnation struct{ ID, Created int64 }
+
 // TableInfo describes a table as it is now.
 type TableInfo struct {
-	ID     int64
+	Incarnation
 	Schema int16
 	JSON   []byte
 }
@@ -72,7 +76,7 @@ func (c *Control) TableInfo(ctx context.Context, table Path) (info TableInfo, er
 
 // DecodeTableInfo reads the answer to GetTableInfo.
 func DecodeTableInfo(answer []byte) (TableInfo, error) {
-	info, schema := TableInfo{ID: None}, int32(None)
+	info, schema := TableInfo{Incarnation: Incarnation{ID: None}}, int32(None)
 	var d Decoder
 	for f := range d.Fields(answer) {
 		switch f.Number {
@@ -82,6 +86,8 @@ func DecodeTableInfo(answer []byte) (TableInfo, error) {
 			schema = f.Int32()
 		case 3:
 			info.JSON = f.Bytes()
+		case 4:
+			info.Created = f.Int()
 		}
 	}
 	if info.Schema = int16(schema); info.ID < 0 || schema < 0 || schema > math.MaxInt16 {

@@ -9,11 +9,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"net"
 	"strings"
 	"syscall"
-	"time"
 )
 
 const clientName, clientVersion = "sluice", "1"
@@ -32,15 +30,8 @@ type Conn struct {
 }
 
 // Dial connects to a server that must have the given role. ctx bounds dialing only.
-func Dial(ctx context.Context, addr string, role Role, credentials Credentials) (*Conn, error) {
-	return dial(ctx, math.MaxInt64, addr, role, credentials)
-}
-
-// dial gives the server so much patience to greet, and as much to take the login. Only ctx bounds getting the credentials.
-func dial(ctx context.Context, patience time.Duration, addr string, role Role, credentials Credentials) (ready *Conn, _ error) {
-	greeting, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	socket, err := new(net.Dialer).DialContext(greeting, "tcp", addr)
+func Dial(ctx context.Context, addr string, role Role, credentials Credentials) (ready *Conn, _ error) {
+	socket, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
 	if err != nil {
 		return nil, err
 	}
@@ -50,8 +41,8 @@ func dial(ctx context.Context, patience time.Duration, addr string, role Role, c
 			c.Close()
 		}
 	}()
-	if err = c.negotiate(greeting, role); err == nil && credentials != nil {
-		err = c.authenticate(ctx, patience, credentials)
+	if err = c.negotiate(ctx, role); err == nil && credentials != nil {
+		err = c.authenticate(ctx, credentials)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("server %s: %w", addr, err)
@@ -79,7 +70,7 @@ func (c *Conn) negotiate(ctx context.Context, wanted Role) error {
 	}
 }
 
-func (c *Conn) authenticate(ctx context.Context, patience time.Duration, credentials Credentials) error {
+func (c *Conn) authenticate(ctx context.Context, credentials Credentials) error {
 	user, password, err := credentials(ctx)
 	if errors.Is(err, syscall.ECONNREFUSED) {
 		err = errors.New(err.Error()) // it is a secret store's, and must not pass for the server's
@@ -90,8 +81,6 @@ func (c *Conn) authenticate(ctx context.Context, patience time.Duration, credent
 	if user == "" || password == "" || strings.Contains(user+password, "\x00") {
 		return fmt.Errorf("%w: a user and a password must not be empty or hold NUL", &Error{Code: AuthenticateFailed})
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
 	_, err = c.Call(ctx, Authenticate, Message{}.Text(1, "PLAIN").Text(2, "\x00"+user+"\x00"+password))
 	if code := CodeOf(err); code != 0 {
 		// The server's words are left out, since they could quote the token.

@@ -30,6 +30,9 @@ type script struct {
 	partitions map[string]partition
 	// coordinator is the address of another script, if any, and properties go before the table's usual ones.
 	coordinator, properties string
+	// tablet is the address of the script that serves the buckets, and created is when the table was.
+	tablet  string
+	created int64
 	// schema is the table's latest, and delays says how long the answers to an API take.
 	schema int64
 	delays map[flusswire.API]time.Duration
@@ -40,6 +43,7 @@ type script struct {
 	batches  []batch
 	requests int
 	writers  int64
+	conns    []net.Conn
 }
 
 type partition struct{ id, buckets int64 }
@@ -61,7 +65,7 @@ func startScript(t *testing.T, primaryKey bool) *script {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	s := &script{
-		addr: listener.Addr().String(), primaryKey: primaryKey, role: flusswire.TabletServer, schema: 1,
+		addr: listener.Addr().String(), tablet: listener.Addr().String(), primaryKey: primaryKey, role: flusswire.TabletServer, schema: 1,
 		versions:   map[flusswire.API]int64{flusswire.ProduceLog: 1, flusswire.PutKV: 3, flusswire.Lookup: 1},
 		partitions: map[string]partition{"__historical__": {historicalID, 1}},
 		judge:      func(batch) flusswire.Code { return 0 },
@@ -96,6 +100,7 @@ func (s *script) takeBatches() (batches []batch) {
 
 func (s *script) serve(conn net.Conn) {
 	defer conn.Close()
+	s.change(func() { s.conns = append(s.conns, conn) })
 	for {
 		var head struct {
 			Size         uint32
@@ -145,7 +150,7 @@ func (s *script) answer(api flusswire.API, request []byte) (answer message, code
 		return answer, 0
 	case flusswire.GetTableInfo:
 		primaryKey := map[bool]string{true: `"primary_key": ["day", "key"],`}[s.primaryKey]
-		return answer.Int(1, 7).Int(2, s.schema).Bytes(3, fmt.Appendf(nil, `{"schema": {%s "columns": [
+		return answer.Int(1, 7).Int(2, s.schema).Int(4, s.created).Bytes(3, fmt.Appendf(nil, `{"schema": {%s "columns": [
 			{"name": "day", "data_type": {"type": "STRING"}}, {"name": "key", "data_type": {"type": "BYTES"}}]},
 			"partition_key": ["day"], "bucket_key": ["key"], "bucket_count": 1, "properties": {%s "table.auto-partition.enabled": "true",
 			"table.datalake.format": "paimon", "table.datalake.historical-partition.enabled": "true"}}`, primaryKey, s.properties)), 0
@@ -173,7 +178,7 @@ func nodeAt(addr string) message {
 }
 
 func (s *script) metadata(request []byte) (answer message, _ flusswire.Code) {
-	if answer = answer.Bytes(2, nodeAt(s.addr)); s.coordinator != "" {
+	if answer = answer.Bytes(2, nodeAt(s.tablet)); s.coordinator != "" {
 		answer = answer.Bytes(1, nodeAt(s.coordinator))
 	}
 	for _, path := range fieldsOf(request, 2) {

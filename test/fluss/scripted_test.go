@@ -138,7 +138,9 @@ func TestAWriteDoesNotFollowAGetToTheHistoricalPartition(t *testing.T) {
 
 func TestAWriteGoesToTheHistoricalPartitionIfTheServerSaysThatItsOwnHasExpired(t *testing.T) {
 	s, coordinator := startScript(t, true), startScript(t, true)
-	coordinator.change(func() { coordinator.role = flusswire.Coordinator })
+	coordinator.change(func() {
+		coordinator.role, coordinator.tablet, coordinator.coordinator = flusswire.Coordinator, s.addr, coordinator.addr
+	})
 	s.change(func() { s.coordinator = coordinator.addr })
 	client := open(t, s.config())
 	require.Equal(t, "__historical__", apply(t, client, rowsOf(retained, 1)...)[0].Bucket.Name())
@@ -161,6 +163,26 @@ func TestAPutOfAWholeRowIsNotSentUntilItsSchemaIsConfirmed(t *testing.T) {
 	require.Error(t, client.Close(ctx))
 	require.ErrorIs(t, (<-done).Err, sluice.ErrClosed)
 	require.Empty(t, s.takeBatches())
+}
+
+func TestAClusterRebuiltAtTheSameAddressIsSentNothingThatWasMeantForTheOldOne(t *testing.T) {
+	forBothKinds(t, func(t *testing.T, s *script) {
+		client := open(t, s.config())
+		apply(t, client, rowsOf(expired, 1)...)
+		s.change(func() {
+			s.created, s.batches = s.created+1, nil
+			for _, conn := range s.conns {
+				conn.Close()
+			}
+		})
+		// The client may not have noticed the hang-up before it sends the first, which is then in doubt.
+		if first := client.DoOne(t.Context(), rowsOf(expired, 1)[0]); first.Err != nil {
+			require.Equal(t, sluice.Unknown, first.Outcome)
+		}
+		apply(t, client, rowsOf(expired, 1)...)
+		batches := s.takeBatches()
+		require.Equal(t, []int{2, 0}, []int{int(batches[0].writer), batches[0].sequence}, "the new cluster may give the old id to another client")
+	})
 }
 
 func TestAnOlderServerIsSentNoHistoricalWrite(t *testing.T) {

@@ -10,38 +10,46 @@ import (
 	"github.com/sluice/sluice/messages"
 )
 
-// A put names its columns, so that the server leaves alone any that were added since. Some tables
-// take only whole rows, and the server pads those with nulls. So before a request with such puts,
-// the connection asks its server whether the schema is still the latest, under the request's own id.
-
 // schemaTrustedFor bounds how often a table's schema is checked, since each check reads from ZooKeeper.
 const schemaTrustedFor = 20 * time.Millisecond
 
 var errColumnAdded = errors.New("a column has been added, which the put leaves out and would set to null")
 
-// A schemaCheck is a question about a table, whose answer a request is waiting for.
-type schemaCheck struct {
+// A tableCheck asks a connection's server about a table, before a request and under its id. There are two reasons.
+//
+// Requests name a table only by its ID, which another cluster at the same address would take for one of
+// its own. So a connection checks each table before it first uses it.
+//
+// A put lists its columns, so that the server leaves alone any that were added since. But some tables take only
+// whole rows, which the server pads with nulls. So before puts to those, the schema must still be the latest.
+type tableCheck struct {
 	table *table
 	asked time.Time
-	// isPut has the request's records, batch by batch. The others are deletes, which a new column does not affect.
-	isPut  [][]bool
-	passed chan bool
+	// replaces says, batch by batch, which records replace a whole row. It is nil if none does.
+	replaces [][]bool
+	passed   chan bool
 }
 
-// newSchemaCheck returns nil if the request needs none.
-func newSchemaCheck(req *driver.Request) *schemaCheck {
+// newTableCheck returns nil if the request needs none.
+func (c *conn) newTableCheck(req *driver.Request) *tableCheck {
 	if len(req.Batches) == 0 {
 		return nil
 	}
 	t := req.Batches[0].Table.(*table)
-	if !t.replacesRows {
+	var replaces [][]bool
+	if at := t.confirmedAt.Load(); t.replacesRows && (at == nil || time.Since(*at) >= schemaTrustedFor) {
+		replaces = putsOf(req.Batches)
+	}
+	if replaces == nil && c.checked[t.info.Incarnation] {
 		return nil
 	}
-	if at := t.confirmedAt.Load(); at != nil && time.Since(*at) < schemaTrustedFor {
-		return nil
-	}
-	isPut, anyPut := make([][]bool, len(req.Batches)), false
-	for i, batch := range req.Batches {
+	return &tableCheck{table: t, asked: time.Now(), replaces: replaces, passed: make(chan bool, 1)}
+}
+
+// putsOf says which records are puts, or returns nil if none is.
+func putsOf(batches []driver.Batch) [][]bool {
+	isPut, anyPut := make([][]bool, len(batches)), false
+	for i, batch := range batches {
 		for _, r := range batch.Records {
 			isPut[i], anyPut = append(isPut[i], r.Op == messages.Put), anyPut || r.Op == messages.Put
 		}
@@ -49,15 +57,15 @@ func newSchemaCheck(req *driver.Request) *schemaCheck {
 	if !anyPut {
 		return nil
 	}
-	return &schemaCheck{table: t, asked: time.Now(), isPut: isPut, passed: make(chan bool, 1)}
+	return isPut
 }
 
-func (s *schemaCheck) frame(id int32) flusswire.Message {
+func (s *tableCheck) frame(id int32) flusswire.Message {
 	return append(flusswire.BeginFrame(nil, flusswire.GetTableInfo, 0, id), s.table.path.Request()...)
 }
 
 // judge reports whether the request may be sent. If not, resp is the answer to it.
-func (s *schemaCheck) judge(m *manifest, answer flusswire.Answer, resp *driver.Response) (passed bool, _ error) {
+func (s *tableCheck) judge(m *manifest, answer flusswire.Answer, resp *driver.Response) (passed bool, _ error) {
 	if answer.Refusal != nil {
 		m.answerAll(resp, verdictOnCheck(answer.Refusal))
 		return false, nil
@@ -66,13 +74,15 @@ func (s *schemaCheck) judge(m *manifest, answer flusswire.Answer, resp *driver.R
 	switch {
 	case err != nil:
 		return false, err
-	case info.ID != s.table.info.ID:
+	case info.Incarnation != s.table.info.Incarnation:
 		m.answerAll(resp, with(driver.Refused(driver.Retry, errRecreated), driver.NotHere, messages.ReasonNone))
-	case info.Schema > s.table.info.Schema:
-		s.refusePuts(m, resp)
-	default:
+	case info.Schema <= s.table.info.Schema:
 		s.table.confirmedAt.Store(&s.asked)
 		return true, nil
+	case s.replaces == nil:
+		return true, nil
+	default:
+		s.refusePuts(m, resp)
 	}
 	return false, nil
 }
@@ -89,10 +99,10 @@ func verdictOnCheck(refusal *flusswire.Error) driver.Verdict {
 }
 
 // refusePuts fails the puts, has the deletes sent again without them, and asks for the new schema.
-func (s *schemaCheck) refusePuts(m *manifest, resp *driver.Response) {
+func (s *tableCheck) refusePuts(m *manifest, resp *driver.Response) {
 	err := fmt.Errorf("%w, since the table takes no partial update: %w", errColumnAdded, s.table.noPartialUpdate)
 	m.answerAll(resp, with(driver.Refused(driver.Fail, err), driver.Suspect, messages.ReasonNone))
-	for i, batch := range s.isPut {
+	for i, batch := range s.replaces {
 		verdict := &resp.Verdicts[i]
 		for _, isPut := range batch {
 			answer := verdict.Answer
