@@ -62,14 +62,24 @@ type Batch struct {
 	// Handle is from the bucket's latest Location.
 	Handle  Handle
 	Records []*messages.Record
-	// Stamp, in Unix milliseconds, is the timestamp of records that have none.
-	Stamp int64
 	// Stamps has the time at which each record was accepted, in Unix milliseconds.
 	Stamps []int64
 	// Identity and Sequence are set for writes to a table with a Sequence.
 	Identity Identity
 	Sequence int32
 }
+
+// A Size measures or bounds some records. Bytes are the sum of their Route sizes.
+type Size struct{ Bytes, Records int }
+
+// Plus returns the size of both.
+func (s Size) Plus(t Size) Size { return Size{s.Bytes + t.Bytes, s.Records + t.Records} }
+
+// Min returns the smaller of each measure.
+func (s Size) Min(t Size) Size { return Size{min(s.Bytes, t.Bytes), min(s.Records, t.Records)} }
+
+// Within reports whether s is no larger than the limit in either measure.
+func (s Size) Within(limit Size) bool { return s.Bytes <= limit.Bytes && s.Records <= limit.Records }
 
 // A Response answers one Request.
 type Response struct {

@@ -1,6 +1,10 @@
 package driver
 
-import "github.com/sluice/sluice/messages"
+import (
+	"bytes"
+
+	"github.com/sluice/sluice/messages"
+)
 
 // A Query asks where some of a table's buckets are.
 type Query struct {
@@ -69,3 +73,13 @@ type Node struct {
 	// Cluster is the Cluster of the lookup that named the node, so that Dial can check it.
 	Cluster string
 }
+
+// A Span is the keys from Start up to but not including End. An empty End is
+// open, so the zero Span is every key.
+type Span struct{ Start, End []byte }
+
+// Overlaps reports whether some key is in both spans.
+func (s Span) Overlaps(other Span) bool { return s.EndsAfter(other.Start) && other.EndsAfter(s.Start) }
+
+// EndsAfter reports whether the key is below the span's end.
+func (s Span) EndsAfter(key []byte) bool { return len(s.End) == 0 || bytes.Compare(key, s.End) < 0 }

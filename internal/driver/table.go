@@ -35,6 +35,9 @@ type Traits struct {
 	BatchBytes, BatchRecords int
 }
 
+// BatchLimit returns the size of a full batch.
+func (t Traits) BatchLimit() Size { return Size{t.BatchBytes, t.BatchRecords} }
+
 // A Sequence is what a table's sequence numbers count. They wrap from 2^31-1 to 0.
 type Sequence uint8
 
