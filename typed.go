@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+
+	"github.com/sluice/sluice/actors"
 )
 
 // A Table puts, gets and deletes Go values of type T in one table. It is safe for concurrent use.
@@ -94,18 +96,11 @@ func (t *Table[T]) DoOne(ctx context.Context, op Op, v T, opts ...CallOption) Ta
 // points to alone until its result. With [InOrder], a value that cannot be encoded
 // stops the stream in its place, like any other failure.
 func (t *Table[T]) Stream(ctx context.Context, op Op, in <-chan T, opts ...CallOption) <-chan TableResult[T] {
-	encode := func(v T) (*Record, int) {
+	encode := func(records []*Record, v T) ([]*Record, int) {
 		r := t.wrap(op, v)
-		return r, len(r.Key) + len(r.Value)
+		return append(records, r), len(r.Key) + len(r.Value)
 	}
-	results, out := t.client.engine.Stream(ctx, chunks(ctx, in, encode), combine(opts)), make(chan TableResult[T])
-	go func() {
-		defer close(out)
-		for r := range results {
-			out <- t.unwrap(r)
-		}
-	}()
-	return out
+	return actors.Stream(t.client.engine, ctx, in, encode, t.unwrap, combine(opts))
 }
 
 // An envelope takes a value through the engine, as the Tag of its own record.

@@ -1,194 +1,179 @@
-// Package actors is the engine: it adds time and concurrency to the state
-// machines of throttle, batching and locator.
+// Package actors is the engine. It builds the parts of a client, connects them, and takes them down again.
 //
-//	sender ─► inbox ─► bucket ──wakeup──► dispatcher ─► connection ─► node
-//	   │                 ▲ ▲ ◄───drain───     │              │
-//	   ▼                 │ └──────────────verdict────────────┘
-//	 lobby ─► locator ───┘
+//	sender ─► admit ─► inbox ─► bucket ◄─► dispatcher ─► connection ─► node
+//	            │                ▲ ▲ │                        │
+//	            ▼                │ └─┼────────── verdict ─────┘
+//	        unrouted ◄─► locator ┘   └─► deliver ─► caller
 //
-// A bucket actor owns one bucket's queue and holds. The dispatcher actor owns
-// the timer, the links to the nodes and their holds. The locator actor owns
-// what is known of tables. Encoding, I/O, lookups and users' callbacks run in
-// plain goroutines, so no actor ever waits.
+// The bucket, the dispatcher and the locator are state machines, each inside an actor. The
+// messages between them are listed in internal/msg. docs/architecture.md explains the whole.
 //
-// The package serves package sluice; programs that use the client have no need of it.
+// The package serves package sluice: programs should not import it, and its names may change in any release.
 package actors
 
 import (
+	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"log/slog"
 	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/sluice/sluice/batching"
-	"github.com/sluice/sluice/internal/backoff"
+	"github.com/sluice/sluice/actors/internal/admit"
+	"github.com/sluice/sluice/actors/internal/bucket"
+	"github.com/sluice/sluice/actors/internal/deliver"
+	"github.com/sluice/sluice/actors/internal/dispatch"
+	"github.com/sluice/sluice/actors/internal/host"
+	"github.com/sluice/sluice/actors/internal/task"
+	"github.com/sluice/sluice/actors/internal/transport"
 	"github.com/sluice/sluice/internal/driver"
-	"github.com/sluice/sluice/internal/epoch"
+	"github.com/sluice/sluice/internal/memory"
 	"github.com/sluice/sluice/internal/mono"
+	"github.com/sluice/sluice/internal/msg"
 	"github.com/sluice/sluice/internal/settings"
+	"github.com/sluice/sluice/internal/status"
+	"github.com/sluice/sluice/locator"
 	"github.com/sluice/sluice/messages"
 	"github.com/sluice/sluice/throttle"
 )
 
-// An Engine is one client's actors and the state that they share.
+// An Engine is the parts of one client. No part holds a pointer to it.
 type Engine struct {
-	settings settings.Settings
-	policies throttle.Config
-	log      *slog.Logger
-	clock    mono.Clock
-	wall     mono.Wall
-	cluster  driver.Cluster
-	limits   driver.Limits
+	// Admitter provides Send and Do.
+	*admit.Admitter
+	settings  settings.Settings
+	transport *transport.Transport
+	// workers run users' callbacks and their logger.
+	workers task.Workers
 
-	commons
-	tables sync.Map // name to *table
-	// recent is the table last looked up. Most clients have one, and this spares them the map.
-	recent atomic.Pointer[table]
-	// maxCharge is the most that one record may be charged.
-	maxCharge int64
+	dispatcher, locator host.Actor
+	// links returns the dispatcher's links that are in use.
+	links func() []*msg.Link
+	// The locator has a scheduler of its own, because an answer about thousands of buckets takes it milliseconds.
+	scheduler, locatorScheduler *host.Scheduler
 
-	system     *system
-	dispatcher *dispatcher
-	locator    *locatorActor
-	buckets    set[*bucket]
-	runners    runners
-	mutes      mutes
-	stalls     stalls
-	counters   counters
-	// stalledStreams counts those that take no input because they hold their share of the memory.
-	stalledStreams atomic.Int64
-	// cramped says that the dispatcher has yet to hear that somebody lacks room.
-	cramped atomic.Bool
-	// timers are for senders that wait for room.
-	timers sync.Pool
-
-	// closing is closed when admission stops, and aborted is set when the drain is over.
-	closing chan struct{}
-	aborted atomic.Bool
-	closer  closer
-	// ctx ends all I/O, and io counts the goroutines that do it.
-	ctx    context.Context
-	cancel context.CancelCauseFunc
-	io     taskGroup
+	shutDownOnce sync.Once
+	// cutShortBy is why Close stopped waiting for records, and stopped is set once it has ended them.
+	cutShortBy error
+	stopped    atomic.Bool
 }
 
 // Open connects to a cluster and starts the actors. ctx bounds opening only.
 func Open(ctx context.Context, d driver.Driver, s settings.Settings) (*Engine, error) {
-	e := &Engine{
-		settings: s,
-		policies: throttle.Config{Disk: s.DiskBackoff, Probes: s.Probes},
-		log:      s.Logger,
-		clock:    mono.NewClock(),
-		commons:  commons{ledger: batching.NewLedger(s.MemoryLimit), epochs: epoch.NewSeries()},
-		closing:  make(chan struct{}),
-		closer:   closer{stopped: make(chan struct{})},
-	}
-	if e.log == nil {
-		e.log = slog.New(slog.DiscardHandler)
-	}
-	e.maxCharge = min(e.ledger.Largest(), maxCharge)
-	e.timers.New = func() any { return time.NewTimer(time.Hour) }
-	e.mutes.engine, e.runners.engine = e, e
-	e.system = newSystem(e)
-	e.dispatcher = newDispatcher(e)
-	e.locator = newLocator(e)
-	if err := e.connect(ctx, d); err != nil {
-		e.system.stop()
+	e := &Engine{settings: s, scheduler: host.NewScheduler(s.ActorWorkers), locatorScheduler: host.NewScheduler(0)}
+	clock, counters, ledger := mono.NewClock(), new(status.Counters), memory.NewLedger(s.MemoryLimit)
+	guard := &task.Guard{Panics: &counters.Panics, Logger: &task.Logger{To: s.Logger, Workers: &e.workers}}
+	e.workers.Guard = guard
+
+	t, err := transport.Open(ctx, d, transport.Config{
+		RequestTimeout: s.RequestTimeout, Clock: clock, Counters: counters, Guard: guard,
+		Logger: cmp.Or(s.Logger, slog.New(slog.DiscardHandler)), Dispatcher: &e.dispatcher, Locator: &e.locator,
+	})
+	if err != nil {
 		return nil, err
 	}
-	e.ctx, e.cancel = context.WithCancelCause(context.Background())
+	e.transport = t
+
+	system := host.NewSystem(clock, guard, s.BeforeMessage)
+	policies := &throttle.Config{Disk: s.DiskBackoff, Probes: s.Probes}
+	buckets := &bucket.Config{
+		Linger: s.Linger, RequestTimeout: s.RequestTimeout, MaxRetries: s.MaxRetries,
+		Policies: policies, Jitter: rand.Float64, Counters: counters, Dispatcher: &e.dispatcher, Locator: &e.locator,
+	}
+	dispatcher := &dispatcherShell{clock: clock, actor: &e.dispatcher}
+	e.Admitter = admit.New(admit.Config{
+		DeliveryTimeout: s.DeliveryTimeout, Clock: clock, Ledger: ledger, Epochs: memory.NewEpochs(), Counters: counters, Guard: guard,
+		Delivery: &deliver.Shared{Clock: clock, Ledger: ledger, Counters: counters, Workers: &e.workers, CallerShare: s.MemoryLimit / 4},
+		Locator:  &e.locator, TableName: t.Cluster.TableName, MemoryLow: dispatcher.memoryLow,
+		StartBucket: func(address *msg.Bucket, ports *admit.Bucket, at *msg.Location) {
+			actor := new(host.Actor)
+			address.Address = actor
+			system.Spawn(actor, "bucket", bucket.New(buckets, address, ports, at), e.scheduler)
+		},
+	})
+
+	everyone := msg.AddressFunc(e.Broadcast)
+	dispatcher.Dispatcher = dispatch.New(dispatch.Config{
+		Settings: &e.settings, Limits: t.Limits, Policies: policies, Jitter: rand.Float64, Counters: counters,
+		Locator: &e.locator, Everyone: everyone, NewConnection: t.NewConnection,
+		Ledger: msg.AddressFunc(func(m msg.Message) {
+			health := m.(msg.LinkHealth)
+			ledger.SetSick(&health.Link.Memory, health.Sick)
+		}),
+	})
+	e.links = dispatcher.Links
+	system.Spawn(&e.dispatcher, "dispatcher", dispatcher, e.scheduler)
+	system.Spawn(&e.locator, "locator", locator.New(locator.Config{
+		Limits: t.Limits, MaxAge: s.LocationMaxAge, Jitter: rand.Float64, Counters: counters,
+		Lookups: t, Everyone: everyone, NewProducerIDs: t.NewProducerIDs,
+	}), e.locatorScheduler)
 	return e, nil
 }
 
-// openBackoff has a low cap, because a service is waiting to start and each attempt costs the cluster little.
-var openBackoff = backoff.Range{Initial: 100 * time.Millisecond, Max: time.Second}
+// A dispatcherShell keeps at most one MemoryLow in the dispatcher's mailbox, since every sender that lacks room asks for one.
+type dispatcherShell struct {
+	*dispatch.Dispatcher
+	clock   mono.Clock
+	actor   msg.Address
+	pending atomic.Bool
+}
 
-func (e *Engine) connect(ctx context.Context, d driver.Driver) error {
-	if _, bounded := ctx.Deadline(); !bounded {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, e.lookupTimeout())
-		defer cancel()
+func (d *dispatcherShell) memoryLow() {
+	if d.pending.Load() {
+		return
 	}
-	given := driver.Settings{RequestTimeout: e.settings.RequestTimeout, Logger: e.log, Mutes: &e.mutes}
-	attempt := func() (err error) {
-		ctx, cancel := context.WithTimeout(ctx, e.lookupTimeout())
-		defer cancel()
-		defer e.survive(&err)
-		if e.cluster, err = d.Open(ctx, given); err == nil {
-			e.limits = e.cluster.Limits()
-		}
-		return err
-	}
-	var last error
-	for n := 0; ; n++ {
-		err := attempt()
-		if err == nil || driver.IsPermanent(err) {
-			return err
-		}
-		if last == nil {
-			e.log.Warn("waiting for the cluster", "error", err)
-		}
-		if last == nil || ctx.Err() == nil { // An attempt that was cut short says less than the one before.
-			last = err
-		}
-		select {
-		case <-time.After(openBackoff.Delay(n, rand.Float64())):
-		case <-ctx.Done():
-			if errors.Is(last, ctx.Err()) {
-				return last
-			}
-			return fmt.Errorf("%w: %w", ctx.Err(), last)
-		}
+	if already := d.pending.Swap(true); !already {
+		d.actor.Send(msg.MemoryLow{})
 	}
 }
 
-func (e *Engine) lookupTimeout() time.Duration {
-	return driver.LookupTimeout(e.settings.RequestTimeout)
+// Step implements msg.Core. The clock is read again after the flag is
+// cleared, so that MemoryLow covers the records of every sender who found it set.
+func (d *dispatcherShell) Step(now mono.Time, m msg.Message, out *msg.Output) {
+	original := m
+	if panicked, ok := m.(msg.Panicked); ok {
+		original = panicked.Message
+	}
+	if _, ok := original.(msg.MemoryLow); ok {
+		d.pending.Store(false)
+		now = d.clock.Now()
+	}
+	d.Dispatcher.Step(now, m, out)
 }
 
-// Flush waits until every record accepted so far has its result.
-func (e *Engine) Flush(ctx context.Context) error {
-	if e.isClosing() {
-		return messages.ErrClosed
-	}
-	return await(ctx, e.hurry(e.epochs.Turn()))
+// Stream admits the values that arrive on in, as the records that unpack makes of them, and returns one converted result for each.
+func Stream[In, Out any](e *Engine, ctx context.Context, in <-chan In, unpack admit.Unpacker[In], convert func(messages.Result) Out, opts settings.Call) <-chan Out {
+	return deliver.Values(admit.Stream(e.Admitter, ctx, in, unpack, opts), convert)
 }
 
-// hurry makes the records of an epoch that has ended, and of earlier ones, skip the linger.
-func (e *Engine) hurry(ended *epoch.Epoch) *epoch.Epoch {
-	e.dispatcher.send(hurry(ended.Number()))
-	return ended
+// StreamBatches admits the slices of records that arrive on in, and returns their results in slices.
+func (e *Engine) StreamBatches(ctx context.Context, in <-chan []*messages.Record, opts settings.Call) <-chan []messages.Result {
+	unpack := func(records, more []*messages.Record) ([]*messages.Record, int) { return append(records, more...), 0 }
+	return deliver.Slices(admit.Stream(e.Admitter, ctx, in, unpack, opts))
 }
 
-// makeRoom stops records from lingering while somebody needs their memory.
-func (e *Engine) makeRoom() {
-	if !e.cramped.Load() && !e.cramped.Swap(true) {
-		e.dispatcher.send(cramped{})
-	}
-}
+// Stats returns the client's totals, and what it is holding back. It waits for no actor.
+func (e *Engine) Stats() messages.Stats {
+	c := e.Counters
+	stats := messages.Stats{
+		Applied:    c.Outcomes[messages.Applied].Load(),
+		NotApplied: c.Outcomes[messages.NotApplied].Load(),
+		Unknown:    c.Outcomes[messages.Unknown].Load(),
+		Refused:    messages.Refusals{Full: c.Full.Load(), Invalid: c.Invalid.Load(), Abandoned: c.Abandoned.Load(), Closed: c.Closed.Load()},
 
-func await(ctx context.Context, ended *epoch.Epoch) error {
-	select {
-	case <-ended.Done():
-	case <-ctx.Done():
-	}
-	if isClosed(ended.Done()) {
-		return nil
-	}
-	return ctx.Err()
-}
+		MemoryUsed: e.Ledger.Used(), MemoryLimit: e.settings.MemoryLimit, Waiters: e.Ledger.Waiters() + int(c.StalledStreams.Load()),
 
-func (e *Engine) isClosing() bool { return e.epochs.Closed() }
+		Requests: c.Requests.Load(), RequestBytes: c.RequestBytes.Load(),
+		SentBytes: c.SentBytes.Load(), AppliedBytes: c.AppliedBytes.Load(),
+		Timeouts: c.Timeouts.Load(), Dials: c.Dials.Load(),
+		Throttled: time.Duration(c.Throttled.Load()), Panics: c.Panics.Load(),
 
-func isClosed(c <-chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	default:
-		return false
+		Lookups:   messages.Lookups{Miss: c.Misses.Load(), Lost: c.Lost.Load(), Refresh: c.Refreshes.Load()},
+		Evictions: messages.Evictions{NotServed: c.NotServed.Load(), DialRefused: c.DialRefused.Load()},
 	}
+	if !e.stopped.Load() {
+		stats.Tables, stats.Nodes = e.Admitter.Stats(e.links())
+	}
+	return stats
 }

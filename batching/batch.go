@@ -13,7 +13,7 @@ import (
 type Header struct {
 	Table       driver.Table
 	Space, Lane string
-	// NextLookup, while the entries wait for a location, is the number of the first lookup to begin after they came.
+	// NextLookup, for unrouted entries, is the number of the first lookup to begin after they arrived.
 	NextLookup int
 	History
 }
@@ -21,23 +21,20 @@ type Header struct {
 // A History is what has been tried with a batch. It follows the entries
 // when the batch is split, or routed again.
 type History struct {
-	// Attempts counts sends, and Retries the failures that were the batch's own.
+	// Attempts counts sends, and Retries counts the failures that were the batch's own.
 	Attempts, Retries int32
-	// HangUps counts the connections that the node closed instead of answering.
+	// HangUps counts the connections that a node closed instead of answering.
 	HangUps int32
 	// Doubt says that some attempt may have been stored.
 	Doubt bool
 }
 
-// A Batch is a run of entries for one bucket. Only its current owner may
-// touch it, except that an encoder may read the records of a batch in flight
-// while holding the lock.
+// A Batch is a run of entries for one bucket. It has one owner at a time,
+// who may lend its entries to a connection while that encodes them.
 type Batch struct {
-	Mutex sync.Mutex
 	Header
 	Entries []Entry
 	Bytes   int
-	Flags   Flags
 	// Opened is when the oldest entry arrived, and Earliest is the first deadline.
 	Opened, Earliest mono.Time
 	// Last is the server's last reason for not applying the batch.
@@ -45,17 +42,26 @@ type Batch struct {
 	// Identity and Sequence number a sealed batch.
 	Identity driver.Identity
 	Sequence int32
+	Flags    Flags
+	// Lent says that a connection is reading the entries, so none can be withdrawn just now.
+	Lent bool
 
-	state   state
-	led     bool // it was sent with nothing unresolved before it
-	piece   bool // it was cut from the end of the sealed batch before it, and has not been sent since
-	strayed bool // it was taken back from a connection, which may still try its lock
-	verdict *driver.Verdict
-	store   *[]Entry // backs Entries, and goes back to a pool
-	next    *Batch
+	state state
+	// sentFirst says that the batch was last sent with nothing unresolved before it.
+	sentFirst bool
+	// remainder says that the batch was cut from the end of the sealed batch before it, and has not been sent since.
+	remainder bool
+	verdict   *driver.Verdict
+	// array backs Entries, and goes back to a pool.
+	array *[]Entry
+	next  *Batch
 }
 
-var spareBatches = sync.Pool{New: func() any { return new(Batch) }}
+var (
+	spareBatches = sync.Pool{New: func() any { return new(Batch) }}
+	// spareArrays[n] pools slices with room for 1<<n entries.
+	spareArrays [bits.UintSize]sync.Pool
+)
 
 // NewBatch returns an empty batch.
 func NewBatch(h *Header, now mono.Time) *Batch {
@@ -64,11 +70,22 @@ func NewBatch(h *Header, now mono.Time) *Batch {
 	return b
 }
 
-// sibling returns an empty batch with b's past.
+// sibling returns an empty batch with b's history.
 func (b *Batch) sibling() *Batch {
 	s := NewBatch(&b.Header, b.Opened)
 	s.Last = b.Last
 	return s
+}
+
+// Size returns the batch's size.
+func (b *Batch) Size() driver.Size { return driver.Size{Bytes: b.Bytes, Records: len(b.Entries)} }
+
+// AppendTo appends each record, and the time of its acceptance in Unix milliseconds.
+func (b *Batch) AppendTo(records []*messages.Record, stamps []int64) ([]*messages.Record, []int64) {
+	for i := range b.Entries {
+		records, stamps = append(records, b.Entries[i].Record), append(stamps, b.Entries[i].Accepted.UnixMilli())
+	}
+	return records, stamps
 }
 
 // Add appends a copy of e.
@@ -76,7 +93,7 @@ func (b *Batch) Add(e *Entry) { b.add(e, 0) }
 
 func (b *Batch) add(e *Entry, expected int) {
 	if len(b.Entries) == cap(b.Entries) {
-		b.rehouse(max(len(b.Entries)+1, expected))
+		b.resize(max(len(b.Entries)+1, expected))
 	}
 	b.Entries = append(b.Entries, *e)
 	b.count(e)
@@ -98,7 +115,7 @@ func (b *Batch) recount() {
 // absorb moves other's entries to the end of b.
 func (b *Batch) absorb(other *Batch) {
 	if n := len(b.Entries) + len(other.Entries); n > cap(b.Entries) {
-		b.rehouse(n)
+		b.resize(n)
 	}
 	b.Entries = append(b.Entries, other.Entries...)
 	b.Bytes += other.Bytes
@@ -107,15 +124,16 @@ func (b *Batch) absorb(other *Batch) {
 	other.Recycle()
 }
 
-// Cut moves the first n entries to a new batch.
+// Cut moves the first n entries to a new batch. Afterwards b may have a flag
+// that none of its entries has, or too early a deadline, and both are harmless.
 func (b *Batch) Cut(n int) *Batch {
 	head := b.sibling()
-	head.rehouse(n)
+	head.resize(n)
 	head.Entries = append(head.Entries, b.Entries[:n]...)
 	head.recount()
 	clear(b.Entries[:n])
 	b.Entries = b.Entries[n:]
-	b.Bytes -= head.Bytes // Flags and Earliest now overstate, which is safe
+	b.Bytes -= head.Bytes
 	return head
 }
 
@@ -145,86 +163,80 @@ func (b *Batch) extract(chosen func(*Entry) bool) *Batch {
 	return out
 }
 
-// trim gives up room that is far more than the ledger charges for.
-func (b *Batch) trim() {
-	if len(b.Entries) < cap(b.Entries)/4 {
-		b.rehouse(len(b.Entries))
-	}
-}
-
-// haunt turns the chosen entries of a sealed batch into ghosts, and returns
-// a new batch that carries their results, or nil if there are none.
-func (b *Batch) haunt(chosen func(*Entry) bool) *Batch {
-	b.Mutex.Lock()
-	defer b.Mutex.Unlock()
+// detach moves the chosen entries of a sealed batch to a new batch, and leaves
+// a retained copy in the place of each. It returns nil if there are none.
+func (b *Batch) detach(chosen func(*Entry) bool) *Batch {
 	var out *Batch
 	for i := range b.Entries {
 		e := &b.Entries[i]
-		if e.Flags.Has(Ghost) || !chosen(e) {
+		if e.Flags.Has(Retained) || !chosen(e) {
 			continue
 		}
 		if out == nil {
 			out = b.sibling()
 		}
-		e.Flags |= Departed
 		out.Add(e)
-		*e = Entry{Record: e.Record.Clone(), Deadline: mono.Never, Size: e.Size, Charge: e.Charge, Accepted: e.Accepted, Flags: Ghost}
+		*e = Entry{Record: e.Record.Clone(), Deadline: mono.Never, Size: e.Size, Cost: e.Cost, Accepted: e.Accepted, Flags: Retained}
 		e.Record.Tag = nil
 	}
 	b.recount()
 	return out
 }
 
-// Living counts the entries that still await a result.
-func (b *Batch) Living() int {
-	if !b.Flags.Has(Ghost) {
-		return len(b.Entries)
-	}
-	n := 0
-	for i := range b.Entries {
-		if !b.Entries[i].Flags.Has(Ghost) {
-			n++
+// Unresolved counts the entries that still await a result.
+func (b *Batch) Unresolved() int {
+	n := len(b.Entries)
+	for i := 0; i < len(b.Entries) && b.Flags.Has(Retained); i++ {
+		if b.Entries[i].Flags.Has(Retained) {
+			n--
 		}
 	}
 	return n
 }
 
-// Failed returns the fate of b's entries if they end now, for the given cause.
-func (b *Batch) Failed(cause error, temporary bool) Fate {
-	fate := Fate{Outcome: messages.NotApplied, Cause: cause, Temporary: temporary}
+// Failed returns the resolution of b's entries if they end now, for the given cause.
+func (b *Batch) Failed(cause error, temporary bool) Resolution {
+	r := Resolution{Outcome: messages.NotApplied, Cause: cause, Temporary: temporary}
 	if b.Doubt {
-		fate.Outcome = messages.Unknown
+		r.Outcome = messages.Unknown
 	}
-	return fate
+	return r
 }
 
-// stores[n] pools slices with room for 1<<n entries.
-var stores [bits.UintSize]sync.Pool
+// Error returns as much of the error for a failed batch as the batch and its resolution can tell.
+func (b *Batch) Error(table string, r Resolution) *messages.Error {
+	return &messages.Error{Table: table, Attempts: int(b.Attempts), Outcome: r.Outcome, Cause: r.Cause, Last: b.Last, Temporary: r.Temporary}
+}
 
-// rehouse moves the entries to the smallest pooled slice with room for n.
-func (b *Batch) rehouse(n int) {
+// trim gives up room for entries if the batch has far more than the ledger charges for.
+func (b *Batch) trim() {
+	if len(b.Entries) < cap(b.Entries)/4 {
+		b.resize(len(b.Entries))
+	}
+}
+
+// resize moves the entries to the smallest pooled slice with room for n.
+func (b *Batch) resize(n int) {
 	class := bits.Len(uint(max(n, 4) - 1))
-	store, _ := stores[class].Get().(*[]Entry)
-	if store == nil {
-		store = new(make([]Entry, 0, 1<<class))
+	array, _ := spareArrays[class].Get().(*[]Entry)
+	if array == nil {
+		array = new(make([]Entry, 0, 1<<class))
 	}
-	entries := append(*store, b.Entries...)
-	b.vacate()
-	b.Entries, b.store = entries, store
+	entries := append(*array, b.Entries...)
+	b.freeArray()
+	b.Entries, b.array = entries, array
 }
 
-func (b *Batch) vacate() {
-	if b.store != nil {
+func (b *Batch) freeArray() {
+	if b.array != nil {
 		clear(b.Entries)
-		stores[bits.Len(uint(cap(*b.store)-1))].Put(b.store)
+		spareArrays[bits.Len(uint(cap(*b.array)-1))].Put(b.array)
 	}
 }
 
 // Recycle frees b for other records. It is the last use of b.
 func (b *Batch) Recycle() {
-	b.vacate()
-	if b.Entries, b.store = nil, nil; !b.strayed {
-		*b = Batch{}
-		spareBatches.Put(b)
-	}
+	b.freeArray()
+	*b = Batch{}
+	spareBatches.Put(b)
 }

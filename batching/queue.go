@@ -8,8 +8,12 @@ import (
 	"github.com/sluice/sluice/messages"
 )
 
-// getWindow is how many batches of gets one bucket may have in flight.
-const getWindow = 4
+const (
+	// getWindow is how many batches of gets one bucket may have in flight.
+	getWindow = 4
+	// longPause is the idle time after which a server might have forgotten the producer.
+	longPause = time.Minute
+)
 
 // Rules say how a Queue treats its records.
 type Rules struct {
@@ -19,67 +23,69 @@ type Rules struct {
 	MaxRetries int
 }
 
-// A Queue is one bucket's records, from the inbox to their fate.
+// A Queue is one bucket's records, from the inbox to their resolution.
 //
-// Batches wait in a line, where they can be merged, cut and withdrawn from.
+// Batches wait in a list, where they can be merged, cut and withdrawn from.
 // Take moves one to the window, where it is sealed: see window.go.
 type Queue struct {
-	rules   Rules
-	resolve func(*Batch, Fate)
+	rules    Rules
+	resolver Resolver
 
-	waiting Line
-	// stalled holds gets whose answers would have nowhere to go, or writes to blocked rows.
-	stalled Line
-	// unanswered is what blocks rows, oldest first.
+	waiting List
+	// setAside holds gets whose answers would have nowhere to go, or writes to blocked rows.
+	setAside List
+	// unanswered is the writes that block rows, oldest first.
 	unanswered []unansweredWrite
-	// limit is the largest batch to send. Refusals lower it, and successes slowly raise it.
+	// limit is the bytes of the largest batch to send. Refusals lower it, and successes slowly raise it.
 	limit         int
 	refusals      int
 	largestStored int
 
 	window []*Batch
 	// depth is how many batches the window may hold just now.
-	depth   int
-	wary    bool
-	landed  mono.Time
-	numbers numbering
+	depth int
+	// cautious says that a batch has been refused, so depth grows step by step.
+	cautious    bool
+	lastSuccess mono.Time
+	numbers     numbering
 }
 
-// NewQueue returns an empty queue that hands finished entries to resolve.
-func NewQueue(rules Rules, resolve func(*Batch, Fate)) Queue {
+// NewQueue returns an empty queue that hands finished entries to the resolver.
+func NewQueue(rules Rules, resolver Resolver) Queue {
+	depth := 1
 	switch {
 	case rules.Gets:
-		rules.Sequence, rules.ExclusiveRows, rules.Window = driver.NoSequence, false, getWindow
+		rules.Sequence, rules.ExclusiveRows, rules.Window, depth = driver.NoSequence, false, getWindow, getWindow
 	case rules.Sequence == driver.NoSequence:
 		rules.Window = 1
 	}
-	q := Queue{rules: rules, resolve: resolve, limit: rules.BatchBytes, depth: 1}
-	if rules.Gets {
-		q.depth = rules.Window
-	}
-	return q
+	return Queue{rules: rules, resolver: resolver, limit: rules.BatchBytes, depth: depth}
 }
 
 // Join adds batches behind those that are waiting.
-func (q *Queue) Join(l Line) { q.waiting.Join(l) }
+func (q *Queue) Join(l List) { q.waiting.Join(l) }
 
 // Waiting describes the entries that could go into the next batches.
 func (q *Queue) Waiting() Summary { return q.waiting.Summary() }
 
-// Backlog describes all entries that have no result yet.
+// Backlog describes all entries that have no result yet. It leaves out
+// the deadlines of a lent batch, since nothing can be done about those.
 func (q *Queue) Backlog() Summary {
-	s := q.waiting.Summary().Plus(q.stalled.Summary())
+	sum := q.waiting.Summary().Plus(q.setAside.Summary())
 	for _, b := range q.window {
-		s = s.Plus(Summary{Records: b.Living(), Bytes: b.Bytes, Opened: b.Opened, Earliest: b.Earliest})
+		s := Summary{Size: driver.Size{Bytes: b.Bytes, Records: b.Unresolved()}, Opened: b.Opened, Earliest: b.Earliest}
+		if b.Lent {
+			s.Earliest = mono.Never
+		}
+		sum = sum.Plus(s)
 	}
-	return s
+	return sum
 }
 
-// Full reports whether these entries are enough for a batch.
-func (q *Queue) Full(s Summary) bool { return s.Bytes >= q.limit || s.Records >= q.rules.BatchRecords }
-
 // Limit returns the size of a full batch.
-func (q *Queue) Limit() Size { return Size{q.limit, q.rules.BatchRecords} }
+func (q *Queue) Limit() driver.Size {
+	return driver.Size{Bytes: q.limit, Records: q.rules.BatchRecords}
+}
 
 // Retry returns the batch that is next if it has been sent before, or else nil.
 func (q *Queue) Retry() *Batch {
@@ -92,17 +98,10 @@ func (q *Queue) Retry() *Batch {
 	return nil
 }
 
-// A Draw says what the next batch may hold.
-type Draw struct {
-	Now  mono.Time
-	Size Size
-	// Stalled, for gets, picks entries to set aside until Resume.
-	Stalled func(*Entry) bool
-}
-
-// Take returns the next batch to send, or nil. Land must follow.
-func (q *Queue) Take(d Draw) *Batch {
-	if d.Now.Sub(q.landed) > longPause && q.rules.Sequence != driver.NoSequence {
+// Take returns the next batch to send, or nil. ApplyVerdict must follow. A new batch is no larger
+// than the allowance, unless it is a single record. postpone, if not nil, picks gets to set aside until Resume.
+func (q *Queue) Take(now mono.Time, allowance driver.Size, postpone func(*Entry) bool) *Batch {
+	if now.Sub(q.lastSuccess) > longPause && q.rules.Sequence != driver.NoSequence {
 		q.depth = 1
 	}
 	if !q.Open() {
@@ -110,30 +109,27 @@ func (q *Queue) Take(d Draw) *Batch {
 	}
 	b := q.sealedRetry()
 	if b == nil {
-		if b = q.compose(d); b == nil {
+		b = q.compose(q.Limit().Min(allowance), postpone)
+		if b == nil {
 			return nil
 		}
 		q.seal(b)
 	}
-	b.state, b.led, b.piece = flying, b == q.window[0], false
+	b.state, b.sentFirst, b.remainder = inFlight, b == q.window[0], false
 	b.Attempts++
 	return b
 }
 
-// longPause is the idle time after which a server might have forgotten the producer.
-const longPause = time.Minute
-
-// compose builds a batch from the front of the line.
-func (q *Queue) compose(d Draw) *Batch {
-	limit := Size{min(q.limit, d.Size.Bytes), min(q.rules.BatchRecords, d.Size.Records)}
+// compose builds a batch from the front of the waiting list.
+func (q *Queue) compose(limit driver.Size, postpone func(*Entry) bool) *Batch {
 	for b := q.waiting.Pop(); b != nil; b = q.waiting.Pop() {
 		b = q.fit(b, limit)
 		if b.Flags.Has(Ordered) {
-			Aborted().from(b, q.resolve)
+			Aborted().from(b, q.resolver)
 		}
-		if d.Stalled != nil {
-			if stalled := b.extract(d.Stalled); stalled != nil {
-				q.stalled.pushBack(stalled)
+		if postpone != nil {
+			if postponed := b.extract(postpone); postponed != nil {
+				q.setAside.pushBack(postponed)
 			}
 		}
 		if q.rules.ExclusiveRows {
@@ -148,20 +144,20 @@ func (q *Queue) compose(d Draw) *Batch {
 	return nil
 }
 
-// fit tops b up from the line, or gives back what is over the limit.
-// A batch that was refused is not topped up: its retry should cost no more.
-func (q *Queue) fit(b *Batch, limit Size) *Batch {
+// fit tops b up from the waiting list, or gives back what is over the limit.
+// A batch that was refused is not topped up, because its retry should cost the server no more.
+func (q *Queue) fit(b *Batch, limit driver.Size) *Batch {
 	for next := q.waiting.head; next != nil && b.Attempts == 0 && next.Header == b.Header; next = q.waiting.head {
-		if !limit.fits(b.Bytes+next.Bytes, len(b.Entries)+len(next.Entries)) {
+		if !b.Size().Plus(next.Size()).Within(limit) {
 			break
 		}
 		b.absorb(q.waiting.Pop())
 	}
-	if limit.fits(b.Bytes, len(b.Entries)) || len(b.Entries) == 1 {
+	if b.Size().Within(limit) || len(b.Entries) == 1 {
 		return b
 	}
 	n, bytes := 1, int(b.Entries[0].Size)
-	for limit.fits(bytes+int(b.Entries[n].Size), n+1) {
+	for n < limit.Records && bytes+int(b.Entries[n].Size) <= limit.Bytes {
 		bytes += int(b.Entries[n].Size)
 		n++
 	}
@@ -170,44 +166,38 @@ func (q *Queue) fit(b *Batch, limit Size) *Batch {
 	return head
 }
 
-// Stalled reports whether gets have been set aside.
-func (q *Queue) Stalled() bool { return q.stalled.head != nil }
+// Resume puts the entries that were set aside back at the front.
+func (q *Queue) Resume() { q.waiting.Prepend(q.setAside.Take()) }
 
-// Resume puts the gets that were set aside back at the front.
-func (q *Queue) Resume() {
-	q.stalled.Join(q.waiting.Take())
-	q.waiting = q.stalled.Take()
-}
-
-// Withdraw ends the entries that w chooses. Those in a sealed batch end
-// Unknown and leave ghosts, so that their neighbours come to no harm.
+// Withdraw ends the entries that w chooses, except those of a lent batch. Entries of a sealed
+// batch end Unknown and leave retained copies, so that their neighbours can still be sent again.
 func (q *Queue) Withdraw(w Withdrawal) {
 	for _, b := range q.window {
-		if w.gentle || !w.concerns(b) {
+		if w.unsentOnly || b.Lent || !w.Concerns(b) {
 			continue
 		}
-		if out := b.haunt(w.chooses); out != nil {
+		if out := b.detach(w.chooses); out != nil {
 			out.Doubt = !q.rules.Gets
-			q.resolve(out, out.Failed(w.cause, w.temporary))
+			r := out.Failed(w.cause, w.temporary)
+			r.Detached = true
+			q.resolver.Resolve(out, r)
 		}
 	}
 	q.settle()
-	q.stalled.Withdraw(w, q.resolve)
-	q.waiting.Withdraw(w, q.resolve)
+	q.setAside.Withdraw(w, q.resolver)
+	q.waiting.Withdraw(w, q.resolver)
 }
 
-// Surrender empties the queue and returns the batches that could be sent
-// elsewhere. Sealed ones cannot, and end with the cause. Their verdicts must not be landed.
-func (q *Queue) Surrender(cause error) Line {
+// Empty empties the queue, and returns the batches that could be sent elsewhere. Sealed batches
+// cannot, and end with the cause. None may be lent, and later verdicts on them must be ignored.
+func (q *Queue) Empty(cause error) List {
 	for len(q.window) > 0 {
 		b := q.popWindow()
-		b.Mutex.Lock() // an encoder may still be reading
-		b.Doubt, b.strayed = b.Doubt || b.state == flying && !q.rules.Gets, true
-		b.Mutex.Unlock()
+		b.Doubt = b.Doubt || b.state == inFlight && !q.rules.Gets
 		if b.state == acked {
-			q.apply(b, b.verdict.Answers)
+			q.apply(b)
 		} else {
-			q.resolve(b, b.Failed(cause, false))
+			q.resolver.Resolve(b, b.Failed(cause, false))
 		}
 		q.numbers.broken = true
 	}
@@ -216,6 +206,6 @@ func (q *Queue) Surrender(cause error) Line {
 	return q.waiting.Take()
 }
 
-func (q *Queue) apply(b *Batch, answers []driver.Answer) {
-	q.resolve(b, Fate{Outcome: messages.Applied, Offset: b.verdict.Offset, Answers: answers})
+func (q *Queue) apply(b *Batch) {
+	q.resolver.Resolve(b, Resolution{Outcome: messages.Applied, Offset: b.verdict.Offset, Answers: b.verdict.Answers})
 }

@@ -14,7 +14,7 @@ import (
 
 	"github.com/sluice/sluice/batching"
 	"github.com/sluice/sluice/internal/driver"
-	"github.com/sluice/sluice/internal/epoch"
+	"github.com/sluice/sluice/internal/memory"
 	"github.com/sluice/sluice/internal/mono"
 	"github.com/sluice/sluice/messages"
 )
@@ -77,19 +77,23 @@ func (s *server) append(a *attempt) driver.Verdict {
 type world struct {
 	queue  batching.Queue
 	server server
-	epoch  *epoch.Epoch
+	epoch  *memory.Epoch
 	now    mono.Time
 	// flying attempts await a verdict. Strays have had one, but may still reach the server.
 	flying, strays []*attempt
-	fates          []*batching.Fate
+	fates          []*batching.Resolution
 }
+
+type resolver func(*batching.Batch, batching.Resolution)
+
+func (r resolver) Resolve(b *batching.Batch, resolution batching.Resolution) { r(b, resolution) }
 
 func number(e *batching.Entry) int { return int(e.Record.Timestamp.Unix()) }
 
-func (w *world) resolve(t *rapid.T) func(*batching.Batch, batching.Fate) {
-	return func(b *batching.Batch, fate batching.Fate) {
+func (w *world) resolve(t *rapid.T) func(*batching.Batch, batching.Resolution) {
+	return func(b *batching.Batch, fate batching.Resolution) {
 		for i := range b.Entries {
-			if e := &b.Entries[i]; !e.Flags.Has(batching.Ghost) {
+			if e := &b.Entries[i]; !e.Flags.Has(batching.Retained) {
 				require.Nil(t, w.fates[number(e)], "a second fate")
 				own := fate
 				own.Offset += int64(i)
@@ -101,23 +105,23 @@ func (w *world) resolve(t *rapid.T) func(*batching.Batch, batching.Fate) {
 }
 
 func (w *world) add(t *rapid.T) {
-	var line batching.Line
+	var line batching.List
 	for range rapid.IntRange(1, 5).Draw(t, "records") {
 		e := batching.Entry{Record: &messages.Record{Timestamp: time.Unix(int64(len(w.fates)), 0)}, Epoch: w.epoch, Size: 1, Deadline: mono.Never}
 		if rapid.IntRange(0, 3).Draw(t, "patience") == 0 {
 			e.Deadline = w.now + mono.Time(rapid.IntRange(1, 3).Draw(t, "deadline"))
 		}
-		line.Append(&batching.Header{}, &e, batching.Size{Bytes: 3, Records: 3}, 1, w.now)
+		line.Append(&batching.Header{}, &e, driver.Size{Bytes: 3, Records: 3}, 1, w.now)
 		w.fates = append(w.fates, nil)
 	}
 	w.queue.Join(line)
 }
 
 func (w *world) take() bool {
-	if spent, needs := w.queue.NeedsIdentity(); needs {
-		w.queue.Identify(driver.Identity{Epoch: spent.Epoch + 1, Valid: true})
+	if spent, needs := w.queue.NeedsProducerID(); needs {
+		w.queue.SetProducerID(driver.Identity{Epoch: spent.Epoch + 1, Valid: true})
 	}
-	b := w.queue.Take(batching.Draw{Now: w.now, Size: batching.Size{Bytes: math.MaxInt, Records: math.MaxInt}})
+	b := w.queue.Take(w.now, driver.Size{Bytes: math.MaxInt, Records: math.MaxInt}, nil)
 	if b == nil {
 		return false
 	}
@@ -158,7 +162,7 @@ func (w *world) answer(t *rapid.T) {
 		}
 		a.verdict = new(driver.Doubtful(driver.Retry, errServer))
 	}
-	w.queue.Land(w.now, a.batch, a.verdict) // nil if it never left
+	w.queue.ApplyVerdict(w.now, a.batch, a.verdict) // nil if it never left
 }
 
 func (w *world) stray(t *rapid.T) {
@@ -175,7 +179,7 @@ func (w *world) calm(t *rapid.T) {
 		if w.flying = w.flying[1:]; a.verdict == nil {
 			a.verdict = new(w.server.append(a))
 		}
-		w.queue.Land(w.now, a.batch, a.verdict)
+		w.queue.ApplyVerdict(w.now, a.batch, a.verdict)
 	}
 	require.Zero(t, w.queue.Backlog().Records)
 	for _, a := range w.strays {
@@ -186,11 +190,11 @@ func (w *world) calm(t *rapid.T) {
 func TestEveryEntryMeetsOneTrueFateWhateverTheNetworkDoes(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		sequence := rapid.SampledFrom([]driver.Sequence{driver.PerRecord, driver.PerBatch}).Draw(t, "sequence")
-		w := &world{server: server{sequence: sequence}, epoch: epoch.NewSeries().Join(1), now: 1}
+		w := &world{server: server{sequence: sequence}, epoch: memory.NewEpochs().Join(1), now: 1}
 		w.queue = batching.NewQueue(batching.Rules{
 			Traits:     driver.Traits{Sequence: sequence, Window: window, BatchBytes: 4, BatchRecords: 4},
 			MaxRetries: rapid.SampledFrom([]int{0, 2, math.MaxInt}).Draw(t, "retries"),
-		}, w.resolve(t))
+		}, resolver(w.resolve(t)))
 		t.Repeat(map[string]func(*rapid.T){
 			"add":      w.add,
 			"take":     func(*rapid.T) { w.take() },

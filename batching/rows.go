@@ -45,9 +45,9 @@ func (q *Queue) BlockRows(b *Batch, node driver.Node, until mono.Time) {
 	q.unanswered = append(q.unanswered, unansweredWrite{rows, node, until})
 }
 
-// UnblockAt returns when the next blocked rows may be written again.
+// UnblockAt returns when a write that waits for a blocked row may next go on.
 func (q *Queue) UnblockAt() mono.Time {
-	if len(q.unanswered) == 0 {
+	if len(q.unanswered) == 0 || q.setAside.head == nil {
 		return mono.Never
 	}
 	return q.unanswered[0].until
@@ -55,7 +55,7 @@ func (q *Queue) UnblockAt() mono.Time {
 
 // UnblockRows lets the writes go on whose rows are no longer in doubt.
 func (q *Queue) UnblockRows(now mono.Time) {
-	if q.UnblockAt() <= now {
+	if len(q.unanswered) > 0 && q.unanswered[0].until <= now {
 		q.unanswered = slices.DeleteFunc(q.unanswered, func(u unansweredWrite) bool { return u.until <= now })
 		q.Resume()
 	}
@@ -85,7 +85,7 @@ func (q *Queue) setBlockedRowsAside(b *Batch) {
 	if blocked.Last == nil {
 		blocked.Last = errRowInDoubt
 	}
-	q.stalled.pushBack(blocked)
+	q.setAside.pushBack(blocked)
 }
 
 // postponeRepeatedRows leaves b with only the first write to each row.
@@ -101,7 +101,7 @@ func (q *Queue) postponeRepeatedRows(b *Batch) {
 	}
 	runtime.KeepAlive(sum)
 	rows := rowSets.Get().(rowSet)
-	repeated := b.extract(func(e *Entry) bool {
+	repeated := b.extract(func(e *Entry) (seen bool) {
 		before := len(rows)
 		rows[rowOf(e)] = struct{}{}
 		return len(rows) == before

@@ -11,23 +11,24 @@ import (
 func (q *Queue) unseal(b *Batch) {
 	switch {
 	case b.state == acked:
-		q.apply(b, b.verdict.Answers)
-	case b.state == passedOver:
+		q.apply(b)
+	case b.state == skipped:
 		q.act(b, driver.Answer{Action: driver.Resend})
 	case b.verdict.Answers != nil:
-		q.sortOut(b)
+		q.splitByAnswer(b)
 	default:
 		q.shrinkFor(b)
 		q.act(b, b.verdict.Answer)
 	}
 }
 
-// shrinkFor halves the batch limit when a batch was too large, or may be:
-// pressure and quotas can refuse a large batch for ever.
+// shrinkFor halves the batch limit when a batch was too large, or may have been,
+// since pressure and quotas can refuse a large batch for ever.
 func (q *Queue) shrinkFor(b *Batch) {
 	switch reason := b.verdict.Signal.Reason; {
 	case reason == messages.ReasonPressure || reason == messages.ReasonQuota:
-		if q.refusals++; q.refusals < 2 {
+		q.refusals++
+		if q.refusals < 2 {
 			return
 		}
 	case b.verdict.Action != driver.Split || !errors.Is(b.verdict.Err, messages.ErrTooLarge):
@@ -38,8 +39,8 @@ func (q *Queue) shrinkFor(b *Batch) {
 	}
 }
 
-// sortOut parts a batch whose records were answered one by one.
-func (q *Queue) sortOut(b *Batch) {
+// splitByAnswer acts on a batch whose records were answered one by one.
+func (q *Queue) splitByAnswer(b *Batch) {
 	type kind struct {
 		action  driver.Action
 		outcome messages.Outcome
@@ -60,11 +61,11 @@ func (q *Queue) sortOut(b *Batch) {
 		group := groups[k]
 		if group == nil {
 			group = b.sibling()
-			group.verdict, group.Last, group.Doubt = b.verdict, answer.Err, b.Doubt || q.doubts(answer)
+			group.verdict, group.Last, group.Doubt = b.verdict, answer.Err, b.Doubt || q.leavesDoubt(answer)
 		}
 		group.Add(&b.Entries[i])
 		switch {
-		case answer.Action == driver.Fail: // each has a cause of its own
+		case answer.Action == driver.Fail: // Each of these has a cause of its own.
 			q.giveUp(group, answer)
 		case len(group.Entries) == 1:
 			groups[k], reasons = group, append(reasons, answer)
@@ -72,7 +73,7 @@ func (q *Queue) sortOut(b *Batch) {
 	}
 	if len(done.Entries) > 0 {
 		q.refusals = 0
-		q.resolve(done, Fate{Outcome: messages.Applied, Offset: -1, Answers: answers[:len(done.Entries)]})
+		q.resolver.Resolve(done, Resolution{Outcome: messages.Applied, Offset: -1, Answers: answers[:len(done.Entries)]})
 	} else {
 		q.shrinkFor(b)
 	}
@@ -86,12 +87,12 @@ func (q *Queue) sortOut(b *Batch) {
 func (q *Queue) act(b *Batch, answer driver.Answer) {
 	alone := len(b.Entries) == 1
 	if answer.Action == driver.Fail || answer.Action == driver.Split && alone ||
-		answer.Action != driver.Resend && q.exhausted(b) {
+		answer.Action != driver.Resend && q.outOfRetries(b) {
 		q.giveUp(b, answer)
 		return
 	}
 	b.verdict = nil
-	q.drop(b, Ghost, errAbandoned)
+	q.drop(b, Retained, errAbandoned)
 	if b.Doubt {
 		q.drop(b, Once, answer.Err)
 	}
@@ -109,16 +110,16 @@ func (q *Queue) drop(b *Batch, flag Flags, cause error) {
 		return
 	}
 	if out := b.extract(func(e *Entry) bool { return e.Flags.Has(flag) }); out != nil {
-		q.resolve(out, out.Failed(cause, true))
+		q.resolver.Resolve(out, out.Failed(cause, true))
 	}
 }
 
 // giveUp ends a batch with the server's reason.
 func (q *Queue) giveUp(b *Batch, answer driver.Answer) {
-	fate := b.Failed(answer.Err, answer.Action == driver.Retry || answer.Action == driver.OutOfSequence)
-	if fate.Temporary {
-		fate.Reason = b.verdict.Signal.Reason
+	r := b.Failed(answer.Err, answer.Action == driver.Retry || answer.Action == driver.OutOfSequence)
+	if r.Temporary {
+		r.Reason = b.verdict.Signal.Reason
 	}
 	b.Last = nil
-	q.resolve(b, fate)
+	q.resolver.Resolve(b, r)
 }

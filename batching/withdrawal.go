@@ -11,10 +11,10 @@ import (
 type Withdrawal struct {
 	cause     error
 	temporary bool
-	// gentle withdrawals spare entries that may have been stored.
-	gentle bool
-	// concerns rules out whole batches, so that their entries need no look.
-	concerns func(*Batch) bool
+	// unsentOnly spares the entries that may have been stored.
+	unsentOnly bool
+	// Concerns reports whether the withdrawal might choose any of a batch's entries, without reading them.
+	Concerns func(*Batch) bool
 	chooses  func(*Entry) bool
 }
 
@@ -22,25 +22,30 @@ type Withdrawal struct {
 func Expired(now mono.Time) Withdrawal {
 	return Withdrawal{
 		cause: context.DeadlineExceeded, temporary: true,
-		concerns: func(b *Batch) bool { return b.Earliest <= now },
+		Concerns: func(b *Batch) bool { return b.Earliest <= now },
 		chooses:  func(e *Entry) bool { return e.Deadline <= now },
 	}
+}
+
+// Expired reports whether the cause is the entries' own deadline, as opposed to a timeout that a driver met.
+func (r Resolution) Expired() bool {
+	return r.Cause == context.DeadlineExceeded //nolint:errorlint // A wrapped one is a driver's.
 }
 
 // Cancelled chooses the entries whose caller has left.
 func Cancelled() Withdrawal { return unwanted(Cancellable, context.Canceled) }
 
-// Aborted chooses the ordered entries that come after a failed one.
+// Aborted chooses the unsent entries of an ordered stream that come after a failed one.
 func Aborted() Withdrawal {
 	w := unwanted(Ordered, messages.ErrAborted)
-	w.gentle = true
+	w.unsentOnly = true
 	return w
 }
 
 func unwanted(flag Flags, cause error) Withdrawal {
 	return Withdrawal{
 		cause:    cause,
-		concerns: func(b *Batch) bool { return b.Flags.Has(flag) },
+		Concerns: func(b *Batch) bool { return b.Flags.Has(flag) },
 		chooses:  func(e *Entry) bool { return e.Flags.Has(flag) && !e.Caller.Wants(e.Ticket) },
 	}
 }
@@ -48,7 +53,7 @@ func unwanted(flag Flags, cause error) Withdrawal {
 // Unsent chooses among the entries that are not in flight.
 func Unsent(cause error, chooses func(*Entry) bool) Withdrawal {
 	w := Everything(cause)
-	w.gentle, w.chooses = true, chooses
+	w.unsentOnly, w.chooses = true, chooses
 	return w
 }
 
@@ -56,20 +61,17 @@ func Unsent(cause error, chooses func(*Entry) bool) Withdrawal {
 func Everything(cause error) Withdrawal {
 	return Withdrawal{
 		cause:    cause,
-		concerns: func(*Batch) bool { return true },
+		Concerns: func(*Batch) bool { return true },
 		chooses:  func(*Entry) bool { return true },
 	}
 }
 
-// from withdraws from an unsealed batch.
-func (w Withdrawal) from(b *Batch, resolve func(*Batch, Fate)) {
-	if !w.concerns(b) || w.gentle && b.Doubt {
+// from withdraws entries from an unsealed batch.
+func (w Withdrawal) from(b *Batch, to Resolver) {
+	if !w.Concerns(b) || w.unsentOnly && b.Doubt {
 		return
 	}
 	if out := b.extract(w.chooses); out != nil {
-		resolve(out, out.Failed(w.cause, w.temporary))
+		to.Resolve(out, out.Failed(w.cause, w.temporary))
 	}
 }
-
-// Concerns reports whether w might choose any of b's entries.
-func (w Withdrawal) Concerns(b *Batch) bool { return w.concerns(b) }

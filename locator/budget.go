@@ -4,6 +4,8 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/mono"
+	"github.com/sluice/sluice/internal/msg"
+	"github.com/sluice/sluice/messages"
 )
 
 // A Budget is the time that records have for everything: waiting for room,
@@ -22,4 +24,14 @@ func (b Budget) Deadline(clock mono.Clock, own time.Time) mono.Time {
 		return min(b.Start.Add(b.Timeout), b.End)
 	}
 	return min(clock.From(own), b.End)
+}
+
+// TimeoutError returns the cause for a record that had so much time, and could not be routed within it.
+// Running out of time evicts nothing: what the lookups found stays cached for the next try.
+func TimeoutError(table string, routes *msg.Routes, budget time.Duration) error {
+	err := &messages.LocateTimeoutError{Table: table, Budget: budget, Lookups: routes.Lookups}
+	for _, s := range routes.Spaces {
+		err.Located += len(s.Buckets)
+	}
+	return err
 }

@@ -33,7 +33,7 @@ func key(n int) []byte {
 
 type region struct{ from, to int }
 
-func (r *region) Span() locator.Span { return locator.Span{Start: key(r.from), End: key(r.to)} }
+func (r *region) Span() driver.Span { return driver.Span{Start: key(r.from), End: key(r.to)} }
 
 // regions draws some regions in order, with gaps.
 func regions(t *rapid.T) (m locator.Map[*region]) {

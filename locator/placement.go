@@ -14,8 +14,8 @@ type Placement struct {
 // Known reports whether there is a node to send to.
 func (p Placement) Known() bool { return p.Node != driver.Node{} }
 
-// Refreshed takes in the answer to a lookup, which never evicts, and does
-// not replace what is newer. After an eviction anything is better than nothing.
+// Refreshed takes in the answer to a lookup. An answer never evicts a placement,
+// and does not replace a newer one, but after an eviction any answer is accepted.
 func (p Placement) Refreshed(found Placement) Placement {
 	switch {
 	case !found.Known():
@@ -23,7 +23,7 @@ func (p Placement) Refreshed(found Placement) Placement {
 	case !p.Known() || found.Version >= p.Version:
 		return found
 	case found.Node.ID == p.Node.ID:
-		return Placement{found.Node, p.Version} // the address may have changed
+		return Placement{found.Node, p.Version} // The node's address may have changed.
 	default:
 		return p
 	}

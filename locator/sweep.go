@@ -12,8 +12,8 @@ import (
 // pace separates sweeps that find no new bucket, as during an election.
 var pace = backoff.Range{Initial: 100 * time.Millisecond, Max: time.Second}
 
-// calm is the time without lookups after which the pace starts afresh.
-const calm = 10 * time.Second
+// paceLapses is the time without lookups after which the pace starts afresh.
+const paceLapses = 10 * time.Second
 
 // A Sweep orders and paces the lookups of one table or space, one at a time.
 //
@@ -21,14 +21,16 @@ const calm = 10 * time.Second
 // starts at the highest wanted key and works its way down, and a range that
 // stays unavailable cannot starve the others. A hashed table takes one lookup a sweep.
 type Sweep struct {
-	below     []byte // where the last answer began; empty once the sweep is over
-	fruitful  bool
-	fruitless int
+	// below is where the last answer began. It is empty once the sweep is over.
+	below []byte
+	// foundNew says that this sweep has found a bucket that was not known, and futile counts the sweeps in a row that have not.
+	foundNew  bool
+	futile    int
 	failures  int
 	restartAt mono.Time
 }
 
-// ReadyAt returns a time before which Next has nothing to offer.
+// ReadyAt returns the time before which Next returns no key.
 func (s *Sweep) ReadyAt() mono.Time {
 	if len(s.below) > 0 {
 		return 0
@@ -36,16 +38,16 @@ func (s *Sweep) ReadyAt() mono.Time {
 	return s.restartAt
 }
 
-// Next returns which of the wanted keys to look up now, if any.
+// Next returns a copy of the wanted key to look up now, if there is one.
 func (s *Sweep) Next(now mono.Time, wanted iter.Seq[[]byte]) (key []byte, ok bool) {
 	var highest, highestBelow []byte
 	var anyWanted, anyBelow bool
 	for key := range wanted {
 		if !anyWanted || bytes.Compare(key, highest) > 0 {
-			highest, anyWanted = key, true
+			highest, anyWanted = append(highest[:0], key...), true
 		}
 		if bytes.Compare(key, s.below) < 0 && (!anyBelow || bytes.Compare(key, highestBelow) > 0) {
-			highestBelow, anyBelow = key, true
+			highestBelow, anyBelow = append(highestBelow[:0], key...), true
 		}
 	}
 	if anyBelow {
@@ -55,23 +57,23 @@ func (s *Sweep) Next(now mono.Time, wanted iter.Seq[[]byte]) (key []byte, ok boo
 	if !anyWanted || now < s.restartAt {
 		return nil, false
 	}
-	if s.fruitful || now.Sub(s.restartAt) > calm {
-		s.fruitless = 0
+	if s.foundNew || now.Sub(s.restartAt) > paceLapses {
+		s.futile = 0
 	} else {
-		s.fruitless++
+		s.futile++
 	}
-	s.fruitful = false
+	s.foundNew = false
 	return highest, true
 }
 
 // Answered notes that a lookup covered the keys from start upwards, and
 // whether it found a bucket that was not known before.
-func (s *Sweep) Answered(now mono.Time, start []byte, fruitful bool, jitter float64) {
+func (s *Sweep) Answered(now mono.Time, start []byte, foundNew bool, jitter float64) {
 	s.below, s.failures = start, 0
-	s.fruitful = s.fruitful || fruitful
+	s.foundNew = s.foundNew || foundNew
 	s.restartAt = now
-	if !s.fruitful {
-		s.restartAt = now.Add(pace.Delay(s.fruitless, jitter))
+	if !s.foundNew {
+		s.restartAt = now.Add(pace.Delay(s.futile, jitter))
 	}
 }
 

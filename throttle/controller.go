@@ -1,10 +1,10 @@
 package throttle
 
 import (
-	"iter"
 	"time"
 
 	"github.com/sluice/sluice/internal/mono"
+	"github.com/sluice/sluice/internal/status"
 	"github.com/sluice/sluice/messages"
 )
 
@@ -78,13 +78,13 @@ func (c *Controller) UntilBesides(reason messages.Reason) (until mono.Time) {
 // UntilFor returns when the hold for this reason ends.
 func (c *Controller) UntilFor(reason messages.Reason) mono.Time { return c.holds[reason].until }
 
-// Active yields the holds that have not ended, and their deadlines.
-func (c *Controller) Active(now mono.Time) iter.Seq2[messages.Reason, mono.Time] {
-	return func(yield func(messages.Reason, mono.Time) bool) {
-		for reason, h := range c.holds {
-			if h.until > now && !yield(messages.Reason(reason), h.until) {
-				return
-			}
+// Active returns the holds that have not ended. Each is a copy of the template, with its reason and deadline.
+func (c *Controller) Active(now mono.Time, template status.Hold) (holds []status.Hold) {
+	for reason, h := range c.holds {
+		if h.until > now {
+			template.Reason, template.Until, template.Imposed = messages.Reason(reason), h.until, policies[reason].imposed
+			holds = append(holds, template)
 		}
 	}
+	return holds
 }

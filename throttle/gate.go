@@ -22,8 +22,8 @@ type Gate struct {
 	allowance int // 0 when there is no limit
 	out       int
 	probing   bool
-	// era counts rejections, to tell a probe from a batch that left before them.
-	era Pass
+	// generation counts rejections, to tell a probe from a batch that left before them.
+	generation Pass
 	// pace is the pause after each success while a quota is in force, and paced counts those since it refused.
 	pace  time.Duration
 	paced int
@@ -39,7 +39,7 @@ func (g *Gate) Reject(cfg *Config, now mono.Time, o Observation) time.Duration {
 		g.pace, g.paced = min((g.pace+min(max(o.Signal.Wait, 0), maxPace))*9/8, maxPace), 0
 	}
 	g.allowance, g.out, g.probing = cfg.Probes, 0, true
-	g.era++
+	g.generation++
 	return g.Observe(cfg, now, o)
 }
 
@@ -51,12 +51,12 @@ func (g *Gate) Open(now mono.Time) bool {
 // Enter counts a batch that is about to be sent.
 func (g *Gate) Enter() Pass {
 	g.out++
-	return g.era
+	return g.generation
 }
 
 // Leave counts a batch that was answered, or that was not sent after all.
 func (g *Gate) Leave(now mono.Time, pass Pass, succeeded bool) {
-	if pass != g.era {
+	if pass != g.generation {
 		return
 	}
 	g.out--
@@ -66,14 +66,16 @@ func (g *Gate) Leave(now mono.Time, pass Pass, succeeded bool) {
 	g.probing = false
 	g.Succeed(now)
 	// A success has just spent the quota, so the next batch would be refused if it went
-	// at once. It waits a little longer than this one had to, and less each time that works.
-	if g.pace -= g.pace * time.Duration(g.paced) / 16; g.pace > quotaFloor.Initial {
+	// at once. The gate pauses a little longer than the quota last asked, and shortens the pause after each success.
+	g.pace -= g.pace * time.Duration(g.paced) / 16
+	if g.pace > quotaFloor.Initial {
 		g.Extend(messages.ReasonQuota, now.Add(g.pace))
 		g.paced++
 		return
 	}
 	g.pace = 0
-	if g.allowance++; g.allowance >= wideOpen {
+	g.allowance++
+	if g.allowance >= wideOpen {
 		g.allowance = 0
 	}
 }
@@ -81,7 +83,7 @@ func (g *Gate) Leave(now mono.Time, pass Pass, succeeded bool) {
 // Forget writes off the batches that are out. Their passes no longer count.
 func (g *Gate) Forget() {
 	g.out = 0
-	g.era++
+	g.generation++
 }
 
 // Probing reports whether no probe has succeeded since the last rejection.

@@ -4,6 +4,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/sluice/sluice/internal/driver"
 	"github.com/sluice/sluice/internal/mono"
 )
 
@@ -17,32 +18,31 @@ const (
 
 // A SizeLimit is the size of request that a node has been found to take. The zero value has no limit.
 type SizeLimit struct {
-	bytes, records int
-	until          mono.Time
+	limit driver.Size
+	until mono.Time
 }
 
-// At returns the most bytes and records that a request may carry.
-func (s *SizeLimit) At(now mono.Time) (bytes, records int) {
+// At returns the most that a request may carry.
+func (s *SizeLimit) At(now mono.Time) driver.Size {
 	if now >= s.until {
-		return math.MaxInt32, math.MaxInt32
+		return driver.Size{Bytes: math.MaxInt32, Records: math.MaxInt32}
 	}
-	return s.bytes, s.records
+	return s.limit
 }
 
 // Refused notes that the node called a request of this size too large.
-func (s *SizeLimit) Refused(now mono.Time, bytes, records int) {
-	s.lower(now, max(bytes/2, 1), max(records/2, 1))
+func (s *SizeLimit) Refused(now mono.Time, size driver.Size) {
+	s.lower(now, driver.Size{Bytes: max(size.Bytes/2, 1), Records: max(size.Records/2, 1)})
 }
 
 // HungUp notes that the node closed the connection instead of answering a request of this size.
 // Some servers have no other way to refuse one that is too large.
-func (s *SizeLimit) HungUp(now mono.Time, bytes int) {
-	if bytes > safeRequestBytes {
-		s.lower(now, max(bytes/4, safeRequestBytes), math.MaxInt32)
+func (s *SizeLimit) HungUp(now mono.Time, size driver.Size) {
+	if size.Bytes > safeRequestBytes {
+		s.lower(now, driver.Size{Bytes: max(size.Bytes/4, safeRequestBytes), Records: math.MaxInt32})
 	}
 }
 
-func (s *SizeLimit) lower(now mono.Time, bytes, records int) {
-	oldBytes, oldRecords := s.At(now)
-	*s = SizeLimit{min(bytes, oldBytes), min(records, oldRecords), now.Add(sizeLimitLasts)}
+func (s *SizeLimit) lower(now mono.Time, to driver.Size) {
+	s.limit, s.until = s.At(now).Min(to), now.Add(sizeLimitLasts)
 }

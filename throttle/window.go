@@ -18,7 +18,8 @@ type Window struct {
 	timeout     time.Duration
 	requests    int
 	bytes       int
-	wary        bool // the node has shown distress, so growth is gradual
+	// cautious says that the node has been overloaded, so the number of requests grows by one at a time.
+	cautious bool
 }
 
 // NewWindow returns a window that starts with a single small request.
@@ -29,7 +30,7 @@ func NewWindow(maxRequests int, requestTimeout time.Duration) Window {
 // Room returns how many bytes the next request may carry, given what is in flight.
 func (w *Window) Room(requests, bytes int) int {
 	room := w.bytes - bytes
-	// A sliver of room would only cut good batches into crumbs.
+	// Using the last bit of room would cut full batches into many small ones.
 	if requests >= w.requests || requests > 0 && room < w.bytes/8 {
 		return 0
 	}
@@ -51,7 +52,7 @@ func (w *Window) Answered(latency time.Duration, bytes int) {
 	case latency < w.timeout/4 && bytes >= w.bytes/2:
 		w.resize(w.bytes + w.bytes/2)
 	}
-	if w.wary {
+	if w.cautious {
 		w.requests = min(w.requests+1, w.maxRequests)
 	} else {
 		w.requests = w.maxRequests
@@ -60,7 +61,7 @@ func (w *Window) Answered(latency time.Duration, bytes int) {
 
 // Overloaded notes a full queue or a timeout, and the bytes that were in flight.
 func (w *Window) Overloaded(bytes int) {
-	w.wary = true
+	w.cautious = true
 	w.requests = max(w.requests/2, 1)
 	w.resize(min(w.bytes, bytes) / 2)
 }
@@ -68,7 +69,7 @@ func (w *Window) Overloaded(bytes int) {
 // Throttled notes a quota's penalty. A muted node would only let pipelined
 // requests wait in its socket, and then penalise each of them in turn.
 func (w *Window) Throttled(penalty time.Duration) {
-	w.wary = true
+	w.cautious = true
 	w.requests = 1
 	if penalty > longPenalty {
 		w.resize(w.bytes / 2)

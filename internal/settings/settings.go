@@ -26,8 +26,10 @@ type Settings struct {
 	BytesPerSecond    float64
 	Logger            *slog.Logger
 
-	// Sabotage, in this module's tests, is called before an actor handles a message, and may panic.
-	Sabotage func(actor string)
+	// The rest is for this module's tests. BeforeMessage is called before an actor handles a message, and may panic.
+	BeforeMessage func(actor string)
+	// ActorWorkers, unless 0, is how many goroutines run the buckets and the dispatcher whenever they can.
+	ActorWorkers int
 }
 
 // Default returns the settings of a client without options.

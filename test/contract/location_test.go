@@ -285,7 +285,7 @@ func TestAnUnusedTableIsRetiredAndWorksAgainLater(t *testing.T) {
 
 		r.Sleep(20 * minute)
 		r.Empty(r.Client.Stats().Tables)
-		r.Len(r.Events(embedded.EventDisconnect), 2, "idle connections are closed")
+		r.Len(r.Events(embedded.EventDisconnect), 4, "the idle connections for records, and the two for lookups, are closed")
 		r.ClearTimeline()
 		r.Sleep(20 * minute)
 		r.Zero(lookups(r))

@@ -97,7 +97,7 @@ func (r *Rig) Open(opts ...sluice.Option) *sluice.Client {
 
 // BeforeEachMessage is an option that calls f before any actor handles a message. f may panic.
 func BeforeEachMessage(f func(actor string)) sluice.Option {
-	return func(s *settings.Settings) { s.Sabotage = f }
+	return func(s *settings.Settings) { s.BeforeMessage = f }
 }
 
 // Timeout returns a context that ends after d.

@@ -101,8 +101,9 @@ func (r *run) drawOptions() {
 	s.Probes = pick(d, 1, 1, 3)
 	s.RequestsPerSecond = pick[float64](d, 0, 0, 0, 50)
 	s.BytesPerSecond = pick[float64](d, 0, 0, 0, 1<<20)
+	s.ActorWorkers = pick(d, 0, 4)
 	r.note("options %+v", s)
-	s.Logger, s.Sabotage = slog.New(panicLog{slog.DiscardHandler, r}), r.sabotage
+	s.Logger, s.BeforeMessage = slog.New(panicLog{slog.DiscardHandler, r}), r.sabotage
 	r.options = s
 }
 

@@ -1,0 +1,202 @@
+package admit
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/sluice/sluice/actors/internal/deliver"
+	"github.com/sluice/sluice/batching"
+	"github.com/sluice/sluice/internal/driver"
+	"github.com/sluice/sluice/internal/memory"
+	"github.com/sluice/sluice/internal/mono"
+	"github.com/sluice/sluice/internal/msg"
+	"github.com/sluice/sluice/internal/settings"
+	"github.com/sluice/sluice/locator"
+	"github.com/sluice/sluice/messages"
+)
+
+// Send accepts one record, whose result goes to done. It waits for room, unless the record is to be shed.
+func (ad *Admitter) Send(ctx context.Context, r *messages.Record, done func(messages.Result), opts settings.Call) error {
+	driver.WarmRecord(r)
+	var a admission // It is filled in place, because a literal would be built aside and copied.
+	a.Admitter, a.ctx, a.shed, a.interruptAt, a.entry.Record = ad, ctx, opts.Shed, mono.Never, r
+	if done != nil {
+		a.entry.Caller = deliver.Callback(done)
+	}
+	if err := ctx.Err(); err != nil {
+		return a.abandoned(err)
+	}
+	a.now = ad.Clock.Now()
+	a.budget = ad.budgetFrom(a.now)
+	if refusal := a.run(); refusal != nil {
+		return refusal
+	}
+	return nil
+}
+
+func (ad *Admitter) budgetFrom(now mono.Time) locator.Budget {
+	return locator.Budget{Start: now, Timeout: ad.DeliveryTimeout, End: mono.Never}
+}
+
+// An admission takes one record from its sender to a bucket's inbox, or to its table's unrouted records.
+type admission struct {
+	*Admitter
+	ctx context.Context
+	// feeder is nil for Send.
+	feeder *feeder
+	shed   bool
+	budget locator.Budget
+	now    mono.Time
+	// interruptAt ends a wait early, when the sender has other records' deadlines to attend to.
+	interruptAt mono.Time
+
+	entry batching.Entry
+	// hasCredit says that credit was charged for the entry at the end of a wait.
+	hasCredit bool
+	credit    memory.Credit
+	// table, routes and bucket are where the entry last found no room. bucket is nil if it could not be routed.
+	table  *table
+	routes *routes
+	bucket *Bucket
+}
+
+// run returns nil if the record was accepted.
+func (a *admission) run() *messages.Error {
+	r := a.entry.Record
+	cost, err := a.memoryCost(r)
+	if err != nil {
+		return a.invalid(err)
+	}
+	a.entry.Cost, a.entry.Deadline = cost, a.budget.Deadline(a.Clock, r.Deadline)
+	if a.entry.Deadline <= a.now {
+		return a.abandoned(context.DeadlineExceeded)
+	}
+	if a.feeder != nil && a.feeder.stream != nil {
+		if refusal := a.awaitShare(); refusal != nil {
+			return refusal
+		}
+	}
+	for {
+		full, refusal := a.enter()
+		if full != nil {
+			refusal = a.awaitRoom(full)
+		}
+		if refusal != nil && a.hasCredit {
+			a.Ledger.Release(a.credit)
+		}
+		if full == nil || refusal != nil {
+			return refusal
+		}
+	}
+}
+
+// enter leaves the entry with its bucket or its table, or returns the account that has no room for it.
+func (a *admission) enter() (full *memory.Account, refusal *messages.Error) {
+	for !a.Epochs.Closed() {
+		t := a.Admitter.table(a.entry.Record.Table)
+		routes := t.routes.Load()
+		var header batching.Header
+		dest, err := routes.find(a.Guard, &a.entry, &header, a.now)
+		if err != nil && !routes.mayBeOutdated(err, a.now) {
+			refusal = a.invalid(err)
+			refusal.Temporary = routes.mayPass(err)
+			return nil, refusal
+		}
+		if a.entry.Flags.Has(batching.Ordered) {
+			if earlier := a.feeder.order.mustFollow(t.name, routes, dest, &a.entry, a.feeder.stream.Next()); earlier >= 0 {
+				if refusal := a.awaitResult(earlier); refusal != nil {
+					return nil, refusal
+				}
+				continue // The routes may have changed meanwhile.
+			}
+		}
+
+		a.entry.Accepted = a.wall.Stamp(a.Clock, a.now)
+		a.table, a.routes, a.bucket = t, routes, dest.bucket(a.entry.IsGet())
+		switch a.enterInbox(&header) {
+		case added, addedWithNews:
+			return nil, nil
+		case noRoom:
+			dest.lackedRoom()
+			return &a.bucket.Account, nil
+		case closed:
+			a.bucket = nil
+		}
+		switch t.addUnrouted(routes, &header, &a.entry, a.prepaid(), err, a.now) {
+		case added, addedWithNews:
+			deliver.Track(&a.entry, t)
+			return nil, nil
+		case noRoom:
+			return &t.account, nil
+		case closed: // The routes have changed, or the client has closed.
+		}
+	}
+	return nil, a.closed()
+}
+
+func (a *admission) prepaid() *memory.Credit {
+	if a.hasCredit {
+		return &a.credit
+	}
+	return nil
+}
+
+// enterInbox leaves the entry with a.bucket, if there is one, and tells those who must know.
+func (a *admission) enterInbox(h *batching.Header) receipt {
+	b := a.bucket
+	if b == nil {
+		return closed
+	}
+	got := closed
+	if !a.hasCredit {
+		got = b.tryAppend(h, &a.entry)
+	}
+	if got != added {
+		got = b.add(h, a.entry, a.prepaid(), a.now)
+	}
+	if got == added || got == addedWithNews {
+		deliver.Track(&a.entry, b)
+	}
+	switch {
+	case got != addedWithNews:
+	case a.feeder == nil:
+		b.Send(msg.RecordsAdded{})
+	default:
+		a.feeder.untold = append(a.feeder.untold, b)
+	}
+	return got
+}
+
+// maxTableName is longer than any system allows a name to be.
+const maxTableName = 1024
+
+var (
+	errNilRecord = errors.New("the record is nil")
+	errNoTable   = fmt.Errorf("%w: the record names none", messages.ErrNoSuchTable)
+	errLongTable = fmt.Errorf("%w: its name is longer than %d bytes", messages.ErrNoSuchTable, maxTableName)
+)
+
+// memoryCost checks what does not depend on the driver, and returns what the record is charged.
+func (ad *Admitter) memoryCost(r *messages.Record) (int32, error) {
+	switch {
+	case r == nil:
+		return 0, errNilRecord
+	case r.Table == "":
+		return 0, errNoTable
+	case len(r.Table) > maxTableName:
+		return 0, errLongTable
+	}
+	cost, limit := memory.RecordOverhead+int64(len(r.Key)+len(r.Value)), ad.Ledger.Largest()
+	if len(r.Fields) > 0 {
+		withFields, err := memory.AddFields(cost, r.Fields, limit)
+		if err != nil {
+			return 0, err
+		}
+		cost = withFields
+	}
+	if cost > limit {
+		return 0, fmt.Errorf("%w: it takes more than the %d bytes that the memory limit allows one record", messages.ErrTooLarge, limit)
+	}
+	return int32(cost), nil
+}

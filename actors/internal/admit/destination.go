@@ -1,0 +1,183 @@
+package admit
+
+import (
+	"sync"
+	"sync/atomic"
+
+	"github.com/sluice/sluice/actors/internal/deliver"
+	"github.com/sluice/sluice/batching"
+	"github.com/sluice/sluice/internal/driver"
+	"github.com/sluice/sluice/internal/mono"
+	"github.com/sluice/sluice/internal/msg"
+	"github.com/sluice/sluice/internal/status"
+	"github.com/sluice/sluice/messages"
+)
+
+// A destination is one physical bucket, as senders find it in the routes. It implements msg.Destination.
+type destination struct {
+	// writes and gets are nil until their first record.
+	writes, gets atomic.Pointer[Bucket]
+	location     atomic.Pointer[msg.Location]
+	table        *table
+	info         msg.BucketInfo
+	// suspected says that a sender has asked for a lookup since the location was last set.
+	suspected atomic.Bool
+
+	// mu keeps an actor that is starting from missing a Moved or a Retire.
+	mu      sync.Mutex
+	retired bool
+	// running counts the actors that have not stopped.
+	running int8
+}
+
+func (d *destination) Table() msg.Table      { return d.table }
+func (d *destination) Info() *msg.BucketInfo { return &d.info }
+func (d *destination) Span() driver.Span     { return d.info.Span }
+func (d *destination) Started() bool         { return d.writes.Load() != nil || d.gets.Load() != nil }
+
+// buckets yields the destination's buckets that have started.
+func (d *destination) buckets(yield func(*Bucket) bool) {
+	for _, b := range [...]*Bucket{d.writes.Load(), d.gets.Load()} {
+		if b != nil && !yield(b) {
+			return
+		}
+	}
+}
+
+// bucket returns the bucket for writes or for gets, and starts it if need be.
+// It returns nil if d is nil, or was retired before the bucket had started.
+func (d *destination) bucket(gets bool) *Bucket {
+	if d == nil {
+		return nil
+	}
+	slot := &d.writes
+	if gets {
+		slot = &d.gets
+	}
+	if b := slot.Load(); b != nil {
+		return b
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if slot.Load() == nil && !d.retired {
+		d.running++
+		slot.Store(startBucket(d, gets))
+	}
+	return slot.Load()
+}
+
+func (d *destination) Send(m msg.Message) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	ad := d.table.admitter
+	switch m := m.(type) {
+	case msg.Moved:
+		d.location.Store(m.Location)
+		d.suspected.Store(false)
+	case msg.Stopped:
+		d.running--
+		for b := range d.buckets {
+			if &b.address == m.Bucket {
+				b.stopped.Store(true)
+				ad.buckets.Remove(b)
+			}
+		}
+	}
+	switch m.(type) {
+	case msg.Stopped, msg.ResyncLocations:
+		if d.retired && d.running == 0 {
+			ad.Locator.Send(msg.Retired{Destination: d})
+		}
+	default:
+		for b := range d.buckets {
+			b.Send(m)
+		}
+	}
+}
+
+func (d *destination) Retire() (pending bool) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.retired = true
+	for b := range d.buckets {
+		b.closeAndSend(msg.Retire{})
+	}
+	return d.running > 0
+}
+
+func (d *destination) Used() (used bool) {
+	for b := range d.buckets {
+		own := b.takeUsed()
+		used = used || own
+	}
+	return used
+}
+
+// lackedRoom asks for a lookup of a bucket without a node, on behalf of a record that could not get in to ask.
+func (d *destination) lackedRoom() {
+	if d.location.Load().Node != nil {
+		return
+	}
+	if already := d.suspected.Swap(true); !already {
+		d.table.admitter.Locator.Send(msg.Suspect{Destination: d})
+	}
+}
+
+// A Bucket is the way in and out of one bucket actor: its inbox, its memory account and its outlet for results.
+type Bucket struct {
+	inbox
+	address     msg.Bucket
+	outlet      deliver.Outlet
+	destination *destination
+	stopped     atomic.Bool
+}
+
+func startBucket(d *destination, gets bool) *Bucket {
+	ad, b := d.table.admitter, &Bucket{destination: d}
+	b.address.Destination, b.address.Info, b.address.Gets, b.address.Inbox = d, &d.info, gets, b
+	b.open(ad, d.info.Traits.BatchLimit(), gets)
+	b.outlet.Open(ad.Delivery, &b.Account, &d.info.Name)
+	ad.StartBucket(&b.address, b, d.location.Load())
+	ad.buckets.Add(b)
+	if ad.aborted.Load() { // Abort may have listed the buckets already.
+		b.closeAndSend(msg.Abort{})
+	}
+	return b
+}
+
+// Send implements msg.Address.
+func (b *Bucket) Send(m msg.Message) { b.address.Send(m) }
+
+// closeAndSend closes the inbox before it sends the message, so that no record arrives after the actor has acted on it.
+func (b *Bucket) closeAndSend(m msg.Message) {
+	b.close()
+	b.Send(m)
+}
+
+// Gone implements deliver.Holder.
+func (b *Bucket) Gone() bool { return b.stopped.Load() }
+
+func (b *Bucket) status() status.Bucket { return b.address.StatusAt(b.destination.location.Load()) }
+
+// HandBack implements bucket.Ports.
+func (b *Bucket) HandBack(records batching.List) bool {
+	return b.destination.table.takeBack(records, &b.Account)
+}
+
+// Deliver implements bucket.Ports.
+func (b *Bucket) Deliver(batch *batching.Batch, r batching.Resolution, err *messages.Error) {
+	b.outlet.Deliver(batch, r, err)
+}
+
+// DeliverUnlocated implements bucket.Ports.
+func (b *Bucket) DeliverUnlocated(batch *batching.Batch, r batching.Resolution, err *messages.Error, now mono.Time) {
+	b.destination.table.deliverUnlocated(&b.outlet, batch, r, err, now)
+}
+
+// Backlogged implements bucket.Ports.
+func (b *Bucket) Backlogged(get *batching.Entry) bool { return b.outlet.Backlogged(get, b) }
+
+// Abandoned implements bucket.Ports.
+func (b *Bucket) Abandoned(get *batching.Entry, now mono.Time) bool {
+	return deliver.Abandoned(get, now)
+}

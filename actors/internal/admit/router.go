@@ -1,0 +1,143 @@
+package admit
+
+import (
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/sluice/sluice/actors/internal/deliver"
+	"github.com/sluice/sluice/batching"
+	"github.com/sluice/sluice/internal/mono"
+	"github.com/sluice/sluice/internal/msg"
+	"github.com/sluice/sluice/messages"
+)
+
+// A router handles a table's messages on a goroutine of its own, which lives only while there are any.
+// It is not an actor, because it calls the driver and the user's partitioner for every unrouted record.
+type router struct {
+	mu      sync.Mutex
+	mail    []msg.Message
+	running bool
+}
+
+// Send implements msg.Address.
+func (t *table) Send(m msg.Message) {
+	r := &t.router
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.mail = append(r.mail, m)
+	if !r.running {
+		r.running = true
+		t.admitter.routers.Go(func() {
+			for mail := r.take(); len(mail) > 0; mail = r.take() {
+				t.handle(mail)
+			}
+		})
+	}
+}
+
+// take returns the messages that have arrived. If there are none, the goroutine must end.
+func (r *router) take() (mail []msg.Message) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	mail, r.mail, r.running = r.mail, nil, len(r.mail) > 0
+	return mail
+}
+
+// handle deals with several messages at once, since each kind takes a pass over all unrouted records.
+func (t *table) handle(mail []msg.Message) {
+	t.routing.Lock()
+	defer t.routing.Unlock()
+	now, current := t.admitter.Clock.Now(), t.routes.Load()
+	known, reroute, cancel := current.Routes, current.schema.waiting && current.schema.until <= now, false
+	for _, m := range mail {
+		switch m := m.(type) {
+		case msg.RoutesChanged:
+			known, reroute = m.Routes, true
+		case msg.ResyncLocations:
+			reroute = true
+		case msg.Cancel:
+			cancel = true
+		}
+	}
+
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.unrouted.Summary().Deadline() <= now {
+		t.unrouted.Withdraw(batching.Expired(now), t)
+	}
+	if cancel {
+		t.unrouted.Withdraw(batching.Cancelled(), t)
+		t.unrouted.Withdraw(batching.Aborted(), t)
+	}
+	if reroute {
+		t.publish(current.next(known), now)
+	}
+	if !t.closed.Load() {
+		t.setTimer()
+	}
+}
+
+// publish moves the unrouted records that the new routes can place, and only then lets senders see
+// those routes. The caller holds both locks. publish lets go of mu while it routes, because actors take that lock.
+func (t *table) publish(next *routes, now mono.Time) {
+	if s := &next.schema; s.waiting && (next.SchemaAsked >= s.lookup || s.until <= now) {
+		// The record that did not fit now fails, unless the current schema accepts it.
+		s.waiting, s.trustedUntil = false, now.Add(trustSchema)
+	}
+	waiting := t.unrouted.Take()
+	t.rerouting = waiting.Summary()
+	t.mu.Unlock()
+	var left batching.List
+	missing := map[string]missingSpace{}
+	for b := waiting.Pop(); b != nil; b = waiting.Pop() {
+		for i := range b.Entries {
+			e, h := &b.Entries[i], batching.Header{NextLookup: b.NextLookup, History: b.History}
+			if gone := t.reroute(next, &h, e, b.Opened, now); !gone {
+				left.Append(&h, e, unroutedBatch, 1, b.Opened)
+				missing[h.Space] = missingSpace{told: true, writing: missing[h.Space].writing || !e.IsGet()}
+			}
+		}
+		b.Recycle()
+	}
+	t.mu.Lock()
+
+	t.unrouted.Join(left) // Records that a bucket has handed back meanwhile stay in front.
+	t.rerouting, t.missing = batching.Summary{}, missing
+	t.routes.Store(next)
+	if next.Snapshot != nil && !t.closed.Load() {
+		t.admitter.recent.Store(t)
+	}
+	t.account.Dismiss()
+	t.admitter.Locator.Send(msg.Rerouted{Table: t, Routes: next.Routes, Missing: slices.Collect(maps.Keys(missing))})
+}
+
+// reroute moves an entry to its bucket or gives it its result, and reports whether it did either.
+func (t *table) reroute(next *routes, h *batching.Header, e *batching.Entry, opened, now mono.Time) (gone bool) {
+	dest, err := next.find(t.admitter.Guard, e, h, now)
+	if b := dest.bucket(e.IsGet()); b != nil {
+		routed, credit := *h, t.account.Withdraw(int64(e.Cost))
+		routed.NextLookup = 0
+		got := b.add(&routed, *e, &credit, opened)
+		if got == closed { // The bucket has just been retired, so newer routes are on their way.
+			t.account.Deposit(credit)
+			return false
+		}
+		if got == addedWithNews {
+			b.Send(msg.RecordsAdded{})
+		}
+		deliver.Track(e, b)
+		return true
+	}
+	if err == nil && !next.findsNothing(h, e) {
+		return false
+	}
+	alone := batching.NewBatch(h, opened)
+	alone.Add(e)
+	if err != nil {
+		t.Resolve(alone, alone.Failed(err, next.mayPass(err)))
+	} else {
+		t.outlet.Deliver(alone, batching.Resolution{Outcome: messages.Applied, Offset: -1}, nil)
+	}
+	return true
+}

@@ -1,0 +1,133 @@
+// Package transport makes the engine's calls into a driver that wait for the network or take long:
+// dials, requests, lookups and fetching producer ids. Each runs on a plain goroutine, and
+// reports to an actor in a message, so that no actor ever waits.
+package transport
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/sluice/sluice/actors/internal/task"
+	"github.com/sluice/sluice/internal/backoff"
+	"github.com/sluice/sluice/internal/driver"
+	"github.com/sluice/sluice/internal/mono"
+	"github.com/sluice/sluice/internal/msg"
+	"github.com/sluice/sluice/internal/status"
+)
+
+// Config is what a Transport needs from the rest of the client.
+type Config struct {
+	RequestTimeout time.Duration
+	Clock          mono.Clock
+	Counters       *status.Counters
+	Guard          *task.Guard
+	// Logger is the driver's. It is never called by an actor.
+	Logger              *slog.Logger
+	Dispatcher, Locator msg.Address
+}
+
+// A Transport is an open cluster, and the goroutines that talk to it.
+type Transport struct {
+	Config
+	Cluster driver.Cluster
+	Limits  driver.Limits
+	mutes   mutes
+	// ctx ends all I/O, and tasks counts the goroutines that do it.
+	ctx    context.Context
+	cancel context.CancelCauseFunc
+	tasks  task.Group
+}
+
+// openBackoff has a low cap, because a service is waiting to start and each attempt costs the cluster little.
+var openBackoff = backoff.Range{Initial: 100 * time.Millisecond, Max: time.Second}
+
+// Open connects to a cluster. It keeps trying until ctx ends, or for one lookup timeout if ctx has no deadline.
+func Open(ctx context.Context, d driver.Driver, config Config) (*Transport, error) {
+	t := &Transport{Config: config}
+	t.mutes.config = &t.Config
+	if _, bounded := ctx.Deadline(); !bounded {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, driver.LookupTimeout(t.RequestTimeout))
+		defer cancel()
+	}
+	var last error
+	for attempt := 0; ; attempt++ {
+		err := t.call(ctx, func(ctx context.Context) (err error) {
+			t.Cluster, err = d.Open(ctx, driver.Settings{RequestTimeout: t.RequestTimeout, Logger: t.Logger, Mutes: &t.mutes})
+			if err == nil {
+				t.Limits = t.Cluster.Limits()
+			}
+			return err
+		})
+		switch {
+		case err == nil:
+			t.ctx, t.cancel = context.WithCancelCause(context.Background())
+			return t, nil
+		case driver.IsPermanent(err):
+			return nil, err
+		case last == nil:
+			t.Logger.Warn("waiting for the cluster", "error", err)
+			last = err
+		case ctx.Err() == nil: // An attempt that was cut short says less than the one before it.
+			last = err
+		}
+		select {
+		case <-time.After(openBackoff.Delay(attempt, rand.Float64())):
+		case <-ctx.Done():
+			if errors.Is(last, ctx.Err()) {
+				return nil, last
+			}
+			return nil, fmt.Errorf("%w: %w", ctx.Err(), last)
+		}
+	}
+}
+
+// call makes a call into the driver under the lookup timeout, and turns a panic into an error.
+func (t *Transport) call(ctx context.Context, f func(context.Context) error) (err error) {
+	ctx, cancel := context.WithTimeout(ctx, driver.LookupTimeout(t.RequestTimeout))
+	defer cancel()
+	defer t.Guard.Recover(&err)
+	return f(ctx)
+}
+
+// Send implements msg.Address for the locator's lookups.
+func (t *Transport) Send(m msg.Message) {
+	if lookup, ok := m.(*msg.Lookup); ok {
+		t.tasks.Go(func() { t.locate(lookup) })
+	}
+}
+
+// locate runs under its own timeout and never a waiting record's, so that its
+// answer is kept even when every record has expired, and the next try gets further.
+func (t *Transport) locate(lookup *msg.Lookup) {
+	n := len(lookup.Queries)
+	done := msg.LookupDone{Lookup: lookup, Traits: make([]driver.Traits, n)}
+	err := t.call(t.ctx, func(ctx context.Context) error {
+		done.Answers = t.Cluster.Locate(ctx, lookup.Queries)
+		if len(done.Answers) != n {
+			return fmt.Errorf("%d answers to %d queries", len(done.Answers), n)
+		}
+		for i, answer := range done.Answers {
+			if answer.Err == nil {
+				done.Traits[i] = answer.Table.Traits()
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		done.Answers = slices.Repeat([]driver.Located{{Err: err}}, n)
+	}
+	t.Locator.Send(done)
+}
+
+// Close interrupts all I/O with the cause, waits for the goroutines, and closes the cluster.
+func (t *Transport) Close(cause error) error {
+	t.cancel(cause)
+	t.tasks.Close()
+	return t.call(t.ctx, func(context.Context) error { return t.Cluster.Close() })
+}
