@@ -1,6 +1,6 @@
 package sluice
 
-import "github.com/sluice/sluice/internal/pack"
+import "github.com/sluice/sluice/internal/codec/pack"
 
 // A Codec turns the values of a [Table] into Record.Value, and back. It must be safe for concurrent use.
 type Codec[T any] interface {

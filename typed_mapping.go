@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"reflect"
 
-	"github.com/sluice/sluice/internal/pack"
-	"github.com/sluice/sluice/internal/structs"
+	"github.com/sluice/sluice/internal/codec/pack"
+	"github.com/sluice/sluice/internal/codec/structs"
 )
 
 // A mapping is a checked TableConfig, which turns values into records and results into values.

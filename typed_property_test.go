@@ -14,8 +14,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
-	"github.com/sluice/sluice/internal/pack"
-	"github.com/sluice/sluice/internal/structs"
+	"github.com/sluice/sluice/internal/codec/pack"
+	"github.com/sluice/sluice/internal/codec/structs"
 )
 
 // A storage takes a struct through a codec or a layout into another. Table is generic, and cannot take a generated type.

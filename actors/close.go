@@ -10,8 +10,8 @@ import (
 
 	"github.com/sluice/sluice/actors/internal/deliver"
 	"github.com/sluice/sluice/actors/internal/task"
-	"github.com/sluice/sluice/internal/memory"
-	"github.com/sluice/sluice/internal/msg"
+	"github.com/sluice/sluice/internal/engine/memory"
+	"github.com/sluice/sluice/internal/engine/msg"
 	"github.com/sluice/sluice/messages"
 )
 

@@ -6,7 +6,7 @@
 //	        unrouted ◄─► locator ┘   └─► deliver ─► caller
 //
 // The bucket, the dispatcher and the locator are state machines, each inside an actor. The
-// messages between them are listed in internal/msg. docs/architecture.md explains the whole.
+// messages between them are listed in internal/engine/msg. docs/architecture.md explains the whole.
 //
 // The package serves package sluice: programs should not import it, and its names may change in any release.
 package actors
@@ -28,11 +28,11 @@ import (
 	"github.com/sluice/sluice/actors/internal/task"
 	"github.com/sluice/sluice/actors/internal/transport"
 	"github.com/sluice/sluice/internal/driver"
-	"github.com/sluice/sluice/internal/memory"
+	"github.com/sluice/sluice/internal/engine/memory"
+	"github.com/sluice/sluice/internal/engine/msg"
+	"github.com/sluice/sluice/internal/engine/status"
 	"github.com/sluice/sluice/internal/mono"
-	"github.com/sluice/sluice/internal/msg"
 	"github.com/sluice/sluice/internal/settings"
-	"github.com/sluice/sluice/internal/status"
 	"github.com/sluice/sluice/locator"
 	"github.com/sluice/sluice/messages"
 	"github.com/sluice/sluice/throttle"

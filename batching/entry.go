@@ -10,7 +10,7 @@ package batching
 
 import (
 	"github.com/sluice/sluice/internal/driver"
-	"github.com/sluice/sluice/internal/memory"
+	"github.com/sluice/sluice/internal/engine/memory"
 	"github.com/sluice/sluice/internal/mono"
 	"github.com/sluice/sluice/messages"
 )

@@ -4,7 +4,7 @@ import (
 	"log/slog"
 
 	"github.com/sluice/sluice/internal/driver"
-	"github.com/sluice/sluice/internal/msg"
+	"github.com/sluice/sluice/internal/engine/msg"
 )
 
 // A bucket is what the locator knows about one physical bucket. It outlives

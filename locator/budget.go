@@ -3,8 +3,8 @@ package locator
 import (
 	"time"
 
+	"github.com/sluice/sluice/internal/engine/msg"
 	"github.com/sluice/sluice/internal/mono"
-	"github.com/sluice/sluice/internal/msg"
 	"github.com/sluice/sluice/messages"
 )
 

@@ -4,8 +4,8 @@ import (
 	"sync/atomic"
 
 	"github.com/sluice/sluice/internal/driver"
+	"github.com/sluice/sluice/internal/engine/msg"
 	"github.com/sluice/sluice/internal/mono"
-	"github.com/sluice/sluice/internal/msg"
 )
 
 // queueLookup queues a lookup for the space if it may need one. If the pace forbids that, it returns when to try again.

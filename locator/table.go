@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/driver"
+	"github.com/sluice/sluice/internal/engine/msg"
 	"github.com/sluice/sluice/internal/mono"
-	"github.com/sluice/sluice/internal/msg"
 )
 
 const (

@@ -3,8 +3,8 @@ package throttle
 import (
 	"time"
 
+	"github.com/sluice/sluice/internal/engine/status"
 	"github.com/sluice/sluice/internal/mono"
-	"github.com/sluice/sluice/internal/status"
 	"github.com/sluice/sluice/messages"
 )
 

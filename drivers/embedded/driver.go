@@ -13,8 +13,8 @@ import (
 	"github.com/sluice/sluice/drivers"
 	"github.com/sluice/sluice/drivers/embedded/internal/wire"
 	"github.com/sluice/sluice/internal/driver"
-	"github.com/sluice/sluice/internal/failover"
-	"github.com/sluice/sluice/internal/hostport"
+	"github.com/sluice/sluice/internal/network/failover"
+	"github.com/sluice/sluice/internal/network/hostport"
 )
 
 // Config says where an embedded cluster is listening. Seeds is required.

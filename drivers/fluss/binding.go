@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/sluice/sluice/internal/driver"
-	"github.com/sluice/sluice/internal/flussrow"
+	"github.com/sluice/sluice/internal/fluss/flussrow"
 	"github.com/sluice/sluice/messages"
 )
 

@@ -3,7 +3,7 @@ package fluss
 import (
 	"fmt"
 
-	"github.com/sluice/sluice/internal/flusswire"
+	"github.com/sluice/sluice/internal/fluss/flusswire"
 )
 
 // A Code is an error code of Fluss. An error that a server gave matches its code,

@@ -6,7 +6,7 @@ import (
 	"sync"
 
 	"github.com/sluice/sluice/internal/driver"
-	"github.com/sluice/sluice/internal/flusswire"
+	"github.com/sluice/sluice/internal/fluss/flusswire"
 )
 
 // A conn carries writes or lookups to one tablet server, whose answers may overtake each other.

@@ -20,8 +20,8 @@ import (
 
 	"github.com/sluice/sluice/drivers"
 	"github.com/sluice/sluice/internal/driver"
-	"github.com/sluice/sluice/internal/flusswire"
-	"github.com/sluice/sluice/internal/hostport"
+	"github.com/sluice/sluice/internal/fluss/flusswire"
+	"github.com/sluice/sluice/internal/network/hostport"
 )
 
 const (

@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"github.com/sluice/sluice/internal/driver"
-	"github.com/sluice/sluice/internal/flussrow"
-	"github.com/sluice/sluice/internal/flusswire"
+	"github.com/sluice/sluice/internal/fluss/flussrow"
+	"github.com/sluice/sluice/internal/fluss/flusswire"
 	"github.com/sluice/sluice/messages"
 )
 

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/sluice/sluice/internal/driver"
-	"github.com/sluice/sluice/internal/flusswire"
+	"github.com/sluice/sluice/internal/fluss/flusswire"
 	"github.com/sluice/sluice/messages"
 )
 

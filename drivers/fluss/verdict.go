@@ -4,7 +4,7 @@ import (
 	"fmt"
 
 	"github.com/sluice/sluice/internal/driver"
-	"github.com/sluice/sluice/internal/flusswire"
+	"github.com/sluice/sluice/internal/fluss/flusswire"
 	"github.com/sluice/sluice/messages"
 )
 

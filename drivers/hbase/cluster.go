@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/driver"
-	"github.com/sluice/sluice/internal/hbasewire"
-	"github.com/sluice/sluice/internal/hostport"
+	"github.com/sluice/sluice/internal/hbase/hbasewire"
+	"github.com/sluice/sluice/internal/network/hostport"
 	"github.com/sluice/sluice/messages"
 )
 

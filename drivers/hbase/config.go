@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sluice/sluice/internal/hostport"
+	"github.com/sluice/sluice/internal/network/hostport"
 )
 
 // Config says how to reach a cluster, and how to write to it. It needs either Seeds or ZooKeeper.

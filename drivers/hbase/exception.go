@@ -4,7 +4,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/sluice/sluice/internal/hbasewire"
+	"github.com/sluice/sluice/internal/hbase/hbasewire"
 )
 
 // An Exception is a Java exception that a server sent. Find it in an error with errors.As.

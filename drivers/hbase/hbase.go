@@ -16,8 +16,8 @@ import (
 
 	"github.com/sluice/sluice/drivers"
 	"github.com/sluice/sluice/internal/driver"
-	"github.com/sluice/sluice/internal/hbasewire"
-	"github.com/sluice/sluice/internal/hostport"
+	"github.com/sluice/sluice/internal/hbase/hbasewire"
+	"github.com/sluice/sluice/internal/network/hostport"
 )
 
 // New returns a driver for sluice.Open, which reports a bad config.

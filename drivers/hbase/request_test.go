@@ -12,7 +12,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/sluice/sluice/internal/driver"
-	"github.com/sluice/sluice/internal/hbasewire"
+	"github.com/sluice/sluice/internal/hbase/hbasewire"
 	"github.com/sluice/sluice/messages"
 )
 

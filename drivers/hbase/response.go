@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/sluice/sluice/internal/driver"
-	"github.com/sluice/sluice/internal/hbasewire"
+	"github.com/sluice/sluice/internal/hbase/hbasewire"
 	"github.com/sluice/sluice/messages"
 )
 

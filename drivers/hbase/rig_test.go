@@ -7,7 +7,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/sluice/sluice/internal/driver"
-	"github.com/sluice/sluice/internal/hbasewire"
+	"github.com/sluice/sluice/internal/hbase/hbasewire"
 	"github.com/sluice/sluice/messages"
 )
 

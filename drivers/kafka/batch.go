@@ -6,7 +6,7 @@ import (
 	"math/bits"
 
 	"github.com/sluice/sluice/internal/driver"
-	"github.com/sluice/sluice/internal/kafkawire"
+	"github.com/sluice/sluice/internal/kafka/kafkawire"
 	"github.com/sluice/sluice/messages"
 )
 

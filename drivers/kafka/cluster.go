@@ -12,7 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sluice/sluice/internal/driver"
-	"github.com/sluice/sluice/internal/kafkawire"
+	"github.com/sluice/sluice/internal/kafka/kafkawire"
 )
 
 // producerIDSubject sends each request for a producer id to another broker than the last. No topic has this name.

@@ -13,7 +13,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 	"github.com/pierrec/lz4/v4"
 
-	"github.com/sluice/sluice/internal/kafkawire"
+	"github.com/sluice/sluice/internal/kafka/kafkawire"
 )
 
 // Compression is a codec for batches. As text it is none, gzip, snappy, lz4 or zstd.

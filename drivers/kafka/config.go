@@ -10,8 +10,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/sasl"
 
-	"github.com/sluice/sluice/internal/hostport"
-	"github.com/sluice/sluice/internal/kafkawire"
+	"github.com/sluice/sluice/internal/kafka/kafkawire"
+	"github.com/sluice/sluice/internal/network/hostport"
 	"github.com/sluice/sluice/messages"
 )
 

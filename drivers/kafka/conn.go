@@ -7,7 +7,7 @@ import (
 	"sync"
 
 	"github.com/sluice/sluice/internal/driver"
-	"github.com/sluice/sluice/internal/kafkawire"
+	"github.com/sluice/sluice/internal/kafka/kafkawire"
 )
 
 // A conn carries Produce requests to one broker, which answers them in order.

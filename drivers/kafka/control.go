@@ -16,8 +16,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sluice/sluice/internal/driver"
-	"github.com/sluice/sluice/internal/failover"
-	"github.com/sluice/sluice/internal/kafkawire"
+	"github.com/sluice/sluice/internal/kafka/kafkawire"
+	"github.com/sluice/sluice/internal/network/failover"
 )
 
 var errNoBrokers = errors.New("it knows of no brokers yet")

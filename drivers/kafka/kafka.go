@@ -18,7 +18,7 @@ import (
 
 	"github.com/sluice/sluice/drivers"
 	"github.com/sluice/sluice/internal/driver"
-	"github.com/sluice/sluice/internal/kafkawire"
+	"github.com/sluice/sluice/internal/kafka/kafkawire"
 )
 
 // New returns a driver for sluice.Open, which reports a bad config.

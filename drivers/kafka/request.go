@@ -12,7 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sluice/sluice/internal/driver"
-	"github.com/sluice/sluice/internal/kafkawire"
+	"github.com/sluice/sluice/internal/kafka/kafkawire"
 )
 
 // A produceVersion is a version of the Produce request and its response.

@@ -15,7 +15,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/sluice/sluice/internal/flusswire"
+	"github.com/sluice/sluice/internal/fluss/flusswire"
 )
 
 // The releases in use. No 1.0 server can be fetched, but FLUSS_SERVER_JAR may name the jar of one.

@@ -12,7 +12,7 @@ import (
 
 	"github.com/sluice/sluice/drivers/fluss"
 	"github.com/sluice/sluice/internal/driver"
-	"github.com/sluice/sluice/internal/flusswire"
+	"github.com/sluice/sluice/internal/fluss/flusswire"
 )
 
 func TestSchemasThatOutlastALookupAreLoadedOverSeveral(t *testing.T) {

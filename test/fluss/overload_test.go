@@ -15,7 +15,7 @@ import (
 
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/drivers/fluss"
-	"github.com/sluice/sluice/internal/flusswire"
+	"github.com/sluice/sluice/internal/fluss/flusswire"
 	"github.com/sluice/sluice/messages"
 	"github.com/sluice/sluice/test/cluster"
 )

@@ -10,7 +10,7 @@ import (
 
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/drivers/hbase"
-	"github.com/sluice/sluice/internal/hbaseadmin"
+	"github.com/sluice/sluice/internal/hbase/hbaseadmin"
 )
 
 func manualsFirstSnippet(ctx context.Context, seeds []string) error {

@@ -13,7 +13,7 @@ import (
 
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/drivers/hbase"
-	"github.com/sluice/sluice/internal/hbaseadmin"
+	"github.com/sluice/sluice/internal/hbase/hbaseadmin"
 	"github.com/sluice/sluice/test/cluster"
 )
 

@@ -11,8 +11,8 @@ import (
 
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/drivers/hbase"
-	"github.com/sluice/sluice/internal/hbaseadmin"
-	"github.com/sluice/sluice/internal/hbasewire"
+	"github.com/sluice/sluice/internal/hbase/hbaseadmin"
+	"github.com/sluice/sluice/internal/hbase/hbasewire"
 	"github.com/sluice/sluice/test/cluster"
 )
 

@@ -19,8 +19,8 @@ import (
 
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/drivers/kafka"
-	"github.com/sluice/sluice/internal/kafkaadmin"
-	"github.com/sluice/sluice/internal/kafkawire"
+	"github.com/sluice/sluice/internal/kafka/kafkaadmin"
+	"github.com/sluice/sluice/internal/kafka/kafkawire"
 	"github.com/sluice/sluice/test/cluster"
 	"github.com/sluice/sluice/test/conformance"
 	"github.com/sluice/sluice/test/kafkatest"

@@ -17,10 +17,10 @@ import (
 
 	"github.com/sluice/sluice/actors/internal/deliver"
 	"github.com/sluice/sluice/actors/internal/task"
-	"github.com/sluice/sluice/internal/memory"
+	"github.com/sluice/sluice/internal/engine/memory"
+	"github.com/sluice/sluice/internal/engine/msg"
+	"github.com/sluice/sluice/internal/engine/status"
 	"github.com/sluice/sluice/internal/mono"
-	"github.com/sluice/sluice/internal/msg"
-	"github.com/sluice/sluice/internal/status"
 )
 
 // Config is what an Admitter needs from the rest of the client.

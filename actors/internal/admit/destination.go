@@ -7,9 +7,9 @@ import (
 	"github.com/sluice/sluice/actors/internal/deliver"
 	"github.com/sluice/sluice/batching"
 	"github.com/sluice/sluice/internal/driver"
+	"github.com/sluice/sluice/internal/engine/msg"
+	"github.com/sluice/sluice/internal/engine/status"
 	"github.com/sluice/sluice/internal/mono"
-	"github.com/sluice/sluice/internal/msg"
-	"github.com/sluice/sluice/internal/status"
 	"github.com/sluice/sluice/messages"
 )
 

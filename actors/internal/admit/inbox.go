@@ -5,7 +5,7 @@ import (
 
 	"github.com/sluice/sluice/batching"
 	"github.com/sluice/sluice/internal/driver"
-	"github.com/sluice/sluice/internal/memory"
+	"github.com/sluice/sluice/internal/engine/memory"
 	"github.com/sluice/sluice/internal/mono"
 )
 

@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/sluice/sluice/internal/memory"
-	"github.com/sluice/sluice/internal/status"
+	"github.com/sluice/sluice/internal/engine/memory"
+	"github.com/sluice/sluice/internal/engine/status"
 	"github.com/sluice/sluice/locator"
 	"github.com/sluice/sluice/messages"
 )

@@ -7,7 +7,7 @@ import (
 
 	"github.com/sluice/sluice/batching"
 	"github.com/sluice/sluice/internal/driver"
-	"github.com/sluice/sluice/internal/msg"
+	"github.com/sluice/sluice/internal/engine/msg"
 )
 
 // An attempt is a batch that has been offered, and the location that it was offered for.

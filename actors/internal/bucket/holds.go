@@ -4,9 +4,9 @@ import (
 	"log/slog"
 
 	"github.com/sluice/sluice/internal/driver"
-	"github.com/sluice/sluice/internal/memory"
-	"github.com/sluice/sluice/internal/msg"
-	"github.com/sluice/sluice/internal/status"
+	"github.com/sluice/sluice/internal/engine/memory"
+	"github.com/sluice/sluice/internal/engine/msg"
+	"github.com/sluice/sluice/internal/engine/status"
 	"github.com/sluice/sluice/messages"
 	"github.com/sluice/sluice/throttle"
 )

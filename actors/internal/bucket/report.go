@@ -5,9 +5,9 @@ import (
 
 	"github.com/sluice/sluice/batching"
 	"github.com/sluice/sluice/internal/driver"
-	"github.com/sluice/sluice/internal/memory"
+	"github.com/sluice/sluice/internal/engine/memory"
+	"github.com/sluice/sluice/internal/engine/msg"
 	"github.com/sluice/sluice/internal/mono"
-	"github.com/sluice/sluice/internal/msg"
 )
 
 // report ends a step. It tells others what has changed for them, and answers the message if that needs an answer.

@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"github.com/sluice/sluice/batching"
-	"github.com/sluice/sluice/internal/msg"
-	"github.com/sluice/sluice/internal/status"
+	"github.com/sluice/sluice/internal/engine/msg"
+	"github.com/sluice/sluice/internal/engine/status"
 	"github.com/sluice/sluice/messages"
 	"github.com/sluice/sluice/throttle"
 )

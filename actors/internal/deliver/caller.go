@@ -7,9 +7,9 @@ import (
 	"sync/atomic"
 
 	"github.com/sluice/sluice/batching"
-	"github.com/sluice/sluice/internal/memory"
+	"github.com/sluice/sluice/internal/engine/memory"
+	"github.com/sluice/sluice/internal/engine/msg"
 	"github.com/sluice/sluice/internal/mono"
-	"github.com/sluice/sluice/internal/msg"
 	"github.com/sluice/sluice/messages"
 )
 

@@ -13,10 +13,10 @@ import (
 	"github.com/sluice/sluice/actors/internal/task"
 	"github.com/sluice/sluice/batching"
 	"github.com/sluice/sluice/internal/driver"
-	"github.com/sluice/sluice/internal/memory"
+	"github.com/sluice/sluice/internal/engine/memory"
+	"github.com/sluice/sluice/internal/engine/msg"
+	"github.com/sluice/sluice/internal/engine/status"
 	"github.com/sluice/sluice/internal/mono"
-	"github.com/sluice/sluice/internal/msg"
-	"github.com/sluice/sluice/internal/status"
 	"github.com/sluice/sluice/messages"
 )
 

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sluice/sluice/internal/fifo"
+	"github.com/sluice/sluice/internal/engine/fifo"
 	"github.com/sluice/sluice/messages"
 )
 

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/actors/internal/task"
-	"github.com/sluice/sluice/internal/memory"
+	"github.com/sluice/sluice/internal/engine/memory"
 	"github.com/sluice/sluice/internal/mono"
 	"github.com/sluice/sluice/messages"
 )

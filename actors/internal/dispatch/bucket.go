@@ -2,8 +2,8 @@ package dispatch
 
 import (
 	"github.com/sluice/sluice/internal/driver"
+	"github.com/sluice/sluice/internal/engine/msg"
 	"github.com/sluice/sluice/internal/mono"
-	"github.com/sluice/sluice/internal/msg"
 )
 
 // A bucket is what the dispatcher keeps about one bucket actor.

@@ -13,10 +13,10 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/driver"
+	"github.com/sluice/sluice/internal/engine/msg"
+	"github.com/sluice/sluice/internal/engine/status"
 	"github.com/sluice/sluice/internal/mono"
-	"github.com/sluice/sluice/internal/msg"
 	"github.com/sluice/sluice/internal/settings"
-	"github.com/sluice/sluice/internal/status"
 	"github.com/sluice/sluice/throttle"
 )
 

@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"github.com/sluice/sluice/internal/driver"
+	"github.com/sluice/sluice/internal/engine/msg"
 	"github.com/sluice/sluice/internal/mono"
-	"github.com/sluice/sluice/internal/msg"
 )
 
 // A drainCycle asks some of a link's ready buckets for a batch each, and sends what

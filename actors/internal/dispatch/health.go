@@ -4,9 +4,9 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/sluice/sluice/internal/engine/msg"
+	"github.com/sluice/sluice/internal/engine/status"
 	"github.com/sluice/sluice/internal/mono"
-	"github.com/sluice/sluice/internal/msg"
-	"github.com/sluice/sluice/internal/status"
 	"github.com/sluice/sluice/messages"
 )
 

@@ -12,8 +12,8 @@ import (
 	"github.com/asynkron/protoactor-go/eventstream"
 
 	"github.com/sluice/sluice/actors/internal/task"
+	"github.com/sluice/sluice/internal/engine/msg"
 	"github.com/sluice/sluice/internal/mono"
-	"github.com/sluice/sluice/internal/msg"
 )
 
 // A System is what the actors of one client share.

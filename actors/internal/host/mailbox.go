@@ -5,7 +5,7 @@ import (
 
 	"github.com/asynkron/protoactor-go/actor"
 
-	"github.com/sluice/sluice/internal/msg"
+	"github.com/sluice/sluice/internal/engine/msg"
 )
 
 // A mailbox is an unbounded actor.Mailbox that lives inside its Actor. Unlike the stock one it

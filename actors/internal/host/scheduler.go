@@ -4,8 +4,8 @@ import (
 	"runtime"
 	"sync"
 
-	"github.com/sluice/sluice/internal/fifo"
-	"github.com/sluice/sluice/internal/msg"
+	"github.com/sluice/sluice/internal/engine/fifo"
+	"github.com/sluice/sluice/internal/engine/msg"
 )
 
 // backlogPerWorker is how many runnable actors it takes to be worth another goroutine.

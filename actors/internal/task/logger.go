@@ -5,8 +5,8 @@ import (
 	"log/slog"
 	"sync"
 
-	"github.com/sluice/sluice/internal/fifo"
-	"github.com/sluice/sluice/internal/msg"
+	"github.com/sluice/sluice/internal/engine/fifo"
+	"github.com/sluice/sluice/internal/engine/msg"
 )
 
 // maxWaitingLines bounds the memory of lines that wait for a blocked logger.

@@ -6,7 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/sluice/sluice/internal/fifo"
+	"github.com/sluice/sluice/internal/engine/fifo"
 )
 
 // A Job is a queue of calls into users' code that must be made in order.

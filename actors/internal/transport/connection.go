@@ -7,7 +7,7 @@ import (
 
 	"github.com/sluice/sluice/actors/internal/task"
 	"github.com/sluice/sluice/internal/driver"
-	"github.com/sluice/sluice/internal/msg"
+	"github.com/sluice/sluice/internal/engine/msg"
 	"github.com/sluice/sluice/messages"
 )
 

@@ -5,8 +5,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sluice/sluice/internal/engine/msg"
 	"github.com/sluice/sluice/internal/mono"
-	"github.com/sluice/sluice/internal/msg"
 	"github.com/sluice/sluice/throttle"
 )
 

@@ -9,8 +9,8 @@ import (
 
 	"github.com/sluice/sluice/internal/backoff"
 	"github.com/sluice/sluice/internal/driver"
+	"github.com/sluice/sluice/internal/engine/msg"
 	"github.com/sluice/sluice/internal/mono"
-	"github.com/sluice/sluice/internal/msg"
 )
 
 // producerIDs hands out producer ids to the buckets of one cluster, or of one lookup. The

@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/sluice/sluice/internal/driver"
-	"github.com/sluice/sluice/internal/msg"
+	"github.com/sluice/sluice/internal/engine/msg"
 	"github.com/sluice/sluice/messages"
 	"github.com/sluice/sluice/throttle"
 )

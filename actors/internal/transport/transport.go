@@ -15,9 +15,9 @@ import (
 	"github.com/sluice/sluice/actors/internal/task"
 	"github.com/sluice/sluice/internal/backoff"
 	"github.com/sluice/sluice/internal/driver"
+	"github.com/sluice/sluice/internal/engine/msg"
+	"github.com/sluice/sluice/internal/engine/status"
 	"github.com/sluice/sluice/internal/mono"
-	"github.com/sluice/sluice/internal/msg"
-	"github.com/sluice/sluice/internal/status"
 )
 
 // Config is what a Transport needs from the rest of the client.

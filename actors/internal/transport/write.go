@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/sluice/sluice/internal/driver"
-	"github.com/sluice/sluice/internal/msg"
+	"github.com/sluice/sluice/internal/engine/msg"
 )
 
 // write is the writer's loop.

@@ -16,7 +16,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/drivers/hbase"
-	"github.com/sluice/sluice/internal/hbaseadmin"
+	"github.com/sluice/sluice/internal/hbase/hbaseadmin"
 	"github.com/sluice/sluice/test/cluster"
 	"github.com/sluice/sluice/test/peers/profile"
 )

@@ -8,7 +8,7 @@ import (
 
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/cmd/sluice/internal/jsonl"
-	"github.com/sluice/sluice/internal/flussrow"
+	"github.com/sluice/sluice/internal/fluss/flussrow"
 )
 
 const (

@@ -11,7 +11,7 @@ import (
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/cmd/sluice/internal/jsonl"
 	"github.com/sluice/sluice/drivers/embedded"
-	"github.com/sluice/sluice/internal/flussrow"
+	"github.com/sluice/sluice/internal/fluss/flussrow"
 )
 
 func stringColumns(t *testing.T, first, second string) *flussrow.Type {

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sluice/sluice/internal/flussrow"
+	"github.com/sluice/sluice/internal/fluss/flussrow"
 	"github.com/sluice/sluice/messages"
 )
 

@@ -16,7 +16,7 @@ import (
 
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/drivers/embedded"
-	"github.com/sluice/sluice/internal/flussrow"
+	"github.com/sluice/sluice/internal/fluss/flussrow"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

@@ -7,9 +7,9 @@ import (
 	"fmt"
 
 	"github.com/sluice/sluice/drivers/fluss"
-	"github.com/sluice/sluice/internal/flussadmin"
-	"github.com/sluice/sluice/internal/flussrow"
-	"github.com/sluice/sluice/internal/flusswire"
+	"github.com/sluice/sluice/internal/fluss/flussadmin"
+	"github.com/sluice/sluice/internal/fluss/flussrow"
+	"github.com/sluice/sluice/internal/fluss/flusswire"
 	"github.com/sluice/sluice/messages"
 )
 

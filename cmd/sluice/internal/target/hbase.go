@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"github.com/sluice/sluice/drivers/hbase"
-	"github.com/sluice/sluice/internal/hbaseadmin"
-	"github.com/sluice/sluice/internal/hbasewire"
+	"github.com/sluice/sluice/internal/hbase/hbaseadmin"
+	"github.com/sluice/sluice/internal/hbase/hbasewire"
 	"github.com/sluice/sluice/messages"
 )
 

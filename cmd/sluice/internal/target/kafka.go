@@ -12,8 +12,8 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl/scram"
 
 	"github.com/sluice/sluice/drivers/kafka"
-	"github.com/sluice/sluice/internal/kafkaadmin"
-	"github.com/sluice/sluice/internal/kafkawire"
+	"github.com/sluice/sluice/internal/kafka/kafkaadmin"
+	"github.com/sluice/sluice/internal/kafka/kafkawire"
 )
 
 var kafkaOffer = offer{system: "Kafka", tls: true, mechanisms: []string{"plain", "scram-sha-256", "scram-sha-512", "oauthbearer", "kerberos"}}

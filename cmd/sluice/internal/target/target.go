@@ -12,8 +12,8 @@ import (
 
 	"github.com/sluice/sluice/cmd/sluice/internal/wait"
 	"github.com/sluice/sluice/drivers"
-	"github.com/sluice/sluice/internal/flussrow"
-	"github.com/sluice/sluice/internal/hostport"
+	"github.com/sluice/sluice/internal/fluss/flussrow"
+	"github.com/sluice/sluice/internal/network/hostport"
 )
 
 // schemes holds, for each kind of URL, the function that takes what follows "://".

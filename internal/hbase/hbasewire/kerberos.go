@@ -1,0 +1,104 @@
+package hbasewire
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/jcmturner/gokrb5/v8/client"
+	"github.com/jcmturner/gokrb5/v8/config"
+	"github.com/jcmturner/gokrb5/v8/credentials"
+	"github.com/jcmturner/gokrb5/v8/keytab"
+	"github.com/jcmturner/gokrb5/v8/krberror"
+
+	"github.com/sluice/sluice/internal/network/detach"
+	"github.com/sluice/sluice/internal/textfile"
+)
+
+// errDenied marks a failure of Kerberos that is not the network's.
+var errDenied = errors.New("not authenticated")
+
+// errLogin marks a failure that has nothing to do with the server being dialled.
+var errLogin = errors.New("log in")
+
+// Kerberos is a login, from a keytab or else from a ticket cache.
+type Kerberos struct {
+	// Config, Keytab and Cache are paths.
+	Config, Keytab, Cache string
+	// Principal goes with Keytab. Empty means its first.
+	Principal string
+	// Service is the servers' principal, in which _HOST stands for each one's host name.
+	Service string
+	// Least is the weakest protection that is accepted.
+	Least Protection
+}
+
+// begin gets a ticket for a host, and makes the first token from it.
+//
+// A server checks a ticket only when a connection opens, and those live long.
+// So each one logs in afresh, which needs no timer to renew tickets and picks up
+// a rotated keytab or a refreshed cache.
+func (k *Kerberos) begin(ctx context.Context, host string) (*gssContext, error) {
+	gss, err := detach.Call(ctx, func() (*gssContext, error) { return k.ticketFor(host) })
+	if e, ok := errors.AsType[krberror.Krberror](err); err == nil || ctx.Err() != nil || ok && e.RootCause == krberror.NetworkingError {
+		return gss, err
+	}
+	return nil, fmt.Errorf("%w: %w", errDenied, err)
+}
+
+func (k *Kerberos) ticketFor(host string) (_ *gssContext, err error) {
+	defer func() {
+		if recover() != nil { // gokrb5 indexes past the end of a damaged file
+			err = errors.New("the keytab, the ticket cache or the KDC's answer is damaged")
+		}
+	}()
+	login, err := k.login()
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", errLogin, err)
+	}
+	defer login.Destroy()
+	service, _, _ := strings.Cut(strings.ReplaceAll(k.Service, "_HOST", strings.ToLower(host)), "@")
+	ticket, key, err := login.GetServiceTicket(service)
+	if err != nil {
+		return nil, fmt.Errorf("get a ticket for %s: %w", service, err)
+	}
+	return newGSSContext(login.Credentials, ticket, key)
+}
+
+func (k *Kerberos) login() (*client.Client, error) {
+	text, err := textfile.Read(k.Config)
+	if err != nil {
+		return nil, err
+	}
+	conf, err := config.NewFromString(string(text))
+	if _, ignorable := errors.AsType[config.UnsupportedDirective](err); err != nil && !ignorable {
+		return nil, err
+	}
+	if k.Keytab == "" {
+		cache, err := credentials.LoadCCache(k.Cache)
+		if err != nil {
+			return nil, fmt.Errorf("read the ticket cache: %w", err)
+		}
+		login, err := client.NewFromCCache(cache, conf, client.DisablePAFXFAST(true))
+		if err != nil {
+			return nil, fmt.Errorf("use the ticket cache: %w", err)
+		}
+		return login, nil
+	}
+
+	data, err := os.ReadFile(k.Keytab)
+	if err != nil {
+		return nil, err
+	}
+	keys := keytab.New()
+	if keys.Unmarshal(data) != nil || len(keys.Entries) == 0 { // gokrb5's own error quotes the keys
+		return nil, fmt.Errorf("%s is not a keytab with a key", k.Keytab)
+	}
+	first := keys.Entries[0].Principal
+	name, realm, _ := strings.Cut(cmp.Or(k.Principal, strings.Join(first.Components, "/")), "@")
+	login := client.NewWithKeytab(name, cmp.Or(realm, first.Realm), keys, conf, client.DisablePAFXFAST(true))
+	return login, login.Login()
+}
