@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sluice/sluice/cmd/sluice/internal/bench"
-	"github.com/sluice/sluice/internal/scenario"
+	"github.com/sluice/sluice/cmd/sluice/internal/scenario"
 )
 
 type benchFlags struct {

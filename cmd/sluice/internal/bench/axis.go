@@ -3,7 +3,7 @@ package bench
 import (
 	"math"
 
-	"github.com/sluice/sluice/internal/scenario/measure"
+	"github.com/sluice/sluice/cmd/sluice/internal/scenario/measure"
 )
 
 // An axis maps values to places between two edges of a plot.

@@ -11,10 +11,10 @@ import (
 
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/cmd/sluice/internal/brief"
+	"github.com/sluice/sluice/cmd/sluice/internal/scenario/audit"
+	"github.com/sluice/sluice/cmd/sluice/internal/scenario/measure"
 	"github.com/sluice/sluice/cmd/sluice/internal/target"
 	"github.com/sluice/sluice/cmd/sluice/internal/wait"
-	"github.com/sluice/sluice/internal/scenario/audit"
-	"github.com/sluice/sluice/internal/scenario/measure"
 )
 
 // prepareLimit bounds making a table ready, unless the records' own timeout is longer.

@@ -18,10 +18,10 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/cmd/sluice/internal/scenario/audit"
+	"github.com/sluice/sluice/cmd/sluice/internal/scenario/measure"
 	"github.com/sluice/sluice/cmd/sluice/internal/target"
 	"github.com/sluice/sluice/drivers/embedded"
-	"github.com/sluice/sluice/internal/scenario/audit"
-	"github.com/sluice/sluice/internal/scenario/measure"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

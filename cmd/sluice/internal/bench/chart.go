@@ -5,7 +5,7 @@ import (
 	"math"
 	"strings"
 
-	"github.com/sluice/sluice/internal/scenario/measure"
+	"github.com/sluice/sluice/cmd/sluice/internal/scenario/measure"
 )
 
 // The edges of the plot, in the viewBox that page.html gives a chart.

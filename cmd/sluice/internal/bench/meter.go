@@ -6,7 +6,7 @@ import (
 
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/cmd/sluice/internal/brief"
-	"github.com/sluice/sluice/internal/scenario/measure"
+	"github.com/sluice/sluice/cmd/sluice/internal/scenario/measure"
 )
 
 // A meter gathers counts and latencies from all producers.

@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/cmd/sluice/internal/scenario/audit"
 	"github.com/sluice/sluice/drivers/embedded"
-	"github.com/sluice/sluice/internal/scenario/audit"
 )
 
 func TestSkewFavoursAFewOfTheKeys(t *testing.T) {

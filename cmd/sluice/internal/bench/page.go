@@ -5,8 +5,8 @@ import (
 	_ "embed"
 	"html/template"
 
-	"github.com/sluice/sluice/internal/scenario"
-	"github.com/sluice/sluice/internal/scenario/measure"
+	"github.com/sluice/sluice/cmd/sluice/internal/scenario"
+	"github.com/sluice/sluice/cmd/sluice/internal/scenario/measure"
 )
 
 //go:embed page.html

@@ -8,8 +8,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/sluice/sluice/cmd/sluice/internal/scenario/measure"
 	"github.com/sluice/sluice/drivers/embedded"
-	"github.com/sluice/sluice/internal/scenario/measure"
 	"github.com/sluice/sluice/messages"
 )
 

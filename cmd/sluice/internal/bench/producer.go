@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice"
-	"github.com/sluice/sluice/internal/scenario/audit"
+	"github.com/sluice/sluice/cmd/sluice/internal/scenario/audit"
 )
 
 const (

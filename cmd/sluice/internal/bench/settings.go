@@ -6,9 +6,9 @@ import (
 	"math"
 	"time"
 
+	"github.com/sluice/sluice/cmd/sluice/internal/scenario/audit"
+	"github.com/sluice/sluice/cmd/sluice/internal/scenario/measure"
 	"github.com/sluice/sluice/cmd/sluice/internal/target"
-	"github.com/sluice/sluice/internal/scenario/audit"
-	"github.com/sluice/sluice/internal/scenario/measure"
 )
 
 // Settings describe a run. Each is the flag of the same name.

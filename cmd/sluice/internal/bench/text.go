@@ -5,7 +5,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/sluice/sluice/internal/scenario/measure"
+	"github.com/sluice/sluice/cmd/sluice/internal/scenario/measure"
 )
 
 var count = measure.Number[int64]

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/sluice/sluice/internal/scenario/measure"
+	"github.com/sluice/sluice/cmd/sluice/internal/scenario/measure"
 )
 
 // Thresholds fail a run that is too slow or loses too much. Each is the flag of the same name, and nil is none.

@@ -3,8 +3,8 @@ package scenario
 import (
 	"time"
 
+	"github.com/sluice/sluice/cmd/sluice/internal/scenario/measure"
 	"github.com/sluice/sluice/drivers/embedded"
-	"github.com/sluice/sluice/internal/scenario/measure"
 )
 
 // A Phase is a stretch of a run. Its counts and latencies are of the results that came during it.

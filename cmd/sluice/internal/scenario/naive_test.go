@@ -1,4 +1,4 @@
-package scenarios_test
+package scenario_test
 
 import (
 	"bytes"
@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/cmd/sluice/internal/scenario"
 	"github.com/sluice/sluice/drivers"
 	"github.com/sluice/sluice/internal/driver"
-	"github.com/sluice/sluice/internal/scenario"
 	"github.com/sluice/sluice/internal/settings"
 )
 

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice"
-	"github.com/sluice/sluice/internal/scenario/audit"
+	"github.com/sluice/sluice/cmd/sluice/internal/scenario/audit"
 )
 
 // A load describes the records of one sender.

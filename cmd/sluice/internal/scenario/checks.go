@@ -1,8 +1,8 @@
 package scenario
 
 import (
-	"github.com/sluice/sluice/internal/scenario/audit"
-	"github.com/sluice/sluice/internal/scenario/measure"
+	"github.com/sluice/sluice/cmd/sluice/internal/scenario/audit"
+	"github.com/sluice/sluice/cmd/sluice/internal/scenario/measure"
 )
 
 func (r *run) check(name string, measured float64, relation measure.Relation, bound float64, unit string) {

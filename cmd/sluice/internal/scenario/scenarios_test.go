@@ -1,6 +1,7 @@
-// Package scenarios_test plays the overload scenarios in fake time: Sluice must
+// These tests play the overload scenarios in fake time: Sluice must
 // meet every bound, and a naive client must miss the ones that matter.
-package scenarios_test
+
+package scenario_test
 
 import (
 	"context"
@@ -14,8 +15,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
-	"github.com/sluice/sluice/internal/scenario"
-	"github.com/sluice/sluice/internal/scenario/measure"
+	"github.com/sluice/sluice/cmd/sluice/internal/scenario"
+	"github.com/sluice/sluice/cmd/sluice/internal/scenario/measure"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

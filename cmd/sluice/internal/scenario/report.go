@@ -5,7 +5,7 @@ import (
 	"strings"
 	"text/tabwriter"
 
-	"github.com/sluice/sluice/internal/scenario/measure"
+	"github.com/sluice/sluice/cmd/sluice/internal/scenario/measure"
 )
 
 // formatVersion rises when a member of the JSON report goes or changes its meaning.

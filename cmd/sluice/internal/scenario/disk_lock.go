@@ -4,8 +4,8 @@ import (
 	"time"
 
 	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/cmd/sluice/internal/scenario/measure"
 	"github.com/sluice/sluice/drivers/embedded"
-	"github.com/sluice/sluice/internal/scenario/measure"
 )
 
 func diskLock() Scenario {
