@@ -31,7 +31,7 @@ func (l *link) Close() error { return l.socket.Close() }
 // A conn is a link that carries records.
 type conn struct {
 	*link
-	driver.Timeless
+	driver.NoRenewal
 	// timeout is the request timeout, after which a ranged table must not apply a write.
 	timeout time.Duration
 

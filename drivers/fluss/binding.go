@@ -61,7 +61,7 @@ func (t *table) position(name string) int {
 }
 
 func noColumn(name string) error {
-	return driver.Misfit(fmt.Errorf("the table has no column %q", name))
+	return driver.SchemaMismatch(fmt.Errorf("the table has no column %q", name))
 }
 
 func (b *binding) set(column int, f *messages.Field) error {

@@ -11,7 +11,7 @@ import (
 
 // A conn carries writes or lookups to one tablet server, whose answers may overtake each other.
 type conn struct {
-	driver.Timeless
+	driver.NoRenewal
 	wire *flusswire.Conn
 
 	// These belong to the goroutine that writes.

@@ -54,7 +54,7 @@ func (t *table) checkOp(r *messages.Record) error {
 	case !t.HasPrimaryKey():
 		return fmt.Errorf("a log table has no %s, only put", r.Op)
 	case r.Op == messages.Delete && t.noDelete != nil:
-		return driver.Misfit(t.noDelete)
+		return driver.SchemaMismatch(t.noDelete)
 	default:
 		return nil
 	}
@@ -157,10 +157,10 @@ func (t *table) checkColumns(b *binding, r *messages.Record) (size int, err erro
 	return size, nil
 }
 
-// blame names a column in an error. It is a misfit, since the table may have been re-created with other columns.
+// blame names a column in an error. It is a schema mismatch, since the table may have been re-created with other columns.
 func (t *table) blame(column int, err error) error {
 	c := t.Row.Members[column]
-	return driver.Misfit(fmt.Errorf("column %q, %v: %w", c.Name, c.Type, err))
+	return driver.SchemaMismatch(fmt.Errorf("column %q, %v: %w", c.Name, c.Type, err))
 }
 
 // laneOf keeps apart what one request cannot mix: tables, sets of columns, and historical partitions
@@ -169,7 +169,7 @@ func (t *table) laneOf(b *binding, r *messages.Record, partition string) (string
 	partial := t.HasPrimaryKey() && r.Op != messages.Get && b.isPartial(t, r)
 	switch {
 	case partial && t.noPartialUpdate != nil && r.Op == messages.Delete:
-		return "", driver.Misfit(fmt.Errorf("the delete lists columns, but the table takes no partial update: %w", t.noPartialUpdate))
+		return "", driver.SchemaMismatch(fmt.Errorf("the delete lists columns, but the table takes no partial update: %w", t.noPartialUpdate))
 	case partial && t.noPartialUpdate != nil:
 		return "", t.blame(slices.Index(b.named, false), fmt.Errorf("it is left out, but the table takes no partial update: %w", t.noPartialUpdate))
 	case !partial && r.Op == messages.Delete && len(t.AutoIncrement) > 0:

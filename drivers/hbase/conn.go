@@ -11,7 +11,7 @@ import (
 
 // A conn carries Multi calls to one region server, which answers them in any order.
 type conn struct {
-	driver.Timeless
+	driver.NoRenewal
 	wire    *hbasewire.Conn
 	timeout time.Duration
 	closed  chan struct{}

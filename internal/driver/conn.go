@@ -34,14 +34,14 @@ type Conn interface {
 	Close() error
 }
 
-// Timeless gives Stale and Renew to a Conn whose session never expires.
-type Timeless struct{}
+// NoRenewal gives Stale and Renew to a Conn whose session never expires.
+type NoRenewal struct{}
 
 // Stale returns false.
-func (Timeless) Stale() bool { return false }
+func (NoRenewal) Stale() bool { return false }
 
 // Renew does nothing.
-func (Timeless) Renew(context.Context) error { return nil }
+func (NoRenewal) Renew(context.Context) error { return nil }
 
 // A Request is batches of one lane for one node: all gets, or all writes.
 type Request struct {

@@ -24,17 +24,17 @@ func IsPermanent(err error) bool {
 	return marked || errors.Is(err, messages.ErrNoSuchTable)
 }
 
-type misfitError struct{ error }
+type schemaMismatchError struct{ error }
 
-func (e misfitError) Unwrap() error { return e.error }
+func (e schemaMismatchError) Unwrap() error { return e.error }
 
-// Misfit marks an error of Route that a newer snapshot might cure, such as an
+// SchemaMismatch marks an error of Route that a newer snapshot might cure, such as an
 // unknown column. The engine looks the table up again before it fails the record.
-func Misfit(err error) error { return misfitError{err} }
+func SchemaMismatch(err error) error { return schemaMismatchError{err} }
 
-// IsMisfit reports whether err was marked by Misfit.
-func IsMisfit(err error) bool {
-	_, marked := errors.AsType[misfitError](err)
+// IsSchemaMismatch reports whether err was marked by SchemaMismatch.
+func IsSchemaMismatch(err error) bool {
+	_, marked := errors.AsType[schemaMismatchError](err)
 	return marked
 }
 

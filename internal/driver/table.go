@@ -11,7 +11,7 @@ type Table interface {
 
 	// Route checks a record completely, so that encoding it cannot fail, and says
 	// where it goes. It runs on the sender's goroutine for every record and
-	// should not allocate. An error fails that record alone; see also Misfit.
+	// should not allocate. An error fails that record alone; see also SchemaMismatch.
 	// The engine deals with Record.Bucket, and has bounded the depth of fields.
 	Route(r *messages.Record) (Route, error)
 }

@@ -73,7 +73,7 @@ func TestARecordThatDoesNotFitHoldsItsTableOnlyBrieflyWhileLookupsAreSlow(t *tes
 		orders, errColumn := r.Hashed(1), errors.New("no such column")
 		r.Script.Route = func(record *sluice.Record) error {
 			if len(record.Fields) > 0 {
-				return driver.Misfit(errColumn)
+				return driver.SchemaMismatch(errColumn)
 			}
 			return nil
 		}
@@ -85,10 +85,10 @@ func TestARecordThatDoesNotFitHoldsItsTableOnlyBrieflyWhileLookupsAreSlow(t *tes
 			return orders.Puts(0, 1).With(func(record *sluice.Record) { record.Fields = []sluice.Field{sluice.Null("new")} })
 		}
 
-		misfit := r.Send(unfit())
+		mismatch := r.Send(unfit())
 
 		r.LessOrEqual(r.Applied(r.Do(orders.Puts(0, 1))), second)
-		r.True(sluice.Retriable(r.Failure(misfit, sluice.NotApplied, errColumn)), "it may fit the schema that is on its way")
+		r.True(sluice.Retriable(r.Failure(mismatch, sluice.NotApplied, errColumn)), "it may fit the schema that is on its way")
 		r.Sleep(20 * second)
 		r.Cluster.SetLookups(embedded.Lookups{})
 		r.False(sluice.Retriable(r.Failure(r.Send(unfit()), sluice.NotApplied, errColumn)))

@@ -255,21 +255,21 @@ func TestABadRecordFailsAloneWithItsCause(t *testing.T) {
 func TestAnUnknownColumnFailsItsRecordAfterOneFreshLookup(t *testing.T) {
 	rig.Run(t, 1, func(r *rig.Rig) {
 		orders, errColumn := r.Hashed(1), errors.New("no such column")
-		var misfit atomic.Bool
+		var mismatch atomic.Bool
 		r.Script.Before = func(method string) error {
-			if method == "Route" && misfit.Load() {
-				return driver.Misfit(errColumn)
+			if method == "Route" && mismatch.Load() {
+				return driver.SchemaMismatch(errColumn)
 			}
 			return nil
 		}
 		r.Open()
 		r.Warm(orders)
 
-		misfit.Store(true)
+		mismatch.Store(true)
 		r.Failed(r.Trickle(10*ms, orders.Puts(0, 50)), sluice.NotApplied, errColumn)
 		r.Equal(1, lookups(r))
 
-		misfit.Store(false)
+		mismatch.Store(false)
 		r.Applied(r.Do(orders.Puts(0, 1)))
 	})
 }

@@ -124,12 +124,12 @@ func (rs *routes) findsNothing(h *batching.Header, e *batching.Entry) bool {
 
 // mayBeOutdated reports whether a lookup should come before an error of find is believed.
 func (rs *routes) mayBeOutdated(err error, now mono.Time) bool {
-	return errors.Is(err, errNoSuchBucket) || driver.IsMisfit(err) && now >= rs.schema.trustedUntil
+	return errors.Is(err, errNoSuchBucket) || driver.IsSchemaMismatch(err) && now >= rs.schema.trustedUntil
 }
 
 // mayPass reports whether an error of find could go away, because the lookup that would confirm it has had no answer.
 func (rs *routes) mayPass(err error) bool {
-	return driver.IsMisfit(err) && rs.SchemaKnown < rs.schema.lookup
+	return driver.IsSchemaMismatch(err) && rs.SchemaKnown < rs.schema.lookup
 }
 
 // keylessBytes is how much of the keyless records goes to one bucket before another is chosen. Counting

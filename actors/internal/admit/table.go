@@ -114,7 +114,7 @@ func (t *table) addUnrouted(seen *routes, h *batching.Header, e *batching.Entry,
 	}
 
 	h.NextLookup = t.lookups + 1
-	if driver.IsMisfit(routeErr) {
+	if driver.IsSchemaMismatch(routeErr) {
 		paused := *seen
 		paused.schema = schemaWait{waiting: true, lookup: h.NextLookup, until: now.Add(maxSchemaWait)}
 		t.routes.Store(&paused)
