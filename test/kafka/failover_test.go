@@ -421,3 +421,14 @@ func TestAServerWithTheVersionsOfEventHubsIsWrittenTo(t *testing.T) {
 		require.False(g, slices.ContainsFunc(fake.Requests(kmsg.Metadata), func(seen kafkatest.Seen) bool { return seen.Request.GetVersion() != 5 }))
 	})
 }
+
+func TestAClusterThatIsReplacedBeforeItGaveAProducerIDIsFollowed(t *testing.T) {
+	behindGateway(t, func(g *gateway) {
+		old, next := g.start("old", []int{1}), g.start("new", []int{2})
+		old.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.InitProducerID}, Err: kerr.CoordinatorLoadInProgress, Count: -1})
+		client := g.open(old.ListenAddrs())
+		time.AfterFunc(time.Second, func() { g.takeOver(localAddr(1), localAddr(2)) })
+		g.write(client, 1)
+		require.Equal(g, 1, storedIn(next))
+	})
+}

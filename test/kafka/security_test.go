@@ -146,11 +146,13 @@ func TestWrongCredentialsFailOpenWithTheCauseAfterOneDial(t *testing.T) {
 		})
 	}
 
-	// The broker only hangs up on these, as it might while it starts.
+	// The broker only hangs up on these, as it might while it starts, so Open keeps trying until its context ends.
 	for name, config := range map[string]kafka.Config{"no SASL": secure("SASL", nil), "TLS where none is": secure("SASL", b.certificate.TLS())} {
 		t.Run(name, func(t *testing.T) {
+			ctx, cancel := context.WithTimeout(t.Context(), 2*time.Second)
+			defer cancel()
 			dials, start := countDials(&config), time.Now()
-			_, err := sluice.Open(t.Context(), kafka.New(config))
+			_, err := sluice.Open(ctx, kafka.New(config))
 			t.Logf("after %v and %d dials: %v", time.Since(start).Round(time.Millisecond), dials.Load(), err)
 			require.ErrorContains(t, err, "TLS or SASL")
 			require.LessOrEqual(t, dials.Load(), int64(6))
