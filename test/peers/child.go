@@ -55,11 +55,15 @@ func (t trial) runApart() (m measurement, err error) {
 	if t.Client == "sluice" {
 		t.Profile = *profiles
 	}
+	program := os.Args[0]
+	if t.Client == earlierSluice {
+		program, t.Client = *before, "sluice"
+	}
 	spec, err := json.Marshal(t)
 	if err != nil {
 		return m, err
 	}
-	cmd := exec.Command(os.Args[0], "trial", string(spec))
+	cmd := exec.Command(program, "trial", string(spec))
 	cmd.Env, cmd.Stderr = env, os.Stderr
 	out, err := cmd.Output()
 	if err != nil {

@@ -17,7 +17,9 @@ type franzProducer struct {
 
 func openFranz(pooled bool) opener {
 	return func(t trial, results *tally) (producer, error) {
-		codecs := map[string]kgo.CompressionCodec{"none": kgo.NoCompression(), "lz4": kgo.Lz4Compression(), "zstd": kgo.ZstdCompression()}
+		codecs := map[string]kgo.CompressionCodec{
+			"none": kgo.NoCompression(), "gzip": kgo.GzipCompression(), "lz4": kgo.Lz4Compression(), "zstd": kgo.ZstdCompression(),
+		}
 		opts := []kgo.Opt{kgo.SeedBrokers(t.Seed), kgo.ProducerLinger(t.Linger), kgo.ProducerBatchCompression(codecs[t.Codec])}
 		if t.Buffer > 0 {
 			opts = append(opts, kgo.MaxBufferedRecords(t.Buffer))

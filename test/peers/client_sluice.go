@@ -11,9 +11,17 @@ import (
 // sliceLength is how many records go into one slice of StreamBatches.
 const sliceLength = 64
 
+// A sluiceClient is the part of sluice.Client that the loads use.
+type sluiceClient interface {
+	Send(context.Context, *sluice.Record, func(sluice.Result), ...sluice.CallOption) error
+	Stream(context.Context, <-chan *sluice.Record, ...sluice.CallOption) <-chan sluice.Result
+	StreamBatches(context.Context, <-chan []*sluice.Record, ...sluice.CallOption) <-chan []sluice.Result
+	Close(context.Context) error
+}
+
 type sluiceProducer struct {
 	trial
-	client  *sluice.Client
+	client  sluiceClient
 	results *tally
 	// records are pooled, as they are for the cheaper franz-go.
 	records sync.Pool
@@ -40,7 +48,11 @@ func openSluice(t trial, results *tally) (producer, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &sluiceProducer{trial: t, client: client, results: results}
+	return newSluiceProducer(t, client, results), nil
+}
+
+func newSluiceProducer(t trial, client sluiceClient, results *tally) *sluiceProducer {
+	ctx, p := context.Background(), &sluiceProducer{trial: t, client: client, results: results}
 	switch t.API {
 	case "Stream":
 		p.singles = make(chan *sluice.Record, 4096)
@@ -53,7 +65,7 @@ func openSluice(t trial, results *tally) (producer, error) {
 		p.slices, p.spare = make(chan []*sluice.Record, 4096/sliceLength), make(chan []*sluice.Record, 4096)
 		go p.recycle(client.StreamBatches(ctx, p.slices))
 	}
-	return p, nil
+	return p
 }
 
 func (p *sluiceProducer) record(key, value []byte) *sluice.Record {

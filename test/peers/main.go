@@ -25,9 +25,13 @@ var clients = map[string]opener{
 	"sluice":          openSluice,
 	"franz-go":        openFranz(false),
 	"franz-go-pooled": openFranz(true),
+	"nothing":         openNothing,
 	"sarama":          openSarama,
 	"kafka-go":        openSegmentio,
 }
+
+// earlierSluice is the name of the client that -before adds.
+const earlierSluice = "sluice-before"
 
 func newLoad(name string, change func(*load)) load {
 	l := load{Name: name, API: "Send", ValueBytes: 100, Partitions: 16, Goroutines: 64, Linger: 5 * time.Millisecond, Codec: "none"}
@@ -44,6 +48,8 @@ var loads = []load{
 	newLoad("1-KiB", func(l *load) { l.ValueBytes = 1024 }),
 	newLoad("1-KiB-lz4", func(l *load) { l.ValueBytes, l.Codec = 1024, "lz4" }),
 	newLoad("1-KiB-zstd", func(l *load) { l.ValueBytes, l.Codec = 1024, "zstd" }),
+	newLoad("gzip", func(l *load) { l.Codec = "gzip" }),
+	newLoad("far", func(l *load) { l.Partitions, l.Rate, l.RoundTrip, l.Goroutines = 40_000, 6000, 400*time.Millisecond, 4 }),
 	newLoad("paced", func(l *load) { l.Rate = 100_000 }),
 	newLoad("one-by-one", func(l *load) { l.OneByOne, l.Goroutines, l.Linger = true, 1, 0 }),
 }
@@ -56,6 +62,7 @@ var (
 	defaults     = flag.Bool("defaults", false, "leave each client's buffer and the garbage collector at their defaults")
 	buffer       = flag.Int("buffer", 8192, "records that each client may hold")
 	perPartition = flag.Int("per-partition", 16, "the least that -buffer is raised to, for each partition")
+	before       = flag.String("before", "", "also measure Sluice as built into this `binary` of the command, from another commit")
 	profiles     = flag.String("profile", "", "write Sluice's profiles to files whose names start with this")
 )
 
@@ -120,13 +127,18 @@ func compareOnSink() error {
 		if !wantedLoads.MatchString(l.Name) {
 			continue
 		}
-		err := interleave(l, slices.Collect(maps.Keys(clients)), func(client string) (measurement, error) {
-			m, err := trial{load: l, Client: client, Seed: seed, Topic: fmt.Sprint("p", l.Partitions), Duration: *duration}.runApart()
+		names := slices.Collect(maps.Keys(clients))
+		if *before != "" {
+			names = append(names, earlierSluice)
+		}
+		err := interleave(l, names, func(client string) (measurement, error) {
+			t := trial{load: l, Client: client, Seed: seed, Topic: topicFor(l), Duration: max(*duration, 15*l.RoundTrip)}
+			m, err := t.runApart()
 			var received int64
 			if err == nil {
 				err = sink.ask(0, &received)
 			}
-			if err == nil && received != m.Total {
+			if err == nil && received != m.Total && client != "nothing" {
 				err = fmt.Errorf("%d results, but the sink received %d records", m.Total, received)
 			}
 			return m, err

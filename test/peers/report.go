@@ -36,7 +36,7 @@ func printRows(l load, measured map[string][]measurement) {
 			allocations = fmt.Sprintf("%.3f", median(ms, func(m measurement) float64 { return float64(m.Allocations) / float64(m.Records) }))
 		}
 		costs := sorted(ms, cpu)
-		fmt.Printf("| %s | %s | %.0f (%.0f-%.0f) | %.2f | %.0f | %s | %s |\n",
+		fmt.Printf("| %s | %s | %.0f (%.0f-%.0f) | %.2f | %.1f | %s | %s |\n",
 			l.Name, name, median(ms, cpu), costs[0], costs[len(costs)-1], baseline/median(ms, cpu),
 			median(ms, func(m measurement) float64 { return float64(m.Records) / m.Wall.Seconds() / 1000 }),
 			allocations, latency)

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"bytes"
 	"encoding/binary"
 	"fmt"
 	"io"
@@ -10,15 +11,25 @@ import (
 	"strconv"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
 // A sink is a Kafka broker that acknowledges everything and stores nothing,
-// so that the client is what is measured. Topic "pN" has N partitions.
+// so that the client is what is measured. Topic "pN-D" has N partitions, and writes to it are answered after D.
 type sink struct {
 	port    int32
 	records atomic.Int64
+}
+
+func topicFor(l load) string { return fmt.Sprintf("p%d-%v", l.Partitions, l.RoundTrip) }
+
+func parseTopic(name string) (partitions int, delay time.Duration) {
+	count, after, _ := strings.Cut(strings.TrimPrefix(name, "p"), "-")
+	partitions, _ = strconv.Atoi(count)
+	delay, _ = time.ParseDuration(after)
+	return partitions, delay
 }
 
 // serveSink prints its address, and then the count of records for each line that it reads.
@@ -44,6 +55,7 @@ func (s *sink) serve(conn net.Conn) {
 	defer func() { _ = conn.Close() }()
 	in := bufio.NewReader(conn)
 	var frame, out []byte
+	var late *lateWriter
 	for {
 		var size [4]byte
 		if _, err := io.ReadFull(in, size[:]); err != nil {
@@ -68,7 +80,15 @@ func (s *sink) serve(conn net.Conn) {
 		}
 		out = s.answer(req).AppendTo(append(append(out[:0], 0, 0, 0, 0), frame[4:8]...))
 		binary.BigEndian.PutUint32(out, uint32(len(out)-4))
-		if _, err := conn.Write(out); err != nil {
+		if produce, ok := req.(*kmsg.ProduceRequest); ok && late == nil {
+			if _, delay := parseTopic(produce.Topics[0].Topic); delay > 0 {
+				late = newLateWriter(conn, delay)
+				defer close(late.answers)
+			}
+		}
+		if late != nil {
+			late.answers <- lateAnswer{bytes.Clone(out), time.Now()}
+		} else if _, err := conn.Write(out); err != nil {
 			return
 		}
 	}
@@ -99,11 +119,11 @@ func (s *sink) answer(req kmsg.Request) kmsg.Response {
 func (s *sink) describe(req *kmsg.MetadataRequest, resp *kmsg.MetadataResponse) {
 	resp.Brokers, resp.ControllerID = []kmsg.MetadataResponseBroker{{NodeID: 1, Host: "127.0.0.1", Port: s.port}}, 1
 	if req.Topics == nil { // some clients ask for all
-		req.Topics = []kmsg.MetadataRequestTopic{{Topic: new("p16")}, {Topic: new("p4096")}}
+		req.Topics = []kmsg.MetadataRequestTopic{{Topic: new("p16-0s")}, {Topic: new("p4096-0s")}, {Topic: new("p40000-400ms")}}
 	}
 	for _, wanted := range req.Topics {
 		topic := kmsg.MetadataResponseTopic{Topic: wanted.Topic}
-		count, _ := strconv.Atoi(strings.TrimPrefix(*wanted.Topic, "p"))
+		count, _ := parseTopic(*wanted.Topic)
 		for p := range int32(count) {
 			topic.Partitions = append(topic.Partitions,
 				kmsg.MetadataResponseTopicPartition{Partition: p, Leader: 1, Replicas: []int32{1}, ISR: []int32{1}})
@@ -122,4 +142,23 @@ func (s *sink) acknowledge(req *kmsg.ProduceRequest, resp *kmsg.ProduceResponse)
 		}
 		resp.Topics = append(resp.Topics, topic)
 	}
+}
+
+// A lateWriter writes each answer some time after it was ready, as a far link does, without holding up later requests.
+type lateWriter struct{ answers chan lateAnswer }
+
+type lateAnswer struct {
+	frame []byte
+	ready time.Time
+}
+
+func newLateWriter(conn net.Conn, delay time.Duration) *lateWriter {
+	w := &lateWriter{make(chan lateAnswer, 1024)}
+	go func() {
+		for answer := range w.answers {
+			time.Sleep(delay - time.Since(answer.ready))
+			_, _ = conn.Write(answer.frame) // The reading side notices a closed connection.
+		}
+	}()
+	return w
 }

@@ -23,6 +23,8 @@ type load struct {
 	Codec      string
 	// Rate, in records per second, is 0 for as many as the client takes.
 	Rate int
+	// RoundTrip is how long the sink delays each answer to a write.
+	RoundTrip time.Duration
 	// LeastBuffer raises the number of records that each client may hold.
 	LeastBuffer int
 	// OneByOne waits for each result, and measures latency.
