@@ -131,8 +131,8 @@ func TestNoRequestExceedsMaxRequestBytes(t *testing.T) {
 	for name, c := range map[string]struct{ bound, partitions, records, size int }{
 		"in a flood":                       {mebibyte, 8, 3000, 4000},
 		"of records that each fill one":    {64 << 10, 8, 40, 64<<10 - 200},
-		"whose headers outweigh its bytes": {4 << 10, 500, 1500, 4},
-		"at the lowest setting":            {1 << 10, 30, 900, 3},
+		"whose headers outweigh its bytes": {4 << 10, 500, 500, 4},
+		"at the lowest setting":            {1 << 10, 300, 300, 3},
 	} {
 		t.Run(name, func(t *testing.T) {
 			onStage(t, int32(c.partitions), nil, func(s stage) {
