@@ -3,35 +3,6 @@ package sluice
 import (
 	"errors"
 	"time"
-
-	"github.com/sluice/sluice/messages"
-)
-
-type (
-	// An Error says why a record was not applied: its table, bucket, node,
-	// attempts and cause, and the server's last reason.
-	Error = messages.Error
-	// A LocateTimeoutError is the cause when a record's time ran out before its bucket was located.
-	LocateTimeoutError = messages.LocateTimeoutError
-)
-
-// The causes to test for with errors.Is. A cancelled record also matches
-// context.Canceled, and an expired one context.DeadlineExceeded.
-var (
-	// ErrClosed means that the client was closed before the record finished.
-	ErrClosed = messages.ErrClosed
-	// ErrFull means that the memory limit left no room for the record.
-	ErrFull = messages.ErrFull
-	// ErrTooLarge means that the record exceeds a limit of the client or the server.
-	ErrTooLarge = messages.ErrTooLarge
-	// ErrNoSuchTable means that the cluster does not have the record's table.
-	ErrNoSuchTable = messages.ErrNoSuchTable
-	// ErrThrottled means that the server had asked the client to hold back. A silent network never matches it.
-	ErrThrottled = messages.ErrThrottled
-	// ErrLocateTimeout means that time ran out while the record's bucket was being located.
-	ErrLocateTimeout = messages.ErrLocateTimeout
-	// ErrAborted means that an earlier record of an [InOrder] stream failed.
-	ErrAborted = messages.ErrAborted
 )
 
 // Retriable reports whether a record certainly was not stored, for a cause

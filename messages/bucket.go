@@ -13,7 +13,7 @@ type Bucket struct {
 	numbered bool
 }
 
-// BucketNumber returns bucket n of a hashed table, counting from 0.
+// BucketNumber returns bucket n of a hashed table, counting from 0, for Record.Bucket.
 func BucketNumber(n int) Bucket {
 	return Bucket{number: int32(min(max(n, math.MinInt32), math.MaxInt32)), numbered: true}
 }
@@ -30,6 +30,7 @@ func (b Bucket) Number() (n int, ok bool) { return int(b.number), b.numbered }
 // Name returns the name of the region or the Fluss partition, if there is one.
 func (b Bucket) Name() string { return b.name }
 
+// String returns the name, the number, or both as "name/number".
 func (b Bucket) String() string {
 	switch {
 	case !b.numbered:

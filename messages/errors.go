@@ -8,7 +8,8 @@ import (
 	"time"
 )
 
-// The causes that callers can test for with errors.Is.
+// The causes to test for with errors.Is. A cancelled record also matches
+// context.Canceled, and an expired one context.DeadlineExceeded.
 var (
 	// ErrClosed means that the client was closed before the record finished.
 	ErrClosed = errors.New("client is closed")
@@ -18,11 +19,11 @@ var (
 	ErrTooLarge = errors.New("record is too large")
 	// ErrNoSuchTable means that the cluster does not have the record's table.
 	ErrNoSuchTable = errors.New("no such table")
-	// ErrThrottled means that the server had asked the client to hold back.
+	// ErrThrottled means that the server had asked the client to hold back. A silent network never matches it.
 	ErrThrottled = errors.New("throttled")
 	// ErrLocateTimeout means that time ran out while the record's bucket was being located.
 	ErrLocateTimeout = errors.New("timed out locating the bucket")
-	// ErrAborted means that an earlier record of an ordered stream failed.
+	// ErrAborted means that an earlier record of an InOrder stream failed.
 	ErrAborted = errors.New("aborted after an earlier record failed")
 )
 
@@ -49,7 +50,7 @@ type Error struct {
 	Wait time.Duration
 }
 
-// Error cuts each part short, since a name or a cause can quote any amount of a record.
+// Error returns the fields as text. It cuts each part short, since a name or a cause can quote any amount of a record.
 func (e *Error) Error() string {
 	var s strings.Builder
 	fmt.Fprintf(&s, "sluice: table %.256q", e.Table)
@@ -80,6 +81,7 @@ func (e *Error) Unwrap() []error {
 type LocateTimeoutError struct {
 	_ struct{}
 
+	// Table is the one whose bucket was sought.
 	Table string
 	// Budget is the time that the record had.
 	Budget time.Duration
@@ -89,6 +91,7 @@ type LocateTimeoutError struct {
 	Located int
 }
 
+// Error returns the fields as text.
 func (e *LocateTimeoutError) Error() string {
 	return fmt.Sprintf("%v within %v (%d buckets of %q known after %d lookups)",
 		ErrLocateTimeout, e.Budget.Round(time.Millisecond), e.Located, e.Table, e.Lookups)

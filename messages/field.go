@@ -13,6 +13,7 @@ import (
 //
 // An accessor returns the zero value when the field is of another kind.
 type Field struct {
+	// Name is the header's key, the cell's family:qualifier or the column's name.
 	Name string
 
 	kind   Kind
@@ -113,7 +114,7 @@ func Decimal(name string, unscaled *big.Int, scale int32) Field {
 	return Field{Name: name, kind: KindDecimal, number: uint64(unscaled.Sign()), text: string(unscaled.Bytes()), small: scale}
 }
 
-// List returns a field that holds a list. The elements' names are ignored.
+// List returns a field that holds a list. The elements' names are ignored. Lists, maps and rows nest up to 32 deep.
 func List(name string, elements ...Field) Field {
 	return Field{Name: name, kind: KindList, items: &elements}
 }

@@ -1,7 +1,8 @@
 // Package messages is the vocabulary that the client, its engine and its
 // drivers share: records, results, errors and throttle signals.
 //
-// Programs normally reach these types through their aliases in package sluice.
+// Programs normally reach these names through package sluice, whose record.go is generated
+// from this package, comments included. After a change here, run "go generate" there.
 // Its structs take keyed literals only, so that they can grow.
 package messages
 
@@ -11,7 +12,7 @@ import (
 	"time"
 )
 
-// A Record is one write, or one read by key.
+// A Record is one write, or one read by key. With only Table, Key and Value it works on every system.
 //
 // From the moment the client accepts a record until it hands back the result,
 // the caller must leave the record and the bytes it points to alone.

@@ -37,6 +37,7 @@ type Stats struct {
 	// Panics counts those recovered in the engine, a driver or a callback.
 	Panics int64 `json:"panics"`
 
+	// Lookups and Evictions count how often locations were fetched and dropped.
 	Lookups   Lookups   `json:"lookups"`
 	Evictions Evictions `json:"evictions"`
 
@@ -91,17 +92,20 @@ func (e Evictions) Total() int64 { return e.NotServed + e.DialRefused }
 type Hold struct {
 	_ struct{}
 
+	// Reason says why sending is held back, and Scope for how much.
 	Reason Reason `json:"reason"`
 	Scope  Scope  `json:"scope"`
 	// Table is set if Scope is ScopeTable.
-	Table string        `json:"table,omitempty"`
-	Left  time.Duration `json:"left_ns"`
+	Table string `json:"table,omitempty"`
+	// Left is the time until the hold ends.
+	Left time.Duration `json:"left_ns"`
 }
 
 // A Backlog is records that have no result yet.
 type Backlog struct {
 	_ struct{}
 
+	// Records is their number, and Bytes the memory that they take.
 	Records int   `json:"records"`
 	Bytes   int64 `json:"bytes"`
 	// Oldest is how long the oldest of them has waited.
@@ -112,13 +116,16 @@ type Backlog struct {
 type NodeStats struct {
 	_ struct{}
 
+	// ID is the cluster's name for the node, and Addr its host:port.
 	ID   string `json:"id"`
 	Addr string `json:"addr"`
 	// Backlog is that of the node's buckets.
 	Backlog Backlog `json:"backlog"`
 	// Silent says that the node is slow to answer a request or a dial.
-	Silent    bool   `json:"silent"`
-	Holds     []Hold `json:"holds"`
+	Silent bool `json:"silent"`
+	// Holds are those of the whole node, and of single tables on it.
+	Holds []Hold `json:"holds"`
+	// LastError is the text of the last trouble with the node, if any.
 	LastError string `json:"last_error,omitempty"`
 }
 
@@ -126,6 +133,7 @@ type NodeStats struct {
 type TableStats struct {
 	_ struct{}
 
+	// Name is the table's.
 	Name string `json:"name"`
 	// Backlog includes Unlocated, the records that wait for a lookup.
 	Backlog   Backlog `json:"backlog"`
@@ -140,14 +148,17 @@ type TableStats struct {
 type BucketStats struct {
 	_ struct{}
 
+	// Bucket names the bucket, and Gets says that these are its gets, not its writes.
 	Bucket Bucket `json:"bucket"`
 	Gets   bool   `json:"gets"`
 	// Node is the ID of the bucket's node, or empty while that is not known.
-	Node    string  `json:"node"`
+	Node string `json:"node"`
+	// Backlog is the records that wait for this bucket.
 	Backlog Backlog `json:"backlog"`
 	// Holds includes those of the node that concern this bucket.
 	Holds []Hold `json:"holds"`
 	// NextAttempt is how long until the last of them ends.
 	NextAttempt time.Duration `json:"next_attempt_ns"`
-	LastError   string        `json:"last_error,omitempty"`
+	// LastError is the text of the last trouble with the bucket, or else with its node.
+	LastError string `json:"last_error,omitempty"`
 }

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sluice/sluice/messages"
+	"github.com/sluice/sluice"
 )
 
 const (
@@ -14,18 +14,18 @@ const (
 
 // A snapshot is Stats with its tables and nodes summed up by the name that their series have.
 type snapshot struct {
-	messages.Stats
+	sluice.Stats
 	tables, nodes map[string]*group
 }
 
 // A group is one table or node, or all those that share otherName.
 type group struct {
-	backlog           messages.Backlog
+	backlog           sluice.Backlog
 	unlocated, silent int
 	holds             holdsByReason
 }
 
-type holdsByReason map[messages.Reason]heldFor
+type holdsByReason map[sluice.Reason]heldFor
 
 // heldFor is how many buckets or nodes one reason holds back, and the longest time left.
 type heldFor struct {
@@ -34,10 +34,10 @@ type heldFor struct {
 }
 
 // add takes the holds of one bucket or node, which counts once for each reason.
-func (h holdsByReason) add(holds []messages.Hold) {
+func (h holdsByReason) add(holds []sluice.Hold) {
 	for i, hold := range holds {
 		sum := h[hold.Reason]
-		if !slices.ContainsFunc(holds[:i], func(earlier messages.Hold) bool { return earlier.Reason == hold.Reason }) {
+		if !slices.ContainsFunc(holds[:i], func(earlier sluice.Hold) bool { return earlier.Reason == hold.Reason }) {
 			sum.Count++
 		}
 		sum.Left = max(sum.Left, hold.Left)
@@ -45,7 +45,7 @@ func (h holdsByReason) add(holds []messages.Hold) {
 	}
 }
 
-func (g *group) addTable(t messages.TableStats) {
+func (g *group) addTable(t sluice.TableStats) {
 	g.addBacklog(t.Backlog)
 	g.unlocated += t.Unlocated
 	for _, b := range t.Buckets {
@@ -53,7 +53,7 @@ func (g *group) addTable(t messages.TableStats) {
 	}
 }
 
-func (g *group) addNode(n messages.NodeStats) {
+func (g *group) addNode(n sluice.NodeStats) {
 	g.addBacklog(n.Backlog)
 	g.holds.add(n.Holds)
 	if n.Silent {
@@ -61,7 +61,7 @@ func (g *group) addNode(n messages.NodeStats) {
 	}
 }
 
-func (g *group) addBacklog(b messages.Backlog) {
+func (g *group) addBacklog(b sluice.Backlog) {
 	g.backlog.Records += b.Records
 	g.backlog.Bytes += b.Bytes
 	g.backlog.Oldest = max(g.backlog.Oldest, b.Oldest)

@@ -9,7 +9,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/sluice/sluice/messages"
+	"github.com/sluice/sluice"
 )
 
 //go:embed page.html
@@ -24,7 +24,7 @@ var pageTemplate = template.Must(template.New("page").
 // buckets, nodes and tables. With ?format=json the answer is the whole of Stats instead.
 //
 // It shows names, addresses and servers' messages to whoever can reach it.
-func Handler(stats func() messages.Stats) http.Handler {
+func Handler(stats func() sluice.Stats) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		header := w.Header()
 		header.Set("Cache-Control", "no-store")

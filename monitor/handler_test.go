@@ -11,12 +11,12 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/sluice/sluice/messages"
+	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/monitor"
 )
 
-func showing(s messages.Stats) http.Handler {
-	return monitor.Handler(func() messages.Stats { return s })
+func showing(s sluice.Stats) http.Handler {
+	return monitor.Handler(func() sluice.Stats { return s })
 }
 
 func TestThePageSaysWhatIsHeldBackWhyAndUntilWhen(t *testing.T) {
@@ -40,11 +40,11 @@ func TestThePageSaysWhatIsHeldBackWhyAndUntilWhen(t *testing.T) {
 }
 
 func TestTheSummaryShowsWhatWaitsWithoutAHold(t *testing.T) {
-	assert.NotContains(t, get(showing(messages.Stats{}), "/").Body.String(), `class="bad"`)
-	page := get(showing(messages.Stats{
-		Nodes: []messages.NodeStats{{ID: "0", Silent: true}, {ID: "1"}},
-		Tables: []messages.TableStats{{Unlocated: 2, Buckets: []messages.BucketStats{
-			{Backlog: messages.Backlog{Records: 3}}, {Node: "1", Backlog: messages.Backlog{Records: 100}},
+	assert.NotContains(t, get(showing(sluice.Stats{}), "/").Body.String(), `class="bad"`)
+	page := get(showing(sluice.Stats{
+		Nodes: []sluice.NodeStats{{ID: "0", Silent: true}, {ID: "1"}},
+		Tables: []sluice.TableStats{{Unlocated: 2, Buckets: []sluice.BucketStats{
+			{Backlog: sluice.Backlog{Records: 3}}, {Node: "1", Backlog: sluice.Backlog{Records: 100}},
 		}}},
 	}), "/").Body.String()
 	assert.Contains(t, page, "Waiting for a lookup:</b> 5 records<")
@@ -60,7 +60,7 @@ func TestNamesAndServersMessagesStayText(t *testing.T) {
 func TestThePageStaysSmallAndShowsTheWorstOfAHundredThousandBuckets(t *testing.T) {
 	stats := crowd(1000, 100, strings.Repeat("x", 10_000))
 	last := stats.Tables[999].Buckets
-	last[98] = messages.BucketStats{LastError: "not held", Backlog: messages.Backlog{Records: 1, Oldest: 2 * time.Hour}}
+	last[98] = sluice.BucketStats{LastError: "not held", Backlog: sluice.Backlog{Records: 1, Oldest: 2 * time.Hour}}
 	last[99].Backlog.Oldest, last[99].LastError = time.Hour, "held longest"
 	page := get(showing(stats), "/").Body.String()
 	assert.Less(t, len(page), 512<<10)
@@ -71,7 +71,7 @@ func TestThePageStaysSmallAndShowsTheWorstOfAHundredThousandBuckets(t *testing.T
 }
 
 func TestOtherMethodsAndFormatsAreRefused(t *testing.T) {
-	handler, answer := showing(messages.Stats{}), httptest.NewRecorder()
+	handler, answer := showing(sluice.Stats{}), httptest.NewRecorder()
 	handler.ServeHTTP(answer, httptest.NewRequest(http.MethodPost, "/", nil))
 	assert.Equal(t, http.StatusMethodNotAllowed, answer.Code)
 	assert.Equal(t, http.StatusBadRequest, get(handler, "/?format=xml").Code)

@@ -10,7 +10,7 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
 
-	"github.com/sluice/sluice/messages"
+	"github.com/sluice/sluice"
 )
 
 // RegisterMetrics reports what stats returns at each collection, until it is unregistered.
@@ -18,7 +18,7 @@ import (
 //
 // At most 100 tables and 100 nodes have series of their own. The rest share the
 // name "(other)", and no series names a bucket.
-func RegisterMetrics(provider metric.MeterProvider, stats func() messages.Stats, attributes ...attribute.KeyValue) (metric.Registration, error) {
+func RegisterMetrics(provider metric.MeterProvider, stats func() sluice.Stats, attributes ...attribute.KeyValue) (metric.Registration, error) {
 	meter := provider.Meter("github.com/sluice/sluice")
 	c := &collector{stats: stats, common: slices.Clone(attributes)}
 	var errs []error
@@ -34,7 +34,7 @@ func RegisterMetrics(provider metric.MeterProvider, stats func() messages.Stats,
 }
 
 type collector struct {
-	stats  func() messages.Stats
+	stats  func() sluice.Stats
 	common []attribute.KeyValue
 	// instruments has one for each of measures.
 	instruments []metric.Float64Observable
@@ -57,7 +57,7 @@ func (c *collector) snapshot() *snapshot {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	s := &snapshot{Stats: c.stats()}
-	s.tables = sumUp(&c.tables, s.Tables, func(t messages.TableStats) string { return t.Name }, (*group).addTable)
-	s.nodes = sumUp(&c.nodes, s.Nodes, func(n messages.NodeStats) string { return n.ID }, (*group).addNode)
+	s.tables = sumUp(&c.tables, s.Tables, func(t sluice.TableStats) string { return t.Name }, (*group).addTable)
+	s.nodes = sumUp(&c.nodes, s.Nodes, func(n sluice.NodeStats) string { return n.ID }, (*group).addNode)
 	return s
 }

@@ -17,7 +17,7 @@ import (
 	exporter "go.opentelemetry.io/otel/exporters/prometheus"
 	sdk "go.opentelemetry.io/otel/sdk/metric"
 
-	"github.com/sluice/sluice/messages"
+	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/monitor"
 )
 
@@ -39,7 +39,7 @@ func exported(t *testing.T) (*sdk.MeterProvider, func() string) {
 	}
 }
 
-func scraper(t *testing.T, stats func() messages.Stats) func() string {
+func scraper(t *testing.T, stats func() sluice.Stats) func() string {
 	provider, scrape := exported(t)
 	_, err := monitor.RegisterMetrics(provider, stats)
 	require.NoError(t, err)
@@ -75,29 +75,29 @@ func TestPrometheusSeesAHoldComeAndGo(t *testing.T) {
 
 func TestSeriesAreBoundedAndTheRestIsSummedUp(t *testing.T) {
 	stats := crowd(1000, 100, "")
-	scrape := scraper(t, func() messages.Stats { return stats })
+	scrape := scraper(t, func() sluice.Stats { return stats })
 	text := scrape()
 	assert.Equal(t, 101, strings.Count(text, "sluice_table_backlog_records{"))
 	assert.Equal(t, 101, strings.Count(text, "sluice_node_backlog_records{"))
 	assert.Contains(t, text, `sluice_table_held{reason="disk",table="(other)"} 90000`+"\n")
 	assert.NotContains(t, text, "bucket=")
 
-	stats.Tables = append([]messages.TableStats{{Name: "!new"}}, stats.Tables...)
+	stats.Tables = append([]sluice.TableStats{{Name: "!new"}}, stats.Tables...)
 	assert.NotContains(t, scrape(), "!new", "a newcomer takes no series away")
 	stats.Tables = stats.Tables[:50]
 	assert.Contains(t, scrape(), "!new", "tables out of use make room")
 }
 
 func TestAnyNameIsAValidLabel(t *testing.T) {
-	text := scraper(t, func() messages.Stats { return crowd(1, 1, "\"}\n\xff") })()
+	text := scraper(t, func() sluice.Stats { return crowd(1, 1, "\"}\n\xff") })()
 	assert.Contains(t, text, `sluice_table_backlog_records{table="0000\"}\n`+"\uFFFD"+`"} 1`)
 }
 
 func TestAttributesTellClientsApartUntilOneIsUnregistered(t *testing.T) {
 	provider, scrape := exported(t)
-	_, err := monitor.RegisterMetrics(provider, func() messages.Stats { return messages.Stats{Dials: 1} }, attribute.String("client", "a"))
+	_, err := monitor.RegisterMetrics(provider, func() sluice.Stats { return sluice.Stats{Dials: 1} }, attribute.String("client", "a"))
 	require.NoError(t, err)
-	second, err := monitor.RegisterMetrics(provider, func() messages.Stats { return messages.Stats{Dials: 2} }, attribute.String("client", "b"))
+	second, err := monitor.RegisterMetrics(provider, func() sluice.Stats { return sluice.Stats{Dials: 2} }, attribute.String("client", "b"))
 	require.NoError(t, err)
 	assert.Contains(t, scrape(), "sluice_dials_total{client=\"a\"} 1\nsluice_dials_total{client=\"b\"} 2\n")
 	require.NoError(t, second.Unregister())
@@ -114,5 +114,5 @@ func TestTheManualListsExactlyTheMetricsThatExist(t *testing.T) {
 		}
 		return set
 	}
-	assert.Equal(t, names(scraper(t, func() messages.Stats { return crowd(1, 1, "") })()), names(string(manual)))
+	assert.Equal(t, names(scraper(t, func() sluice.Stats { return crowd(1, 1, "") })()), names(string(manual)))
 }

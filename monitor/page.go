@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sluice/sluice/messages"
+	"github.com/sluice/sluice"
 )
 
 // These keep the page small, however large the cluster.
@@ -17,7 +17,7 @@ const (
 
 // A page is what page.html shows.
 type page struct {
-	messages.Stats
+	sluice.Stats
 	Now   time.Time
 	Nonce string
 	// Held sums up the holds of all buckets, listed or not.
@@ -25,14 +25,14 @@ type page struct {
 	// Unplaced counts the records that wait for a lookup, and Silent the nodes that are slow to answer.
 	Unplaced, Silent int
 
-	WorstNodes  listing[messages.NodeStats]
-	WorstTables listing[messages.TableStats]
+	WorstNodes  listing[sluice.NodeStats]
+	WorstTables listing[sluice.TableStats]
 	Buckets     listing[bucketRow]
 }
 
 type bucketRow struct {
 	Table string
-	*messages.BucketStats
+	*sluice.BucketStats
 }
 
 type listing[Row any] struct {
@@ -40,7 +40,7 @@ type listing[Row any] struct {
 	Omitted int
 }
 
-func newPage(s messages.Stats, now time.Time) page {
+func newPage(s sluice.Stats, now time.Time) page {
 	p := page{Stats: s, Now: now.UTC(), Held: holdsByReason{}}
 	var buckets []bucketRow
 	heldTables := map[string]bool{}
@@ -61,10 +61,10 @@ func newPage(s messages.Stats, now time.Time) page {
 		}
 	}
 	p.Buckets = worst(buckets, func(b bucketRow) (bool, time.Duration) { return len(b.Holds) > 0, b.Backlog.Oldest })
-	p.WorstNodes = worst(s.Nodes, func(n messages.NodeStats) (bool, time.Duration) {
+	p.WorstNodes = worst(s.Nodes, func(n sluice.NodeStats) (bool, time.Duration) {
 		return len(n.Holds) > 0 || n.Silent, n.Backlog.Oldest
 	})
-	p.WorstTables = worst(s.Tables, func(t messages.TableStats) (bool, time.Duration) {
+	p.WorstTables = worst(s.Tables, func(t sluice.TableStats) (bool, time.Duration) {
 		return heldTables[t.Name] || t.LastError != "", t.Backlog.Oldest
 	})
 	return p
@@ -85,10 +85,10 @@ func worst[Row any](rows []Row, state func(Row) (troubled bool, oldest time.Dura
 	return listing[Row]{sorted[:shown], len(sorted) - shown}
 }
 
-func longestHolds(holds []messages.Hold) listing[messages.Hold] {
-	sorted := slices.SortedStableFunc(slices.Values(holds), func(a, b messages.Hold) int { return cmp.Compare(b.Left, a.Left) })
+func longestHolds(holds []sluice.Hold) listing[sluice.Hold] {
+	sorted := slices.SortedStableFunc(slices.Values(holds), func(a, b sluice.Hold) int { return cmp.Compare(b.Left, a.Left) })
 	shown := min(len(sorted), maxHolds)
-	return listing[messages.Hold]{sorted[:shown], len(sorted) - shown}
+	return listing[sluice.Hold]{sorted[:shown], len(sorted) - shown}
 }
 
 // Clock returns the time of day that is d from now.

@@ -10,7 +10,6 @@ import (
 
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/drivers/embedded"
-	"github.com/sluice/sluice/messages"
 )
 
 // A scene is a client and a table of two buckets, each on the node of its number, in fake time.
@@ -58,18 +57,18 @@ func (s *scene) flush() {
 }
 
 // crowd returns the statistics of as many nodes as tables, with a held record in every bucket.
-func crowd(tables, buckets int, text string) (s messages.Stats) {
-	holds := []messages.Hold{{Reason: messages.ReasonDisk, Left: time.Second}, {Reason: messages.ReasonDisk, Scope: messages.ScopeTable, Table: text, Left: time.Second}}
+func crowd(tables, buckets int, text string) (s sluice.Stats) {
+	holds := []sluice.Hold{{Reason: sluice.ReasonDisk, Left: time.Second}, {Reason: sluice.ReasonDisk, Scope: sluice.ScopeTable, Table: text, Left: time.Second}}
 	for i := range tables {
 		name := fmt.Sprintf("%04d%s", i, text)
-		t := messages.TableStats{Name: name, Backlog: messages.Backlog{Records: buckets}, LastError: text}
+		t := sluice.TableStats{Name: name, Backlog: sluice.Backlog{Records: buckets}, LastError: text}
 		for b := range buckets {
-			t.Buckets = append(t.Buckets, messages.BucketStats{
-				Bucket: messages.BucketNumber(b).Named(text), Node: name, Backlog: messages.Backlog{Records: 1}, Holds: holds, LastError: text,
+			t.Buckets = append(t.Buckets, sluice.BucketStats{
+				Bucket: sluice.BucketNumber(b).Named(text), Node: name, Backlog: sluice.Backlog{Records: 1}, Holds: holds, LastError: text,
 			})
 		}
 		s.Tables = append(s.Tables, t)
-		s.Nodes = append(s.Nodes, messages.NodeStats{ID: name, Addr: text, Backlog: t.Backlog, Holds: holds, LastError: text})
+		s.Nodes = append(s.Nodes, sluice.NodeStats{ID: name, Addr: text, Backlog: t.Backlog, Holds: holds, LastError: text})
 	}
 	return s
 }

@@ -11,7 +11,6 @@ import (
 
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/drivers/embedded"
-	"github.com/sluice/sluice/messages"
 	"github.com/sluice/sluice/monitor"
 )
 
@@ -25,22 +24,22 @@ func TestStatsSayWhatIsHeldBackPerTableNodeAndBucket(t *testing.T) {
 		require.Len(s, stats.Tables[0].Buckets, 1)
 		table, node, bucket := stats.Tables[0], stats.Nodes[0], stats.Tables[0].Buckets[0]
 
-		backlog := messages.Backlog{Records: 3, Bytes: 3 * (100 + 320), Oldest: time.Second}
-		assert.Equal(s, []messages.Backlog{backlog, backlog, backlog}, []messages.Backlog{table.Backlog, node.Backlog, bucket.Backlog})
-		hold := messages.Hold{Reason: messages.ReasonDisk, Scope: messages.ScopeNode, Left: diskBackoff - time.Second}
-		assert.Equal(s, []messages.Hold{hold}, node.Holds)
+		backlog := sluice.Backlog{Records: 3, Bytes: 3 * (100 + 320), Oldest: time.Second}
+		assert.Equal(s, []sluice.Backlog{backlog, backlog, backlog}, []sluice.Backlog{table.Backlog, node.Backlog, bucket.Backlog})
+		hold := sluice.Hold{Reason: sluice.ReasonDisk, Scope: sluice.ScopeNode, Left: diskBackoff - time.Second}
+		assert.Equal(s, []sluice.Hold{hold}, node.Holds)
 		assert.Contains(s, bucket.Holds, hold)
 		assert.Equal(s, hold.Left, bucket.NextAttempt)
 		assert.Contains(s, node.LastError, "disk")
 		assert.Contains(s, bucket.LastError, "disk")
-		assert.Equal(s, messages.NodeStats{ID: "1", Addr: s.cluster.Node(1).Addr()}, stats.Nodes[1])
+		assert.Equal(s, sluice.NodeStats{ID: "1", Addr: s.cluster.Node(1).Addr()}, stats.Nodes[1])
 
 		s.cluster.Node(0).LockDisk(false)
 		s.flush()
 		stats = s.client.Stats()
 		assert.Equal(s, diskBackoff, stats.Throttled)
 		assert.Greater(s, stats.SentBytes, stats.AppliedBytes)
-		assert.Equal(s, []messages.TableStats{{Name: "orders"}}, stats.Tables)
+		assert.Equal(s, []sluice.TableStats{{Name: "orders"}}, stats.Tables)
 		assert.Empty(s, stats.Nodes[0].LastError)
 	})
 }
@@ -78,7 +77,7 @@ func TestStatsCountOutcomesAndRefusalsByReason(t *testing.T) {
 		}
 		stats := s.client.Stats()
 		assert.Equal(s, []int64{1, 2, 1}, []int64{stats.Applied, stats.NotApplied, stats.Unknown})
-		assert.Equal(s, messages.Refusals{Full: 1, Invalid: 1, Abandoned: 1}, stats.Refused)
+		assert.Equal(s, sluice.Refusals{Full: 1, Invalid: 1, Abandoned: 1}, stats.Refused)
 	}, sluice.WithMemoryLimit(1<<20))
 }
 
@@ -89,7 +88,7 @@ func TestStatsCountLookupsAndEvictionsByCause(t *testing.T) {
 		s.send(0, 1)
 		assert.EqualValues(s, 1, s.client.Stats().Lookups.Miss)
 		assert.EqualValues(s, 2, s.client.Stats().Lookups.Total())
-		assert.Equal(s, messages.Evictions{NotServed: 1}, s.client.Stats().Evictions)
+		assert.Equal(s, sluice.Evictions{NotServed: 1}, s.client.Stats().Evictions)
 
 		s.cluster.Node(1).Kill()
 		s.table.Bucket(0).Move(nil)

@@ -6,8 +6,8 @@
 // enforce the user's rate limits.
 //
 // All are plain state machines: time and randomness come in as arguments, and
-// none is safe for concurrent use. The package serves the engine; programs
-// that use the client have no need of it.
+// none is safe for concurrent use. The package is part of the engine: programs
+// should not import it, and its names may change in any release.
 package throttle
 
 import (

@@ -17,7 +17,8 @@ var update = flag.Bool("update", false, "add new exported names to api.txt")
 
 const updateCommand = "go test -tags release ./test/release -run API -update"
 
-var notPublic = regexp.MustCompile(`/internal(/|$)|^` + module + `/test/`)
+// notPublic includes the engine, whose package comments say that programs should not import it.
+var notPublic = regexp.MustCompile(`/internal(/|$)|^` + module + `/(test|actors|batching|locator|throttle)(/|$)`)
 
 // An update only adds. Whoever means to break a promise deletes its line by hand.
 func TestTheExportedAPIIsTheListedOne(t *testing.T) {
