@@ -7,6 +7,7 @@ import (
 	"reflect"
 
 	"github.com/sluice/sluice/actors"
+	"github.com/sluice/sluice/internal/engine/memory"
 )
 
 // A Table puts, gets and deletes Go values of type T in one table. It is safe for concurrent use.
@@ -53,7 +54,11 @@ type TableResult[T any] struct {
 // NewTable returns the named table of c, without contacting the cluster.
 // It fails if the configuration or a field of T does not suit the layout.
 func NewTable[T any](c *Client, name string, config TableConfig[T]) (*Table[T], error) {
-	m, err := newMapping(name, config)
+	limit := memory.MaxCost
+	if c != nil && c.engine != nil {
+		limit = int(c.engine.Ledger.Largest())
+	}
+	m, err := newMapping(name, config, limit)
 	if c == nil {
 		err = errors.New("the client is nil")
 	}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"unsafe"
 
 	"github.com/sluice/sluice/internal/codec/pack"
 	"github.com/sluice/sluice/internal/codec/structs"
@@ -14,11 +15,13 @@ type mapping[T any] struct {
 	TableConfig[T]
 	table string
 	plan  *structs.Plan
+	// limit is the most memory that the client allows one record. Encoding gives up beyond it.
+	limit int
 }
 
 var uses = map[Layout]structs.Use{AsValue: structs.KeyOnly, AsCells: structs.Cells, AsColumns: structs.Columns}
 
-func newMapping[T any](table string, config TableConfig[T]) (m mapping[T], err error) {
+func newMapping[T any](table string, config TableConfig[T], limit int) (m mapping[T], err error) {
 	use, known := uses[config.Layout]
 	switch {
 	case table == "":
@@ -31,9 +34,13 @@ func newMapping[T any](table string, config TableConfig[T]) (m mapping[T], err e
 		if err := pack.Check(reflect.TypeFor[T]()); err != nil {
 			return m, err
 		}
-		config.Codec = msgpackCodec[T]{}
+		config.Codec = builtinCodec[T]{marshal: pack.Marshal, unmarshal: pack.Unmarshal}
 	}
-	m = mapping[T]{TableConfig: config, table: table}
+	if codec, ok := config.Codec.(builtinCodec[T]); ok {
+		codec.limit = limit
+		config.Codec = codec
+	}
+	m = mapping[T]{TableConfig: config, table: table, limit: limit}
 	if m.plan, err = structs.PlanOf(reflect.TypeFor[T](), use); err != nil {
 		return m, err
 	}
@@ -69,10 +76,15 @@ func (m *mapping[T]) encode(r *Record, v *T) (err error) {
 		if r.Value, err = m.Codec.Encode(*v); r.Value == nil {
 			r.Value = []byte{} // nil would be a tombstone on Kafka, and no column elsewhere
 		}
+	case r.Op == Put && m.plan.Elements(members) > m.limit/int(unsafe.Sizeof(Field{})):
+		err = ErrTooLarge
 	case r.Op == Put:
 		r.Fields, err = m.plan.AppendOthers(r.Fields, members)
 	case r.Op == Get:
 		r.Fields = m.plan.AppendNames(r.Fields)
+	}
+	if _, builtin := m.Codec.(builtinCodec[T]); errors.Is(err, ErrTooLarge) && (builtin || m.Codec == nil) {
+		err = fmt.Errorf("%w: it takes more than the %d bytes that the memory limit allows one record", err, m.limit)
 	}
 	return err
 }

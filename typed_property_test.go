@@ -21,9 +21,9 @@ import (
 // A storage takes a struct through a codec or a layout into another. Table is generic, and cannot take a generated type.
 type storage func(from, to reflect.Value) error
 
-func through(encode func(any) ([]byte, error), decode func([]byte, any) error) storage {
+func through(encode func(any, int) ([]byte, error), decode func([]byte, any) error) storage {
 	return func(from, to reflect.Value) error {
-		data, err := encode(from.Addr().Interface())
+		data, err := encode(from.Addr().Interface(), 1<<30)
 		if err != nil {
 			return err
 		}

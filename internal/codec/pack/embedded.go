@@ -7,11 +7,11 @@ import (
 
 // checkInherited refuses a struct for which an embedded field's method would stand. Reflection does not
 // tell whether the struct overrides that method, so this encodes it and looks at what comes back.
-func (in inspector) checkInherited(v reflect.Value, s *shape) error {
+func (in *inspector) checkInherited(v reflect.Value, s *shape) error {
 	for _, m := range s.members {
 		field, _ := v.FieldByIndexErr(m.Index)
-		if field = reflect.Indirect(field); m.Anonymous && field.IsValid() && field.CanInterface() && in.alters(field.Type()) {
-			if err := in.checkValue(field); err != nil {
+		if field = reflect.Indirect(field); m.Anonymous && field.IsValid() && field.CanInterface() {
+			if err := in.shapeOf(field.Type()).check(field); err != nil {
 				return inField(m.Name, err)
 			}
 		}
@@ -19,7 +19,7 @@ func (in inspector) checkInherited(v reflect.Value, s *shape) error {
 	if !v.CanInterface() || len(s.members) < 2 {
 		return nil
 	}
-	data, err := in.encode(addressOf(v))
+	data, err := in.encode(addressOf(v), in.room)
 	if err != nil {
 		return err
 	}
@@ -41,14 +41,25 @@ func (in inspector) checkInherited(v reflect.Value, s *shape) error {
 }
 
 // suppliesMarshaler reports whether m is the embedded type whose marshaler s inherits, or a field of that type.
-func (in inspector) suppliesMarshaler(s *shape, m member) bool {
+func (in *inspector) suppliesMarshaler(s *shape, m member) bool {
 	for n := range m.Index {
 		f := s.typ.FieldByIndex(m.Index[:n+1])
-		if part := shapeOf(in.format, indirect(f.Type)); f.Anonymous && part.marshals && !part.inherits && part.marshaler == s.marshaler {
+		if part := in.shapeOf(indirect(f.Type)); f.Anonymous && part.marshals && !part.inherits && part.marshaler == s.marshaler {
 			return true
 		}
 	}
 	return false
+}
+
+// A zeroer tells omitempty, or JSON's omitzero, whether to leave it out.
+type zeroer interface{ IsZero() bool }
+
+// alwaysOmitted refuses a type of which omitempty takes every value for empty. Without IsZero, it goes by a struct's visible fields.
+func alwaysOmitted(t reflect.Type) error {
+	if t.Kind() == reflect.Struct && isOpaque(t) && !t.Implements(reflect.TypeFor[zeroer]()) {
+		return fmt.Errorf("omitempty would leave out every %v; drop the option, or use a pointer", t)
+	}
+	return nil
 }
 
 // checkOmitted refuses a field that holds something, but that the library would leave out as empty.
@@ -59,8 +70,8 @@ func checkOmitted(v reflect.Value) error {
 	if reflect.Indirect(v).Kind() != reflect.Struct || v.IsZero() || !v.CanInterface() {
 		return nil
 	}
-	if looksEmpty(v.Type()) {
-		return alwaysOmitted(v.Type())
+	if err := alwaysOmitted(v.Type()); err != nil {
+		return err
 	}
 	if z, ok := reflect.TypeAssert[zeroer](v); !ok || !z.IsZero() {
 		return nil

@@ -14,7 +14,7 @@ func FuzzUnmarshal(f *testing.F) {
 		Raw   []byte
 		At    time.Time
 	}
-	seed, err := Marshal(value{Items: []value{{Raw: []byte("raw")}}, Names: map[string]int8{"n": -1}, At: time.Unix(1, 2)})
+	seed, err := marshal(value{Items: []value{{Raw: []byte("raw")}}, Names: map[string]int8{"n": -1}, At: time.Unix(1, 2)})
 	require.NoError(f, err)
 	f.Add(seed)
 	f.Fuzz(func(t *testing.T, data []byte) {

@@ -4,32 +4,23 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"reflect"
-)
 
-// marshal encodes v unless it would not come back. An error names the field at fault.
-func marshal(f format, v any) ([]byte, *shape, error) {
-	value := reflect.ValueOf(v)
-	s := shapeOf(f, value.Type())
-	if err := (inspector{format: f}).inspect(value, s, maxDepth); err != nil {
-		return nil, nil, err
-	}
-	data, err := f.encode(v)
-	if err != nil {
-		err = cmp.Or(inspector{format: f, blaming: true}.inspect(value, s, maxDepth), err)
-	}
-	return data, s, err
-}
+	"github.com/sluice/sluice/messages"
+)
 
 // An inspector looks through a value for what the format's library would drop or change in silence.
 type inspector struct {
-	format
+	*format
+	// room is how many more bytes the encoded value may take.
+	room int
 	// blaming has it encode each part alone, to find the one that the library has refused without naming it.
 	blaming bool
 }
 
 // inspect allows depth more levels of lists, maps and structs.
-func (in inspector) inspect(v reflect.Value, s *shape, depth int) error {
+func (in *inspector) inspect(v reflect.Value, s *shape, depth int) error {
 	if !s.risky && !in.blaming {
 		return nil
 	}
@@ -37,17 +28,14 @@ func (in inspector) inspect(v reflect.Value, s *shape, depth int) error {
 	if err != nil || !v.IsValid() {
 		return err
 	}
-	if s.altered {
-		if err := in.checkValue(v); err != nil {
-			return err
-		}
-	}
-	if s.inherits {
-		if err := in.checkInherited(v, s); err != nil {
-			return err
-		}
+	if err = s.check(v); s.inherits && err == nil {
+		err = in.checkInherited(v, s)
 	}
 	switch kind := v.Kind(); {
+	case err != nil:
+		return err
+	case kind == reflect.String && !s.marshals && !in.blaming:
+		return in.take(v.Len())
 	case s.marshals && (v.CanAddr() || !s.needsAddress || in.blaming), s.elem == nil && kind != reflect.Struct:
 		return in.blame(v)
 	case s.opaque && !v.IsZero() && s.marshals:
@@ -55,46 +43,58 @@ func (in inspector) inspect(v reflect.Value, s *shape, depth int) error {
 	case s.opaque && !v.IsZero():
 		return fmt.Errorf(`%v has no exported field to store; give it a marshaler, or tag it "-"`, s.typ)
 	case kind != reflect.Struct && v.Len() == 0, kind == reflect.Slice && s.elem.typ.Kind() == reflect.Uint8 && !s.elem.marshals:
-		return nil
+		return in.take(v.Len())
 	case depth == 0:
 		return errTooDeep
 	case kind == reflect.Struct:
 		return in.inspectMembers(v, s, depth-1)
-	case kind == reflect.Map:
+	}
+	if err := in.take(v.Len() * (1 + s.elem.least)); err != nil {
+		return err
+	}
+	if v.Kind() == reflect.Map {
 		return in.inspectEntries(v, s, depth-1)
 	}
-	for i := 0; i < v.Len() && err == nil; i++ {
+	for i := 0; i < v.Len() && err == nil && (s.elem.risky || in.blaming); i++ {
 		err = in.inspect(v.Index(i), s.elem, depth-1)
 	}
 	return err
 }
 
+// take counts bytes that the encoded value is certain to have.
+func (in *inspector) take(bytes int) error {
+	in.room -= bytes
+	if in.room < 0 {
+		return messages.ErrTooLarge
+	}
+	return nil
+}
+
 // follow returns what is behind v's pointers and interfaces, which is the zero Value if one is nil.
-func (in inspector) follow(v reflect.Value, s *shape) (reflect.Value, *shape, error) {
+func (in *inspector) follow(v reflect.Value, s *shape) (reflect.Value, *shape, error) {
 	for hops := 0; v.Kind() == reflect.Pointer || v.Kind() == reflect.Interface; hops++ {
 		switch {
 		case hops == maxDepth:
 			return v, s, errTooDeep
-		case v.IsNil(), v.Type() == reflect.TypeFor[error]() && in.format == messagePack{}: // which stores an error's text
+		case v.IsNil(), v.Type() == reflect.TypeFor[error]() && in.format == messagePack: // which stores an error's text
 			return reflect.Value{}, nil, nil
 		case v.Kind() == reflect.Pointer:
 			v, s = v.Elem(), s.elem
 		default:
 			v = v.Elem()
-			s = shapeOf(in.format, v.Type())
-			if err := in.checkHeld(s); err != nil {
-				return v, s, err
+			if s = in.shapeOf(v.Type()); s.refusal != nil {
+				return v, s, s.refusal
 			}
 		}
 	}
 	return v, s, nil
 }
 
-func (in inspector) blame(v reflect.Value) error {
+func (in *inspector) blame(v reflect.Value) error {
 	if !in.blaming || !v.CanInterface() {
 		return nil
 	}
-	_, err := in.encode(addressOf(v))
+	_, err := in.encode(addressOf(v), in.room)
 	return err
 }
 
@@ -106,7 +106,7 @@ func addressOf(v reflect.Value) any {
 	return v.Interface()
 }
 
-func (in inspector) inspectMembers(v reflect.Value, s *shape, depth int) error {
+func (in *inspector) inspectMembers(v reflect.Value, s *shape, depth int) error {
 	for i := range s.members {
 		m := &s.members[i]
 		field, err := v.FieldByIndexErr(m.Index)
@@ -128,9 +128,9 @@ func (in inspector) inspectMembers(v reflect.Value, s *shape, depth int) error {
 	return nil
 }
 
-func (in inspector) inspectEntries(v reflect.Value, s *shape, depth int) error {
-	for key, value := range v.Seq2() {
-		if err := cmp.Or(in.inspect(key, s.key, depth), in.inspect(value, s.elem, depth)); err != nil {
+func (in *inspector) inspectEntries(v reflect.Value, s *shape, depth int) error {
+	for entry := v.MapRange(); entry.Next(); {
+		if err := cmp.Or(in.inspect(entry.Key(), s.key, depth), in.inspect(entry.Value(), s.elem, depth)); err != nil {
 			return err
 		}
 	}
@@ -138,8 +138,8 @@ func (in inspector) inspectEntries(v reflect.Value, s *shape, depth int) error {
 		return nil
 	}
 	stored := make(map[string]bool, v.Len())
-	for key := range v.Seq() {
-		data, err := in.encode(key.Interface())
+	for _, key := range v.MapKeys() {
+		data, err := in.encode(key.Interface(), math.MaxInt)
 		if err != nil {
 			return err
 		}

@@ -16,8 +16,9 @@ import (
 )
 
 // ToJSON encodes v with encoding/json, without the fields that are tagged sluice:"-".
-func ToJSON(v any) ([]byte, error) {
-	data, s, err := marshal(jsonFormat{}, v)
+// It refuses a value whose strings, lists and maps alone take more than limit bytes.
+func ToJSON(v any, limit int) ([]byte, error) {
+	data, s, err := jsonFormat.marshal(v, limit)
 	switch {
 	case err != nil:
 		return nil, err
@@ -30,7 +31,7 @@ func ToJSON(v any) ([]byte, error) {
 
 // FromJSON decodes data into what v points to, unless that would round a number or cut a list short.
 func FromJSON(data []byte, v any) error {
-	s := shapeOf(jsonFormat{}, reflect.TypeOf(v))
+	s := jsonFormat.shapeOf(reflect.TypeOf(v))
 	if err := json.Unmarshal(data, v); err != nil || !s.rounds {
 		return err
 	}
@@ -43,23 +44,26 @@ func FromJSON(data []byte, v any) error {
 	return checkJSON(stored, s)
 }
 
-type jsonFormat struct{}
-
-func (jsonFormat) encode(v any) ([]byte, error) { return json.Marshal(v) }
-
-func (jsonFormat) decode(data []byte, v any) error { return json.Unmarshal(data, v) }
+var jsonFormat = &format{
+	encode:       func(v any, _ int) ([]byte, error) { return json.Marshal(v) },
+	decode:       json.Unmarshal,
+	buffers:      true,
+	marshalers:   jsonMarshalers,
+	unmarshalers: []reflect.Type{reflect.TypeFor[json.Unmarshaler](), reflect.TypeFor[encoding.TextUnmarshaler]()},
+	members:      rankedMembers,
+	alters: func(s *shape) bool {
+		return s.typ.Kind() == reflect.String && !s.marshals || s.typ == reflect.TypeFor[time.Time]()
+	},
+	refuse: refuseHidden,
+}
 
 var jsonMarshalers = []reflect.Type{reflect.TypeFor[json.Marshaler](), reflect.TypeFor[encoding.TextMarshaler]()}
 
-func (jsonFormat) methods() (marshalers, unmarshalers []reflect.Type) {
-	return jsonMarshalers, []reflect.Type{reflect.TypeFor[json.Unmarshaler](), reflect.TypeFor[encoding.TextUnmarshaler]()}
-}
-
-func (jsonFormat) alters(t reflect.Type) bool {
-	return t.Kind() == reflect.String && firstOf(jsonMarshalers, t) == nil || t == reflect.TypeFor[time.Time]()
-}
-
-func (jsonFormat) checkValue(v reflect.Value) error {
+// check refuses a string or a time that JSON would change. MessagePack alters no type.
+func (s *shape) check(v reflect.Value) error {
+	if !s.altered {
+		return nil
+	}
 	if v.Kind() == reflect.String {
 		if !utf8.ValidString(v.String()) {
 			return errors.New("JSON would change a string that is not UTF-8; use []byte")
@@ -73,15 +77,15 @@ func (jsonFormat) checkValue(v reflect.Value) error {
 	return nil
 }
 
-func (jsonFormat) checkHeld(s *shape) error {
+func refuseHidden(s *shape) error {
 	if s.hides {
 		return fmt.Errorf(`an interface holds %v, whose fields tagged sluice:"-" would be stored; tag them json:"-" too`, s.typ)
 	}
 	return nil
 }
 
-// members follows encoding/json: of the fields with one name, the least embedded wins, and then the one with a tag.
-func (jsonFormat) members(t reflect.Type) []member {
+// rankedMembers follows encoding/json: of the fields with one name, the least embedded wins, and then the one with a tag.
+func rankedMembers(t reflect.Type) []member {
 	all := jsonMembers([]reflect.Type{t}, nil, false)
 	rank := func(m member) int {
 		if name, _ := jsonName(m.StructField); name != "" {
@@ -113,7 +117,7 @@ func jsonMembers(chain []reflect.Type, index []int, hidden bool) (members []memb
 			m.names = []string{cmp.Or(name, f.Name)}
 			m.omitEmpty = strings.Contains(f.Tag.Get("json"), ",omitzero") && f.Type.Implements(reflect.TypeFor[zeroer]())
 		case slices.Contains(chain, inner):
-			m.lost = errors.New("it embeds itself; give it a name")
+			m.lost = errEmbedsItself
 		case isOpaque(inner) && firstOf(jsonMarshalers, inner) != nil:
 			m.lost = errors.New("it is embedded, so JSON would not call its marshaler; give it a name")
 		default:
@@ -123,6 +127,11 @@ func jsonMembers(chain []reflect.Type, index []int, hidden bool) (members []memb
 		members = append(members, m)
 	}
 	return members
+}
+
+// alwaysInJSON reports whether m is stored whatever the value of its struct.
+func alwaysInJSON(m member) bool {
+	return len(m.Index) == 1 && !m.hidden && m.lost == nil && !strings.Contains(m.Tag.Get("json"), ",omit")
 }
 
 // jsonName returns the name in f's tag, if it has one that encoding/json takes.

@@ -14,18 +14,22 @@ import (
 	"github.com/vmihailenco/msgpack/v5"
 )
 
+func marshal(v any) ([]byte, error) { return Marshal(v, math.MaxInt) }
+
+func toJSON(v any) ([]byte, error) { return ToJSON(v, math.MaxInt) }
+
 type link struct{ Next *link }
 
 func TestAValueThatPointsToItselfIsAnError(t *testing.T) {
 	ring := &link{}
 	ring.Next = ring
-	_, err := Marshal(ring)
+	_, err := marshal(ring)
 	assert.ErrorIs(t, err, errTooDeep)
 }
 
 func TestALongValueIsNotTakenForACycle(t *testing.T) {
 	want := make([]link, 50_000)
-	data, err := Marshal(want)
+	data, err := marshal(want)
 	require.NoError(t, err)
 	var got []link
 	require.NoError(t, Unmarshal(data, &got))
@@ -68,7 +72,7 @@ func TestANumberThatDoesNotFitItsFieldIsAnError(t *testing.T) {
 		"field Sizes: 3000000000 does not fit int32":            {"Sizes": map[int][]int{1: {3e9}}},
 		"field Count: msgpack: invalid code=a1 decoding uint64": {"Small": 1, "Count": "x", "unknown": 1},
 	} {
-		data, err := Marshal(stored)
+		data, err := marshal(stored)
 		require.NoError(t, err)
 		assert.EqualError(t, Unmarshal(data, new(row)), want)
 	}
@@ -103,7 +107,7 @@ func TestTheDeepestValueThatCanBePutCanBeRead(t *testing.T) {
 	for _, codec := range []struct {
 		encode func(any) ([]byte, error)
 		decode func([]byte, any) error
-	}{{Marshal, Unmarshal}, {ToJSON, FromJSON}} {
+	}{{marshal, Unmarshal}, {toJSON, FromJSON}} {
 		var chain *link
 		for range maxDepth {
 			chain = &link{chain}
@@ -119,9 +123,9 @@ func TestTheDeepestValueThatCanBePutCanBeRead(t *testing.T) {
 }
 
 func TestLevelsThatAMarshalerAddsCountToo(t *testing.T) {
-	_, err := Marshal([]msgpack.RawMessage{append(bytes.Repeat([]byte{0x91}, maxDepth), 0)})
+	_, err := marshal([]msgpack.RawMessage{append(bytes.Repeat([]byte{0x91}, maxDepth), 0)})
 	assert.ErrorIs(t, err, errTooDeep)
-	_, err = ToJSON([]json.RawMessage{[]byte(strings.Repeat("[", maxDepth) + strings.Repeat("]", maxDepth))})
+	_, err = toJSON([]json.RawMessage{[]byte(strings.Repeat("[", maxDepth) + strings.Repeat("]", maxDepth))})
 	assert.ErrorIs(t, err, errTooDeep)
 }
 
@@ -134,7 +138,7 @@ func TestACycleOfPointersOrOfMarshalersIsAnError(t *testing.T) {
 	var ring any
 	ring = &ring
 	for _, v := range []any{ring, selfish{}} {
-		_, err := Marshal(v)
+		_, err := marshal(v)
 		assert.ErrorIs(t, err, errTooDeep)
 	}
 }

@@ -3,23 +3,7 @@ package pack
 import (
 	"reflect"
 	"slices"
-	"sync"
 )
-
-// A format is a library that encodes Go values, and what this package must know of its rules.
-type format interface {
-	encode(v any) ([]byte, error)
-	decode(data []byte, v any) error
-	// methods returns the interfaces by which a type encodes and decodes itself, the preferred first.
-	methods() (marshalers, unmarshalers []reflect.Type)
-	// members lists the fields of a struct, with those of the structs that it embeds in their place.
-	members(t reflect.Type) []member
-	// alters reports whether the library changes some values of t, which checkValue refuses.
-	alters(t reflect.Type) bool
-	checkValue(v reflect.Value) error
-	// checkHeld refuses the type of a value that an interface holds.
-	checkHeld(s *shape) error
-}
 
 // A shape is a Go type as a format sees it. It is immutable once shapeOf has returned it.
 type shape struct {
@@ -32,15 +16,23 @@ type shape struct {
 	needsAddress bool
 	// inherits says that such a method may be that of an embedded field, which knows nothing of the others.
 	inherits bool
-	// opaque says that the type is a struct without a visible field, and altered that the format alters it.
-	opaque, altered bool
+	// inherited names the embedded field that has the same marshaler, if any.
+	inherited string
+	// opaque says that the type is a struct without a visible field.
+	opaque bool
+	// altered says that the library changes some values of the type, which check refuses.
+	altered bool
+	// refusal is what format.refuse has said, if shapeOf has returned this shape.
+	refusal error
+	// least is a lower bound on the bytes that the names of a struct's members take.
+	least int
 
 	key, elem *shape
 	members   []member
 	byName    map[string]*member
 
 	// These three hold for the type if they hold for any part of it.
-	risky  bool // some values would not come back, so each must be inspected
+	risky  bool // some values would not come back or are too large, so each must be inspected
 	hides  bool // a member is hidden
 	rounds bool // there is a float, an array or an interface, which JSON fills without checking
 }
@@ -61,65 +53,60 @@ type member struct {
 	lost error
 }
 
-type shapeKey struct {
-	format
-	reflect.Type
-}
-
-var shapes sync.Map
-
-func shapeOf(f format, t reflect.Type) *shape {
-	if s, known := shapes.Load(shapeKey{f, t}); known {
+func (f *format) shapeOf(t reflect.Type) *shape {
+	if s, known := f.shapes.Load(t); known {
 		return s.(*shape)
 	}
-	b := shapeBuilder{f, map[reflect.Type]*shape{}}
-	root := b.shape(t)
-	for _, s := range b.built {
+	built := map[reflect.Type]*shape{}
+	root := f.build(t, built)
+	for _, s := range built {
 		s.summarize()
 	}
-	shapes.Store(shapeKey{f, t}, root)
+	root.refusal = f.refuse(root)
+	f.shapes.Store(t, root)
 	return root
 }
 
-type shapeBuilder struct {
-	format
-	built map[reflect.Type]*shape
-}
-
-func (b shapeBuilder) shape(t reflect.Type) *shape {
-	if s := b.built[t]; s != nil {
+func (f *format) build(t reflect.Type, built map[reflect.Type]*shape) *shape {
+	if s := built[t]; s != nil {
 		return s
 	}
-	marshalers, unmarshalers := b.methods()
-	marshaler := firstOf(marshalers, t)
-	s := &shape{typ: t, marshaler: marshaler, altered: b.alters(t)}
-	b.built[t] = s
+	s := &shape{typ: t, marshaler: firstOf(f.marshalers, t), risky: f.buffers && (t.Kind() == reflect.Slice || t.Kind() == reflect.Map)}
+	built[t] = s
 	if t.Kind() != reflect.Pointer && t.Kind() != reflect.Interface {
-		s.marshals, s.unmarshals = marshaler != nil, firstOf(unmarshalers, t) != nil
-		s.needsAddress = s.marshals && !t.Implements(marshaler)
+		s.marshals, s.unmarshals = s.marshaler != nil, firstOf(f.unmarshalers, t) != nil
+		s.needsAddress = s.marshals && !t.Implements(s.marshaler)
 	}
+	s.altered = f.alters != nil && f.alters(s)
 	switch t.Kind() {
 	case reflect.Map:
-		s.key, s.elem = b.shape(t.Key()), b.shape(t.Elem())
+		s.key, s.elem = f.build(t.Key(), built), f.build(t.Elem(), built)
 	case reflect.Pointer, reflect.Slice, reflect.Array:
-		s.elem = b.shape(t.Elem())
+		s.elem = f.build(t.Elem(), built)
 	case reflect.Struct:
 		s.byName, s.opaque = map[string]*member{}, isOpaque(t)
-		for _, m := range b.members(t) {
-			m.shape = b.shape(m.Type)
+		for _, m := range f.members(t) {
+			m.shape = f.build(m.Type, built)
 			for _, name := range m.names {
 				if !m.inlined || s.byName[name] == nil {
 					s.byName[name] = &m
 				}
 			}
+			if f.buffers && !s.marshals && alwaysInJSON(m) {
+				s.least += len(m.names[0]) + len(`"":0`)
+			}
 			if !m.inlined {
 				s.members = append(s.members, m)
 			}
 		}
-		methods := slices.Concat(marshalers, unmarshalers)
-		s.inherits = (s.marshals || s.unmarshals) && slices.ContainsFunc(slices.Collect(t.Fields()), func(f reflect.StructField) bool {
-			return f.Anonymous && firstOf(methods, f.Type) != nil
-		})
+		for field := range t.Fields() {
+			if field.Anonymous && (s.marshals || s.unmarshals) && firstOf(slices.Concat(f.marshalers, f.unmarshalers), field.Type) != nil {
+				s.inherits = true
+			}
+			if field.Anonymous && s.marshals && firstOf(f.marshalers, field.Type) == s.marshaler {
+				s.inherited = field.Name
+			}
+		}
 	}
 	return s
 }
@@ -145,7 +132,7 @@ func (s *shape) summarize() {
 		}
 		seen[part], within = true, append(within, part)
 		kind := part.typ.Kind()
-		s.risky = s.risky || part.altered || part.inherits || kind == reflect.Interface || part.keysMayCollide()
+		s.risky = s.risky || part.risky || part.altered || part.inherits || kind == reflect.Interface || part.keysMayCollide()
 		s.rounds = s.rounds || slices.Contains([]reflect.Kind{reflect.Float32, reflect.Float64, reflect.Array, reflect.Interface}, kind)
 		s.risky = s.risky || part.opaque && (!part.marshals || part.needsAddress)
 		visit(part.key, within)
@@ -175,4 +162,18 @@ func (s *shape) target() *shape {
 		return nil
 	}
 	return s
+}
+
+// isOpaque reports whether the struct t holds something, and all of it out of the library's sight.
+func isOpaque(t reflect.Type) bool {
+	return t.Size() > 0 && !slices.ContainsFunc(slices.Collect(t.Fields()), isVisible)
+}
+
+func isVisible(f reflect.StructField) bool { return f.IsExported() || f.Anonymous }
+
+func indirect(t reflect.Type) reflect.Type {
+	if t.Kind() == reflect.Pointer {
+		return t.Elem()
+	}
+	return t
 }

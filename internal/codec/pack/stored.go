@@ -2,6 +2,7 @@ package pack
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"math"
@@ -20,6 +21,20 @@ type scanner struct {
 	// failure is the library's error, if it has had its turn, and unread how many bytes it then had left.
 	failure error
 	unread  int
+}
+
+func scan(data []byte, s *shape, failure error, unread int) error {
+	sc := scanner{data, bytes.NewReader(data), msgpack.GetDecoder(), failure, unread}
+	defer msgpack.PutDecoder(sc.decoder)
+	sc.decoder.Reset(sc.in)
+	switch err := sc.scan(s, maxDepth); {
+	case failure == nil && (errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)):
+		return fmt.Errorf("not MessagePack: %w", err)
+	case err == nil && sc.in.Len() > 0: // almost any byte starts some MessagePack, so leftovers are the sign of another format
+		return fmt.Errorf("%d bytes follow the MessagePack value", sc.in.Len())
+	default:
+		return err
+	}
 }
 
 // scan passes over one value. s is nil where the value will be skipped or decoded by a method.

@@ -42,7 +42,7 @@ func (b builder) converter(t reflect.Type) (c converter, err error) {
 func (b builder) pointer(t reflect.Type) (converter, error) {
 	target, err := b.converter(t.Elem())
 	return converter{
-		kind: target.kind,
+		kind: target.kind, elem: target.elem, row: target.row,
 		encode: func(name string, v reflect.Value) (messages.Field, error) {
 			if v.IsNil() {
 				return messages.Null(name), nil
@@ -59,7 +59,7 @@ func (b builder) pointer(t reflect.Type) (converter, error) {
 func (b builder) list(t reflect.Type) (converter, error) {
 	element, err := b.converter(t.Elem())
 	return converter{
-		kind: messages.KindList,
+		kind: messages.KindList, elem: &element,
 		encode: func(name string, v reflect.Value) (_ messages.Field, err error) {
 			items := make([]messages.Field, v.Len())
 			for i := 0; i < len(items) && err == nil; i++ {
@@ -82,7 +82,7 @@ func (b builder) mapping(t reflect.Type) (converter, error) {
 	key, keyErr := b.converter(t.Key())
 	value, valueErr := b.converter(t.Elem())
 	return converter{
-		kind: messages.KindMap,
+		kind: messages.KindMap, elem: &value,
 		encode: func(name string, v reflect.Value) (messages.Field, error) {
 			items := make([]messages.Field, 0, 2*v.Len())
 			for k, e := range v.Seq2() {
@@ -122,11 +122,39 @@ func addressable(v reflect.Value) reflect.Value {
 func (b builder) row(t reflect.Type) (converter, error) {
 	plan, err := b.plan(t)
 	return converter{
-		kind: messages.KindRow,
+		kind: messages.KindRow, row: plan,
 		encode: func(name string, v reflect.Value) (messages.Field, error) {
 			fields, err := plan.AppendOthers(nil, v)
 			return messages.Row(name, fields...), err
 		},
 		decode: func(v reflect.Value, f messages.Field) error { return plan.Decode(v, f.Items()) },
 	}, err
+}
+
+// Elements counts those of the lists and maps in the struct v, at any depth, without making their fields.
+func (p *Plan) Elements(v reflect.Value) (n int) {
+	for i := range p.others {
+		if m := &p.others[i]; m.kind >= messages.KindList {
+			n += m.elements(v.FieldByIndex(m.index))
+		}
+	}
+	return n
+}
+
+func (c *converter) elements(v reflect.Value) int {
+	switch {
+	case v.Kind() == reflect.Pointer:
+		return c.elements(v.Elem())
+	case !v.IsValid():
+		return 0
+	case c.row != nil:
+		return c.row.Elements(v)
+	case c.elem.kind < messages.KindList:
+		return v.Len()
+	}
+	n := v.Len()
+	for _, e := range v.Seq2() {
+		n += c.elem.elements(e)
+	}
+	return n
 }

@@ -2,6 +2,7 @@
 package structs
 
 import (
+	"cmp"
 	"encoding"
 	"errors"
 	"fmt"
@@ -141,10 +142,7 @@ func hasKey(t reflect.Type) bool {
 // member returns one, or none if the use has no need of it.
 func (b builder) member(f reflect.StructField, tag string) (_ []member, err error) {
 	words := strings.Split(tag, ",")
-	m := member{name: words[0], goName: f.Name, index: f.Index}
-	if m.name == "" {
-		m.name = f.Name
-	}
+	m := member{name: cmp.Or(words[0], f.Name), goName: f.Name, index: f.Index}
 	for _, option := range words[1:] {
 		switch option {
 		case "key":

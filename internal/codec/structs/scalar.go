@@ -19,6 +19,9 @@ type converter struct {
 	decode func(v reflect.Value, f messages.Field) error
 	// fromCell says that bytes stand for any kind.
 	fromCell bool
+	// elem converts the elements of a list or the values of a map, and row the members of a struct.
+	elem *converter
+	row  *Plan
 }
 
 // decodeOrSkip leaves v zero for a field without a value.
