@@ -24,8 +24,6 @@ const (
 	maxSecretBytes = 64 << 10
 )
 
-var mechanisms = []string{"plain", "scram-sha-256", "scram-sha-512", "oauthbearer", "kerberos"}
-
 // accessFlags say how to get into a cluster.
 type accessFlags struct {
 	tls                         bool
@@ -40,7 +38,7 @@ func (f *accessFlags) add(flags *pflag.FlagSet) {
 	flags.StringVar(&f.cert, "tls-cert", "", "PEM `file` of this client's certificate, for mutual TLS")
 	flags.StringVar(&f.key, "tls-key", "", "PEM `file` of its key (default: the certificate's file)")
 	flags.StringVar(&f.serverName, "tls-server-name", "", "`name` that the servers' certificates must have (default: each server's host)")
-	flags.StringVar(&f.mechanism, "auth", "", "`mechanism` to log in with: "+strings.Join(mechanisms, ", "))
+	flags.StringVar(&f.mechanism, "auth", "", "`mechanism` to log in with: "+strings.Join(target.Mechanisms, ", "))
 	flags.StringVar(&f.user, "user", "", "`name` to log in with, or on HBase without --auth to go by (default there: the user of this process)")
 	flags.StringVar(&f.secretFile, "secret-file", "", "`file` with the password or token, read at each login (default: $"+secretVariable+")")
 	flags.StringVar(&f.kerberos.Config, "kerberos-config", "", "krb5.conf `file` (default: $KRB5_CONFIG, or /etc/krb5.conf)")
@@ -77,8 +75,8 @@ func (f *accessFlags) check() error {
 	needsSecret := f.mechanism != "" && !kerberos
 	needsUser := needsSecret && f.mechanism != "oauthbearer" || f.kerberos.Keytab != ""
 	switch {
-	case f.mechanism != "" && !slices.Contains(mechanisms, f.mechanism):
-		return fmt.Errorf("--auth must be one of %s", strings.Join(mechanisms, ", "))
+	case f.mechanism != "" && !slices.Contains(target.Mechanisms, f.mechanism):
+		return fmt.Errorf("--auth must be one of %s", strings.Join(target.Mechanisms, ", "))
 	case !kerberos && f.kerberos != target.Kerberos{}:
 		return errors.New("the --kerberos flags need --auth kerberos")
 	case f.kerberos.Keytab != "" && f.kerberos.Cache != "":

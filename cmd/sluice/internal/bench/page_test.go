@@ -8,9 +8,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/cmd/sluice/internal/scenario/measure"
 	"github.com/sluice/sluice/drivers/embedded"
-	"github.com/sluice/sluice/messages"
 )
 
 func TestThePageOfAPlainRunShowsHoldsLoadsNothingAndKeepsTextAsText(t *testing.T) {
@@ -34,7 +34,7 @@ func TestThePageOfAPlainRunShowsHoldsLoadsNothingAndKeepsTextAsText(t *testing.T
 }
 
 func TestAChartPutsValuesHoldsAndFaultsWhereTheyBelong(t *testing.T) {
-	disk := []messages.Reason{messages.ReasonDisk}
+	disk := []sluice.Reason{sluice.ReasonDisk}
 	charts := chartsOf([]measure.Sample{
 		{AtSeconds: 1, Counts: measure.Counts{Applied: 100}, Latency: &measure.Latency{P50: 1, Max: 10}},
 		{AtSeconds: 2, Holds: disk},

@@ -9,6 +9,7 @@ import (
 
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/cmd/sluice/internal/scenario/audit"
+	"github.com/sluice/sluice/cmd/sluice/internal/wait"
 )
 
 const (
@@ -83,7 +84,7 @@ func (p *producer) run(ctx context.Context) {
 func (p *producer) offer(ctx context.Context, chunks chan<- []*sluice.Record) {
 	defer close(chunks)
 	for p.position() < p.limit {
-		if !p.awaitTurn(ctx) {
+		if !wait.Sleep(ctx, p.nextDue()-time.Since(p.start)) {
 			return
 		}
 		chunk := p.nextChunk()
@@ -106,16 +107,6 @@ func (p *producer) nextDue() time.Duration {
 		return 0
 	}
 	return p.due(p.position())
-}
-
-func (p *producer) awaitTurn(ctx context.Context) bool {
-	if early := p.nextDue() - time.Since(p.start); early > 0 {
-		select {
-		case <-time.After(early):
-		case <-ctx.Done():
-		}
-	}
-	return ctx.Err() == nil
 }
 
 // nextChunk makes the records that are due by now.

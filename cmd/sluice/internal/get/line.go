@@ -13,7 +13,6 @@ import (
 
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/cmd/sluice/internal/brief"
-	"github.com/sluice/sluice/messages"
 )
 
 // A value is whatever encoding/json can print.
@@ -60,25 +59,25 @@ func objectOf(fields []sluice.Field) map[string]value {
 
 func valueOf(f sluice.Field) value {
 	switch f.Kind() {
-	case messages.KindString, messages.KindBytes:
+	case sluice.KindString, sluice.KindBytes:
 		return textOf(f.Text())
-	case messages.KindBool:
+	case sluice.KindBool:
 		return f.Bool()
-	case messages.KindInt8, messages.KindInt16, messages.KindInt32, messages.KindInt64:
+	case sluice.KindInt8, sluice.KindInt16, sluice.KindInt32, sluice.KindInt64:
 		return f.Int()
-	case messages.KindFloat32, messages.KindFloat64:
+	case sluice.KindFloat32, sluice.KindFloat64:
 		return floatOf(f)
-	case messages.KindTime:
+	case sluice.KindTime:
 		return f.Time().Format(time.RFC3339Nano)
-	case messages.KindDuration:
+	case sluice.KindDuration:
 		return f.Duration().String()
-	case messages.KindDecimal:
+	case sluice.KindDecimal:
 		return decimalOf(f.Decimal())
-	case messages.KindList:
+	case sluice.KindList:
 		return listOf(f.Items())
-	case messages.KindMap:
+	case sluice.KindMap:
 		return slices.AppendSeq([][]value{}, slices.Chunk(listOf(f.Items()), 2)) // pairs, since a key may be of any type
-	case messages.KindRow:
+	case sluice.KindRow:
 		return objectOf(f.Items())
 	default:
 		return nil
@@ -97,7 +96,7 @@ func floatOf(f sluice.Field) value {
 	switch v := f.Float(); {
 	case math.IsNaN(v) || math.IsInf(v, 0):
 		return fmt.Sprint(v)
-	case f.Kind() == messages.KindFloat32:
+	case f.Kind() == sluice.KindFloat32:
 		return float32(v)
 	default:
 		return v

@@ -9,8 +9,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/internal/fluss/flussrow"
-	"github.com/sluice/sluice/messages"
 )
 
 // Why a line does not fit a table. The error of Columns wraps one of these, or ErrNotObject.
@@ -26,12 +26,12 @@ func IsKeyValue(row *flussrow.Type) bool {
 
 // Columns returns a field for each member of a good line, typed as the row's column of the same name.
 // It converts only: ranges, lengths and nulls are for the driver to check.
-func Columns(line []byte, row *flussrow.Type) ([]messages.Field, error) {
+func Columns(line []byte, row *flussrow.Type) ([]sluice.Field, error) {
 	var members map[string]json.RawMessage
 	if json.Unmarshal(line, &members) != nil || members == nil {
 		return nil, fmt.Errorf("%w: it is %s", ErrNotObject, kindOf(line))
 	}
-	fields := make([]messages.Field, 0, len(members))
+	fields := make([]sluice.Field, 0, len(members))
 	for _, column := range row.Members {
 		value, found := members[column.Name]
 		if !found {
@@ -50,23 +50,23 @@ func Columns(line []byte, row *flussrow.Type) ([]messages.Field, error) {
 	return fields, nil
 }
 
-func convert(value json.RawMessage, c flussrow.Column) (messages.Field, error) {
+func convert(value json.RawMessage, c flussrow.Column) (sluice.Field, error) {
 	if kindOf(value) == kindNull {
-		return messages.Null(c.Name), nil
+		return sluice.Null(c.Name), nil
 	}
 	switch c.Kind {
 	case flussrow.Boolean:
-		return decodeAs(value, c, "true or false", messages.Bool)
+		return decodeAs(value, c, "true or false", sluice.Bool)
 	case flussrow.TinyInt, flussrow.SmallInt, flussrow.Integer, flussrow.BigInt:
-		return decodeAs(value, c, "an integer", messages.Int64)
+		return decodeAs(value, c, "an integer", sluice.Int64)
 	case flussrow.Float:
-		return decodeAs(value, c, "a number in its range", messages.Float32)
+		return decodeAs(value, c, "a number in its range", sluice.Float32)
 	case flussrow.Double:
-		return decodeAs(value, c, "a number in its range", messages.Float64)
+		return decodeAs(value, c, "a number in its range", sluice.Float64)
 	case flussrow.Char, flussrow.String:
-		return decodeAs(value, c, "a string", messages.String)
+		return decodeAs(value, c, "a string", sluice.String)
 	case flussrow.Binary, flussrow.Bytes:
-		return decodeAs(value, c, "a string of base64", messages.Bytes)
+		return decodeAs(value, c, "a string of base64", sluice.Bytes)
 	case flussrow.Decimal:
 		return convertDecimal(value, c)
 	case flussrow.Array:
@@ -75,17 +75,17 @@ func convert(value json.RawMessage, c flussrow.Column) (messages.Field, error) {
 		return convertMap(value, c)
 	case flussrow.Row:
 		fields, err := Columns(value, c.Type)
-		return messages.Row(c.Name, fields...), err
+		return sluice.Row(c.Name, fields...), err
 	default:
 		return convertTime(value, c)
 	}
 }
 
-func misfit(c flussrow.Column, wanted string) (messages.Field, error) {
-	return messages.Field{}, fmt.Errorf("%w: %v takes %s", ErrMisfit, c.Type, wanted)
+func misfit(c flussrow.Column, wanted string) (sluice.Field, error) {
+	return sluice.Field{}, fmt.Errorf("%w: %v takes %s", ErrMisfit, c.Type, wanted)
 }
 
-func decodeAs[T any](value json.RawMessage, c flussrow.Column, wanted string, field func(string, T) messages.Field) (messages.Field, error) {
+func decodeAs[T any](value json.RawMessage, c flussrow.Column, wanted string, field func(string, T) sluice.Field) (sluice.Field, error) {
 	var decoded T
 	if json.Unmarshal(value, &decoded) != nil {
 		return misfit(c, wanted)
@@ -94,13 +94,13 @@ func decodeAs[T any](value json.RawMessage, c flussrow.Column, wanted string, fi
 }
 
 // convertDecimal never goes through a float, and never rounds.
-func convertDecimal(value json.RawMessage, c flussrow.Column) (messages.Field, error) {
+func convertDecimal(value json.RawMessage, c flussrow.Column) (sluice.Field, error) {
 	const longest = 200 // arithmetic on longer ones takes long
 	var number json.Number
 	if len(value) <= longest && json.Unmarshal(value, &number) == nil {
 		scale := new(big.Int).Exp(big.NewInt(10), big.NewInt(int64(c.Scale)), nil)
 		if n, ok := new(big.Rat).SetString(number.String()); ok && n.Mul(n, new(big.Rat).SetInt(scale)).IsInt() {
-			return messages.Decimal(c.Name, n.Num(), int32(c.Scale)), nil
+			return sluice.Decimal(c.Name, n.Num(), int32(c.Scale)), nil
 		}
 	}
 	return misfit(c, fmt.Sprintf("a number with up to %d digits after the point", c.Scale))
@@ -114,39 +114,39 @@ var timeLayouts = map[flussrow.Kind][]string{
 	flussrow.TimestampLTZ: {"2006-01-02T15:04:05Z", time.RFC3339},
 }
 
-func convertTime(value json.RawMessage, c flussrow.Column) (messages.Field, error) {
+func convertTime(value json.RawMessage, c flussrow.Column) (sluice.Field, error) {
 	var text string
 	_ = json.Unmarshal(value, &text) // what is no string matches no layout
 	for _, layout := range timeLayouts[c.Kind] {
 		switch at, err := time.Parse(layout, text); {
 		case err != nil:
 		case c.Kind == flussrow.Time:
-			return messages.Duration(c.Name, at.Sub(at.Truncate(24*time.Hour))), nil
+			return sluice.Duration(c.Name, at.Sub(at.Truncate(24*time.Hour))), nil
 		default:
-			return messages.Time(c.Name, at), nil
+			return sluice.Time(c.Name, at), nil
 		}
 	}
 	return misfit(c, fmt.Sprintf("a string like %q", timeLayouts[c.Kind][0]))
 }
 
-func convertArray(value json.RawMessage, c flussrow.Column) (_ messages.Field, err error) {
+func convertArray(value json.RawMessage, c flussrow.Column) (_ sluice.Field, err error) {
 	var values []json.RawMessage
 	if json.Unmarshal(value, &values) != nil {
 		return misfit(c, "an array")
 	}
-	elements := make([]messages.Field, len(values))
+	elements := make([]sluice.Field, len(values))
 	for i := 0; i < len(values) && err == nil; i++ {
 		elements[i], err = convert(values[i], c.Members[0])
 	}
-	return messages.List(c.Name, elements...), err
+	return sluice.List(c.Name, elements...), err
 }
 
-func convertMap(value json.RawMessage, c flussrow.Column) (messages.Field, error) {
+func convertMap(value json.RawMessage, c flussrow.Column) (sluice.Field, error) {
 	var members map[string]json.RawMessage
 	if json.Unmarshal(value, &members) != nil {
 		return misfit(c, "an object")
 	}
-	var entries []messages.Field
+	var entries []sluice.Field
 	for _, name := range slices.Sorted(maps.Keys(members)) {
 		// JSON has only strings for keys, so there "1" may stand for 1.
 		quoted, _ := json.Marshal(name)
@@ -163,5 +163,5 @@ func convertMap(value json.RawMessage, c flussrow.Column) (messages.Field, error
 		}
 		entries = append(entries, key, element)
 	}
-	return messages.Map(c.Name, entries...), nil
+	return sluice.Map(c.Name, entries...), nil
 }

@@ -7,8 +7,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/internal/fluss/flussrow"
-	"github.com/sluice/sluice/messages"
 )
 
 func rowOf(t testing.TB, columnType string) *flussrow.Type {
@@ -22,29 +22,29 @@ func TestAMemberTakesTheTypeOfItsColumn(t *testing.T) {
 	huge, _ := new(big.Int).SetString("1234567890123456789012345678", 10)
 	for _, c := range []struct {
 		columnType, value string
-		want              messages.Field
+		want              sluice.Field
 	}{
-		{`"BOOLEAN"`, `true`, messages.Bool("c", true)},
-		{`"BIGINT"`, `9007199254740993`, messages.Int64("c", 9007199254740993)},
-		{`"BIGINT"`, `null`, messages.Null("c")},
-		{`"FLOAT"`, `0.1`, messages.Float32("c", 0.1)},
-		{`"DOUBLE"`, `3`, messages.Float64("c", 3)},
-		{`"STRING"`, `"é\n"`, messages.String("c", "é\n")},
-		{`"BYTES"`, `"AP8="`, messages.Bytes("c", []byte{0, 255})},
-		{`"DECIMAL","precision":38,"scale":2`, `12345678901234567890123456.78`, messages.Decimal("c", huge, 2)},
-		{`"DECIMAL","precision":9,"scale":2`, `"-1.5e1"`, messages.Decimal("c", big.NewInt(-1500), 2)},
-		{`"DATE"`, `"2024-02-29"`, messages.Time("c", noon.Truncate(24*time.Hour))},
-		{`"TIME_WITHOUT_TIME_ZONE"`, `"01:02:03.25"`, messages.Duration("c", 3723250*time.Millisecond)},
-		{`"TIMESTAMP_WITHOUT_TIME_ZONE"`, `"2024-02-29 12:00:00.5"`, messages.Time("c", noon)},
-		{`"TIMESTAMP_WITH_LOCAL_TIME_ZONE"`, `"2024-02-29T14:00:00.5+02:00"`, messages.Time("c", noon)},
-		{`"ARRAY","element_type":{"type":"INTEGER"}`, `[1,null]`, messages.List("c", messages.Int64("element", 1), messages.Null("element"))},
+		{`"BOOLEAN"`, `true`, sluice.Bool("c", true)},
+		{`"BIGINT"`, `9007199254740993`, sluice.Int64("c", 9007199254740993)},
+		{`"BIGINT"`, `null`, sluice.Null("c")},
+		{`"FLOAT"`, `0.1`, sluice.Float32("c", 0.1)},
+		{`"DOUBLE"`, `3`, sluice.Float64("c", 3)},
+		{`"STRING"`, `"é\n"`, sluice.String("c", "é\n")},
+		{`"BYTES"`, `"AP8="`, sluice.Bytes("c", []byte{0, 255})},
+		{`"DECIMAL","precision":38,"scale":2`, `12345678901234567890123456.78`, sluice.Decimal("c", huge, 2)},
+		{`"DECIMAL","precision":9,"scale":2`, `"-1.5e1"`, sluice.Decimal("c", big.NewInt(-1500), 2)},
+		{`"DATE"`, `"2024-02-29"`, sluice.Time("c", noon.Truncate(24*time.Hour))},
+		{`"TIME_WITHOUT_TIME_ZONE"`, `"01:02:03.25"`, sluice.Duration("c", 3723250*time.Millisecond)},
+		{`"TIMESTAMP_WITHOUT_TIME_ZONE"`, `"2024-02-29 12:00:00.5"`, sluice.Time("c", noon)},
+		{`"TIMESTAMP_WITH_LOCAL_TIME_ZONE"`, `"2024-02-29T14:00:00.5+02:00"`, sluice.Time("c", noon)},
+		{`"ARRAY","element_type":{"type":"INTEGER"}`, `[1,null]`, sluice.List("c", sluice.Int64("element", 1), sluice.Null("element"))},
 		{`"MAP","key_type":{"type":"INTEGER"},"value_type":{"type":"STRING"}`, `{"7":"x"}`,
-			messages.Map("c", messages.Int64("key", 7), messages.String("value", "x"))},
-		{`"ROW","fields":[{"name":"a","field_type":{"type":"BOOLEAN"}}]`, `{"a":false}`, messages.Row("c", messages.Bool("a", false))},
+			sluice.Map("c", sluice.Int64("key", 7), sluice.String("value", "x"))},
+		{`"ROW","fields":[{"name":"a","field_type":{"type":"BOOLEAN"}}]`, `{"a":false}`, sluice.Row("c", sluice.Bool("a", false))},
 	} {
 		got, err := Columns([]byte(`{"c": `+c.value+`}`), rowOf(t, c.columnType))
 		require.NoError(t, err, c.value)
-		require.Equal(t, []messages.Field{c.want}, got, c.value)
+		require.Equal(t, []sluice.Field{c.want}, got, c.value)
 	}
 }
 

@@ -2,6 +2,7 @@ package jsonl
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"unicode/utf8"
@@ -57,19 +58,7 @@ const (
 	kindObject  kind = "an object"
 )
 
-func kindOf(validJSON []byte) kind {
-	switch bytes.TrimSpace(validJSON)[0] {
-	case 'n':
-		return kindNull
-	case 't', 'f':
-		return kindBoolean
-	case '"':
-		return kindString
-	case '[':
-		return kindArray
-	case '{':
-		return kindObject
-	default:
-		return kindNumber
-	}
-}
+// kinds goes by the first byte of a value. Any other starts a number.
+var kinds = [256]kind{'n': kindNull, 't': kindBoolean, 'f': kindBoolean, '"': kindString, '[': kindArray, '{': kindObject}
+
+func kindOf(validJSON []byte) kind { return cmp.Or(kinds[bytes.TrimSpace(validJSON)[0]], kindNumber) }

@@ -12,6 +12,7 @@ import (
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/cmd/sluice/internal/deadletter"
 	"github.com/sluice/sluice/cmd/sluice/internal/jsonl"
+	"github.com/sluice/sluice/cmd/sluice/internal/wait"
 )
 
 var (
@@ -60,11 +61,8 @@ func (in input) Read(p []byte) (int, error) {
 	n, err := in.job.Input.Read(p)
 	in.bytesRead.Add(int64(n))
 	if errors.Is(err, io.EOF) && in.job.InputSize == 0 {
-		select {
-		case <-time.After(signalLag):
-		case <-in.ctx.Done():
-			err = in.ctx.Err()
-		}
+		wait.Sleep(in.ctx, signalLag)
+		err = cmp.Or(in.ctx.Err(), err)
 	}
 	return n, err
 }

@@ -1,6 +1,8 @@
 package scenario
 
 import (
+	"slices"
+
 	"github.com/sluice/sluice/cmd/sluice/internal/scenario/audit"
 	"github.com/sluice/sluice/cmd/sluice/internal/scenario/measure"
 )
@@ -24,13 +26,9 @@ type bystanders struct {
 
 // checkUnaffected is for after the flow has drained.
 func (r *run) checkUnaffected(b bystanders, during *phase) {
-	healthy := map[int]bool{}
-	for _, bucket := range b.buckets {
-		healthy[bucket] = true
-	}
 	stored := 0
-	for batch := range r.log.during(during) {
-		if batch.stored() && batch.Table == b.flow.table && healthy[batch.bucket()] {
+	for _, batch := range r.log.during(during) {
+		if batch.stored() && batch.Table == b.flow.table && slices.Contains(b.buckets, batch.bucket()) {
 			stored += batch.Records
 		}
 	}
@@ -38,7 +36,7 @@ func (r *run) checkUnaffected(b bystanders, during *phase) {
 
 	latencies := measure.NewHistogram()
 	for _, fate := range b.flow.dueDuring(during) {
-		if healthy[fate.bucket] {
+		if slices.Contains(b.buckets, fate.bucket) {
 			latencies.Add(fate.latency)
 		}
 	}
@@ -53,12 +51,8 @@ func (r *run) checkUnaffected(b bystanders, during *phase) {
 func (r *run) checkWhatWasStored() {
 	var failed, untrue, duplicated, reordered int64
 	for _, f := range r.flows {
-		failed += f.sent - int64(len(f.refused()))
-		for _, fate := range f.fates {
-			if fate.err == nil {
-				failed--
-			}
-		}
+		applied := f.where(func(one fate) bool { return one.err == nil })
+		failed += f.sent - int64(len(applied)+len(f.refused()))
 		check := audit.New(f.workload, []*audit.Ledger{&f.ledger})
 		for entry := range r.cluster.Table(f.table).Entries() {
 			bucket, _ := entry.Bucket.Number()

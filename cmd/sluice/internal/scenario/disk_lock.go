@@ -8,13 +8,11 @@ import (
 	"github.com/sluice/sluice/drivers/embedded"
 )
 
-func diskLock() Scenario {
-	return Scenario{
-		Name:   "disk-lock",
-		SetUp:  "one bucket, one 4 KiB record, linger 0, locked for 5 s",
-		tables: map[string]embedded.TableConfig{"events": {}},
-		script: playDiskLock,
-	}
+var diskLock = Scenario{
+	Name:   "disk-lock",
+	SetUp:  "one bucket, one 4 KiB record, linger 0, locked for 5 s",
+	tables: map[string]embedded.TableConfig{"events": {}},
+	script: playDiskLock,
 }
 
 func playDiskLock(r *run) error {

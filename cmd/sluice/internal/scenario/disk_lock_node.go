@@ -8,22 +8,20 @@ import (
 	"github.com/sluice/sluice/drivers/embedded"
 )
 
-func diskLockNode() Scenario {
-	return Scenario{
-		Name:  "disk-lock-node",
-		SetUp: "64 buckets and 16 MiB queued for a node locked for 5 s, a second node healthy; with defaults, then with a quick probe every 100 ms",
-		nodes: 2,
-		tables: map[string]embedded.TableConfig{
-			"locked":  {Buckets: 64, Nodes: []int{0}},
-			"healthy": {Buckets: 64, Nodes: []int{1}},
-		},
-		script: func(r *run) error {
-			if err := lockNode(r, "defaults", 4*time.Second); err != nil {
-				return err
-			}
-			return lockNode(r, "quick probe", 500*time.Millisecond, sluice.WithQuickProbe(100*time.Millisecond))
-		},
-	}
+var diskLockNode = Scenario{
+	Name:  "disk-lock-node",
+	SetUp: "64 buckets and 16 MiB queued for a node locked for 5 s, a second node healthy; with defaults, then with a quick probe every 100 ms",
+	nodes: 2,
+	tables: map[string]embedded.TableConfig{
+		"locked":  {Buckets: 64, Nodes: []int{0}},
+		"healthy": {Buckets: 64, Nodes: []int{1}},
+	},
+	script: func(r *run) error {
+		if err := lockNode(r, "defaults", 4*time.Second); err != nil {
+			return err
+		}
+		return lockNode(r, "quick probe", 500*time.Millisecond, sluice.WithQuickProbe(100*time.Millisecond))
+	},
 }
 
 func lockNode(r *run, act string, recoverWithin time.Duration, opts ...sluice.Option) error {
@@ -53,7 +51,7 @@ func lockNode(r *run, act string, recoverWithin time.Duration, opts ...sluice.Op
 
 	var known time.Time
 	resent := 0
-	for b := range r.log.during(during) {
+	for _, b := range r.log.during(during) {
 		switch {
 		case b.node != node.ID():
 		case known.IsZero():

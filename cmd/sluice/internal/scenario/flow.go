@@ -2,6 +2,7 @@ package scenario
 
 import (
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/sluice/sluice"
@@ -146,25 +147,21 @@ func (f *flow) drain() {
 }
 
 // refused returns the fates of the records that were shed for lack of room.
-func (f *flow) refused() (fates []fate) {
-	f.run.mu.Lock()
-	defer f.run.mu.Unlock()
-	for _, fate := range f.fates {
-		if f.shed && errors.Is(fate.err, sluice.ErrFull) {
-			fates = append(fates, fate)
-		}
-	}
-	return fates
+func (f *flow) refused() []fate {
+	return f.where(func(one fate) bool { return f.shed && errors.Is(one.err, sluice.ErrFull) })
 }
 
 // dueDuring returns the fates of the records that were due in a phase that has ended.
-func (f *flow) dueDuring(p *phase) (fates []fate) {
+func (f *flow) dueDuring(p *phase) []fate {
+	return f.where(func(one fate) bool { return p.covers(one.due) })
+}
+
+func (f *flow) where(keep func(fate) bool) []fate {
 	f.run.mu.Lock()
 	defer f.run.mu.Unlock()
-	for _, fate := range f.fates {
-		if p.covers(fate.due) {
-			fates = append(fates, fate)
-		}
-	}
-	return fates
+	return filter(f.fates, keep)
+}
+
+func filter[T any](all []T, keep func(T) bool) []T {
+	return slices.DeleteFunc(slices.Clone(all), func(one T) bool { return !keep(one) })
 }

@@ -8,13 +8,11 @@ import (
 	"github.com/sluice/sluice/drivers/embedded"
 )
 
-func kvPressure() Scenario {
-	return Scenario{
-		Name:   "kv-pressure",
-		SetUp:  "one bucket's pressure ramps up to 0.9, and a disk lock overlaps it; then a slight pressure is reported during a disk hold",
-		tables: map[string]embedded.TableConfig{"rows": {PerBatchSequences: true}},
-		script: playKVPressure,
-	}
+var kvPressure = Scenario{
+	Name:   "kv-pressure",
+	SetUp:  "one bucket's pressure ramps up to 0.9, and a disk lock overlaps it; then a slight pressure is reported during a disk hold",
+	tables: map[string]embedded.TableConfig{"rows": {PerBatchSequences: true}},
+	script: playKVPressure,
 }
 
 // The holds are worked out here, not taken from the client, which is what is on trial.
@@ -107,8 +105,9 @@ func (o overlap) play(r *run, writes *flow) waits {
 
 // sentUnderPressure counts the batches that left while an earlier answer's pressure asked for a pause.
 func (r *run) sentUnderPressure(p *phase) (early int64) {
-	for b := range r.log.during(p) {
-		for earlier := range r.log.during(p) {
+	batches := r.log.during(p)
+	for _, b := range batches {
+		for _, earlier := range batches {
 			since := b.sent.Sub(earlier.received.Add(roundTrip))
 			if since > r.grace() && since < pressureHold(earlier.Signal.Pressure) {
 				early++

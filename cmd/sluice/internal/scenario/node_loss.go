@@ -8,17 +8,15 @@ import (
 	"github.com/sluice/sluice/drivers/embedded"
 )
 
-func nodeLoss() Scenario {
-	return Scenario{
-		Name:  "node-loss",
-		SetUp: "the leader of 10 buckets, and then that of 1,000, dies with writes stored but unanswered; they move 1 s later; 2,000 records a second",
-		nodes: 4,
-		tables: map[string]embedded.TableConfig{
-			"10 buckets":    {Buckets: 10, Nodes: []int{0}},
-			"1,000 buckets": {Buckets: 1000, Nodes: []int{1}},
-		},
-		script: playNodeLoss,
-	}
+var nodeLoss = Scenario{
+	Name:  "node-loss",
+	SetUp: "the leader of 10 buckets, and then that of 1,000, dies with writes stored but unanswered; they move 1 s later; 2,000 records a second",
+	nodes: 4,
+	tables: map[string]embedded.TableConfig{
+		"10 buckets":    {Buckets: 10, Nodes: []int{0}},
+		"1,000 buckets": {Buckets: 1000, Nodes: []int{1}},
+	},
+	script: playNodeLoss,
 }
 
 func playNodeLoss(r *run) error {

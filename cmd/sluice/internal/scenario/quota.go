@@ -10,14 +10,12 @@ import (
 
 const quotaRecordSize = 32 << 10
 
-func quota() Scenario {
-	return Scenario{
-		Name:  "quota",
-		SetUp: "a quota of 9 KiB/s for 15 s, 32 KiB records at twice that rate, throttles of 3.5 s, request timeout 1 s",
-		// One record fills a batch, so each earns the same throttle.
-		tables: map[string]embedded.TableConfig{"events": {BatchBytes: quotaRecordSize}},
-		script: playQuota,
-	}
+var quota = Scenario{
+	Name:  "quota",
+	SetUp: "a quota of 9 KiB/s for 15 s, 32 KiB records at twice that rate, throttles of 3.5 s, request timeout 1 s",
+	// One record fills a batch, so each earns the same throttle.
+	tables: map[string]embedded.TableConfig{"events": {BatchBytes: quotaRecordSize}},
+	script: playQuota,
 }
 
 func playQuota(r *run) error {
@@ -49,7 +47,7 @@ func playQuota(r *run) error {
 
 	// A request is paid for by the throttle that follows it, so the last one counts to its end.
 	stored, paidUntil, shortest := 0, during.to.at, timeLimit
-	for b := range r.log.during(during) {
+	for _, b := range r.log.during(during) {
 		if b.stored() {
 			stored += b.Bytes
 		}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/cmd/sluice/internal/scenario/measure"
+	"github.com/sluice/sluice/cmd/sluice/internal/wait"
 	"github.com/sluice/sluice/drivers/embedded"
 )
 
@@ -150,10 +151,10 @@ func (r *run) grace() time.Duration {
 	return 100 * time.Millisecond
 }
 
-func (r *run) sleep(d time.Duration) { sleep(r.ctx, d) }
+func (r *run) sleep(d time.Duration) { wait.Sleep(r.ctx, d) }
 
 func (r *run) await(done func() bool) {
-	for !done() && sleep(r.ctx, 10*time.Millisecond) {
+	for !done() && wait.Sleep(r.ctx, 10*time.Millisecond) {
 	}
 }
 
@@ -163,7 +164,7 @@ func (r *run) every(first, interval time.Duration, act func(due time.Time)) (sto
 	var running sync.WaitGroup
 	due := time.Now().Add(first)
 	running.Go(func() {
-		for ; sleep(ctx, time.Until(due)); due = due.Add(interval) {
+		for ; wait.Sleep(ctx, time.Until(due)); due = due.Add(interval) {
 			act(due)
 		}
 	})
@@ -171,15 +172,4 @@ func (r *run) every(first, interval time.Duration, act func(due time.Time)) (sto
 		cancel()
 		running.Wait()
 	}
-}
-
-// sleep reports whether ctx lasted.
-func sleep(ctx context.Context, d time.Duration) bool {
-	if d > 0 {
-		select {
-		case <-time.After(d):
-		case <-ctx.Done():
-		}
-	}
-	return ctx.Err() == nil
 }

@@ -27,7 +27,7 @@ type Scenario struct {
 
 // All returns the scenarios.
 func All() []Scenario {
-	return []Scenario{diskLock(), diskLockNode(), kvPressure(), quota(), slowMeta(), sickBucket(), nodeLoss()}
+	return []Scenario{diskLock, diskLockNode, kvPressure, quota, slowMeta, sickBucket, nodeLoss}
 }
 
 // Names lists the scenarios' names.

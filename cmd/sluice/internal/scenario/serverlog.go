@@ -1,7 +1,6 @@
 package scenario
 
 import (
-	"iter"
 	"sync"
 	"time"
 
@@ -40,15 +39,9 @@ func (l *serverLog) all() []batch {
 	return l.batches
 }
 
-// during yields the batches received in a phase that has ended.
-func (l *serverLog) during(p *phase) iter.Seq[batch] {
-	return func(yield func(batch) bool) {
-		for _, b := range l.all() {
-			if p.covers(b.received) && !yield(b) {
-				return
-			}
-		}
-	}
+// during returns the batches received in a phase that has ended.
+func (l *serverLog) during(p *phase) []batch {
+	return filter(l.all(), func(b batch) bool { return p.covers(b.received) })
 }
 
 // untilStored returns how long after a time the node next stored a batch. If it has not, that is until now.

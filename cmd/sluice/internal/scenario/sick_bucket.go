@@ -8,14 +8,12 @@ import (
 	"github.com/sluice/sluice/drivers/embedded"
 )
 
-func sickBucket() Scenario {
-	return Scenario{
-		Name:  "sick-bucket",
-		SetUp: "1 of 8 buckets rejects for 10 s; 1,000 keyed and 250 keyless records of 1 KiB a second, a memory limit of 1 MiB, Shed()",
-		// Small batches make keyless records change bucket often, so they do meet the sick one.
-		tables: map[string]embedded.TableConfig{"events": {Buckets: 8, BatchBytes: 16 << 10}},
-		script: playSickBucket,
-	}
+var sickBucket = Scenario{
+	Name:  "sick-bucket",
+	SetUp: "1 of 8 buckets rejects for 10 s; 1,000 keyed and 250 keyless records of 1 KiB a second, a memory limit of 1 MiB, Shed()",
+	// Small batches make keyless records change bucket often, so they do meet the sick one.
+	tables: map[string]embedded.TableConfig{"events": {Buckets: 8, BatchBytes: 16 << 10}},
+	script: playSickBucket,
 }
 
 func playSickBucket(r *run) error {
@@ -46,24 +44,14 @@ func playSickBucket(r *run) error {
 	r.checkUnaffected(bystanders{"healthy buckets", keyed, span(sick), keyedPerSecond*7/8 + keylessPerSecond}, during)
 
 	// Shedding outlasts the fault, until the client's hold ends, so it is counted over the whole run.
-	var shedSick, shedHealthy, strayed float64
-	for _, fate := range keyed.refused() {
-		if fate.bucket == sick {
-			shedSick++
-		} else {
-			shedHealthy++
-		}
-	}
+	shedSick := len(filter(keyed.refused(), func(f fate) bool { return f.bucket == sick }))
+	shedHealthy := len(keyed.refused()) - shedSick
 	free := keyless.dueDuring(during)
-	for _, fate := range free {
-		if fate.bucket == sick || fate.err != nil {
-			strayed++
-		}
-	}
-	r.check("records shed for the sick bucket", shedSick, measure.AtLeast, 1, "")
+	strayed := len(filter(free, func(f fate) bool { return f.bucket == sick || f.err != nil }))
+	r.check("records shed for the sick bucket", float64(shedSick), measure.AtLeast, 1, "")
 	r.checkNone("records shed for healthy buckets", int64(shedHealthy))
 	r.check("keyless records shed", float64(len(keyless.refused())), measure.AtMost, float64(len(free)/100), "")
-	r.check("keyless records shed or sent to the sick bucket", percent(strayed, float64(len(free))), measure.AtMost, 1, "%")
+	r.check("keyless records shed or sent to the sick bucket", percent(float64(strayed), float64(len(free))), measure.AtMost, 1, "%")
 
 	r.mu.Lock()
 	defer r.mu.Unlock()

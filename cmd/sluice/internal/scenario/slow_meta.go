@@ -20,15 +20,13 @@ const (
 	callBudget  = time.Second
 )
 
-func slowMeta() Scenario {
-	return Scenario{
-		Name: "slow-meta",
-		SetUp: "1,000 regions, cold cache; a lookup takes 200 ms and returns at most 32 regions, 4 at a time; " +
-			"64 callers each make a 500-key multi-get every second, with a 1 s budget",
-		nodes:  3,
-		tables: map[string]embedded.TableConfig{"cold": {SplitKeys: rowKeys()[1:]}, "cached": {Buckets: 8}},
-		script: playSlowMeta,
-	}
+var slowMeta = Scenario{
+	Name: "slow-meta",
+	SetUp: "1,000 regions, cold cache; a lookup takes 200 ms and returns at most 32 regions, 4 at a time; " +
+		"64 callers each make a 500-key multi-get every second, with a 1 s budget",
+	nodes:  3,
+	tables: map[string]embedded.TableConfig{"cold": {SplitKeys: rowKeys()[1:]}, "cached": {Buckets: 8}},
+	script: playSlowMeta,
 }
 
 // rowKeys returns the key of each region's only row, which is also its value.

@@ -18,11 +18,14 @@ import (
 	"github.com/sluice/sluice/internal/textfile"
 )
 
+// Mechanisms are the ways to log in. Kafka has them all.
+var Mechanisms = []string{"plain", "scram-sha-256", "scram-sha-512", "oauthbearer", "kerberos"}
+
 // Access is how to get into a cluster. A target refuses what its system does not offer.
 type Access struct {
 	// TLS is nil for plain text.
 	TLS *tls.Config
-	// Mechanism is empty for none, or plain, scram-sha-256, scram-sha-512, oauthbearer or kerberos.
+	// Mechanism is empty for none, or one of Mechanisms.
 	Mechanism string
 	User      string
 	// Secret returns the password or the token. It reads its source each time, so that those can rotate.

@@ -6,11 +6,11 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/drivers/fluss"
 	"github.com/sluice/sluice/internal/fluss/flussadmin"
 	"github.com/sluice/sluice/internal/fluss/flussrow"
 	"github.com/sluice/sluice/internal/fluss/flusswire"
-	"github.com/sluice/sluice/messages"
 )
 
 var flussOffer = offer{system: "Fluss", mechanisms: []string{"plain"}}
@@ -37,7 +37,7 @@ func (a flussAdmin) columns(ctx context.Context, name string) (*flussrow.Type, e
 	table, err := a.Describe(ctx, name)
 	switch {
 	case errors.Is(err, flusswire.TableNotExist), errors.Is(err, flusswire.DatabaseNotExist):
-		return nil, fmt.Errorf("%w: %q", messages.ErrNoSuchTable, name)
+		return nil, fmt.Errorf("%w: %q", sluice.ErrNoSuchTable, name)
 	case err != nil:
 		return nil, fmt.Errorf("table %q: %w", name, err)
 	default:

@@ -8,10 +8,10 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/drivers/hbase"
 	"github.com/sluice/sluice/internal/hbase/hbaseadmin"
 	"github.com/sluice/sluice/internal/hbase/hbasewire"
-	"github.com/sluice/sluice/messages"
 )
 
 func hbaseBySeeds(address string, access Access) (*Target, error) {
@@ -76,7 +76,7 @@ func (a hbaseAdmin) ensureTable(ctx context.Context, table string, regions int) 
 func (a hbaseAdmin) mark(ctx context.Context, table string) (*Mark, error) {
 	marked, err := a.Regions(ctx, table)
 	if errors.Is(err, hbasewire.ErrNoRegions) {
-		return nil, fmt.Errorf("%w: %q", messages.ErrNoSuchTable, table)
+		return nil, fmt.Errorf("%w: %q", sluice.ErrNoSuchTable, table)
 	}
 	if err != nil {
 		return nil, err

@@ -16,7 +16,7 @@ import (
 	"github.com/sluice/sluice/internal/kafka/kafkawire"
 )
 
-var kafkaOffer = offer{system: "Kafka", tls: true, mechanisms: []string{"plain", "scram-sha-256", "scram-sha-512", "oauthbearer", "kerberos"}}
+var kafkaOffer = offer{system: "Kafka", tls: true, mechanisms: Mechanisms}
 
 func remoteKafka(address string, access Access) (*Target, error) {
 	seeds, err := parseSeeds(address)

@@ -41,3 +41,14 @@ func Announce(out io.Writer, line string) (done func()) {
 		}
 	}
 }
+
+// Sleep waits for d, unless ctx ends first. It reports whether ctx has lasted.
+func Sleep(ctx context.Context, d time.Duration) bool {
+	if d > 0 {
+		select {
+		case <-time.After(d):
+		case <-ctx.Done():
+		}
+	}
+	return ctx.Err() == nil
+}

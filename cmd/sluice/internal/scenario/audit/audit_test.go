@@ -7,7 +7,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/sluice/sluice/messages"
+	"github.com/sluice/sluice"
 )
 
 type stored struct {
@@ -25,10 +25,10 @@ func TestAuditNamesEachFault(t *testing.T) {
 	for _, size := range []int{MinSize, 100} {
 		w := NewWorkload(1, size)
 		var first, second Ledger
-		for sequence, outcome := range []messages.Outcome{messages.Applied, messages.Applied, messages.Applied, messages.NotApplied, messages.Unknown} {
+		for sequence, outcome := range []sluice.Outcome{sluice.Applied, sluice.Applied, sluice.Applied, sluice.NotApplied, sluice.Unknown} {
 			first.Enter(int64(sequence), outcome)
 		}
-		second.Enter(0, messages.Applied)
+		second.Enter(0, sluice.Applied)
 
 		a0, a1, a2, b0 := store(w, 0, 0, 0), store(w, 0, 0, 1), store(w, 0, 0, 2), store(w, 0, 1, 0)
 		refused, unknown := store(w, 0, 0, 3), store(w, 0, 0, 4)

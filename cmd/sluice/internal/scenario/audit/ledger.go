@@ -1,6 +1,6 @@
 package audit
 
-import "github.com/sluice/sluice/messages"
+import "github.com/sluice/sluice"
 
 // MaxRecords is the most that one audit should cover. A record costs one bit,
 // and up to two more where records fail.
@@ -16,12 +16,12 @@ type Ledger struct {
 }
 
 // Enter notes a result. They may come in any order.
-func (l *Ledger) Enter(sequence int64, outcome messages.Outcome) {
+func (l *Ledger) Enter(sequence int64, outcome sluice.Outcome) {
 	l.results++
 	switch outcome {
-	case messages.Applied:
+	case sluice.Applied:
 		l.applied++
-	case messages.NotApplied:
+	case sluice.NotApplied:
 		l.notApplied.add(sequence)
 	default:
 		l.unknown.add(sequence)

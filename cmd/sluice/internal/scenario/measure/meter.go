@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sluice/sluice/messages"
+	"github.com/sluice/sluice"
 )
 
 // Counts are the records handed to the client, and their results by outcome.
@@ -35,7 +35,7 @@ type Sample struct {
 	// QueuedBytes is how much of the client's memory limit is taken.
 	QueuedBytes int64 `json:"queued_bytes"`
 	// Holds are the reasons for which the client holds anything back.
-	Holds []messages.Reason `json:"holds"`
+	Holds []sluice.Reason `json:"holds"`
 }
 
 // A Fault is a time during which the cluster was made to misbehave.
@@ -49,7 +49,7 @@ type Fault struct {
 type Reading struct {
 	At                time.Duration
 	Requests, Lookups int64
-	Stats             messages.Stats
+	Stats             sluice.Stats
 }
 
 // A Meter turns results into samples. It is not safe for concurrent use.
@@ -67,11 +67,11 @@ type Meter struct {
 func NewMeter() *Meter { return &Meter{recent: NewHistogram(), total: NewHistogram()} }
 
 // Finish counts a result. Failures count in the latencies too: leaving them out would hide the slowest records.
-func (m *Meter) Finish(outcome messages.Outcome, latency time.Duration) {
+func (m *Meter) Finish(outcome sluice.Outcome, latency time.Duration) {
 	switch outcome {
-	case messages.Applied:
+	case sluice.Applied:
 		m.Applied++
-	case messages.NotApplied:
+	case sluice.NotApplied:
 		m.NotApplied++
 	default:
 		m.Unknown++
@@ -94,13 +94,11 @@ func (m *Meter) Sample(now Reading) Sample {
 // Latency covers all the samples so far.
 func (m *Meter) Latency() *Latency { return m.total.Summary() }
 
-func holdsIn(stats messages.Stats) []messages.Reason {
-	reasons := []messages.Reason{}
-	note := func(holds []messages.Hold) {
+func holdsIn(stats sluice.Stats) []sluice.Reason {
+	reasons := []sluice.Reason{}
+	note := func(holds []sluice.Hold) {
 		for _, hold := range holds {
-			if !slices.Contains(reasons, hold.Reason) {
-				reasons = append(reasons, hold.Reason)
-			}
+			reasons = append(reasons, hold.Reason)
 		}
 	}
 	for _, node := range stats.Nodes {
@@ -112,5 +110,5 @@ func holdsIn(stats messages.Stats) []messages.Reason {
 		}
 	}
 	slices.Sort(reasons)
-	return reasons
+	return slices.Clone(slices.Compact(reasons))
 }
