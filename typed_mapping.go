@@ -71,12 +71,12 @@ func (m *mapping[T]) encode(r *Record, v *T) (err error) {
 	if err := m.encodeKey(r, v, members); err != nil {
 		return err
 	}
-	switch {
+	switch mostFields := m.limit / int(unsafe.Sizeof(Field{})); {
 	case r.Op == Put && m.Layout == AsValue:
 		if r.Value, err = m.Codec.Encode(*v); r.Value == nil {
 			r.Value = []byte{} // nil would be a tombstone on Kafka, and no column elsewhere
 		}
-	case r.Op == Put && m.plan.Elements(members) > m.limit/int(unsafe.Sizeof(Field{})):
+	case r.Op == Put && m.plan.Elements(members, mostFields) > mostFields:
 		err = ErrTooLarge
 	case r.Op == Put:
 		r.Fields, err = m.plan.AppendOthers(r.Fields, members)

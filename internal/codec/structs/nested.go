@@ -132,29 +132,36 @@ func (b builder) row(t reflect.Type) (converter, error) {
 }
 
 // Elements counts those of the lists and maps in the struct v, at any depth, without making their fields.
-func (p *Plan) Elements(v reflect.Value) (n int) {
+// It may stop counting once there are more than most.
+func (p *Plan) Elements(v reflect.Value, most int) (n int) {
 	for i := range p.others {
 		if m := &p.others[i]; m.kind >= messages.KindList {
-			n += m.elements(v.FieldByIndex(m.index))
+			n += m.elements(v.FieldByIndex(m.index), most-n)
 		}
 	}
 	return n
 }
 
-func (c *converter) elements(v reflect.Value) int {
+func (c *converter) elements(v reflect.Value, most int) int {
 	switch {
 	case v.Kind() == reflect.Pointer:
-		return c.elements(v.Elem())
+		return c.elements(v.Elem(), most)
 	case !v.IsValid():
 		return 0
 	case c.row != nil:
-		return c.row.Elements(v)
-	case c.elem.kind < messages.KindList:
-		return v.Len()
+		return c.row.Elements(v, most)
 	}
 	n := v.Len()
-	for _, e := range v.Seq2() {
-		n += c.elem.elements(e)
+	switch {
+	case c.elem.kind < messages.KindList:
+	case v.Kind() == reflect.Map:
+		for entry := v.MapRange(); n <= most && entry.Next(); {
+			n += c.elem.elements(entry.Value(), most-n)
+		}
+	default:
+		for i := 0; n <= most && i < v.Len(); i++ {
+			n += c.elem.elements(v.Index(i), most-n)
+		}
 	}
 	return n
 }
