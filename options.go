@@ -71,6 +71,7 @@ func WithRateLimit(requestsPerSecond, bytesPerSecond float64) Option {
 // WithLogger sets where the client logs changes of state: those of nodes and
 // tables at Info and Warn, and those of single buckets at Debug. It never logs
 // per record. By default it is silent, except that a panic goes to slog.Default.
+// Lines are logged on a goroutine of their own, and dropped while 8,192 are waiting.
 func WithLogger(l *slog.Logger) Option { return func(s *settings.Settings) { s.Logger = l } }
 
 // A CallOption changes how one call or stream treats its records.

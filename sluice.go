@@ -120,7 +120,8 @@ func (c *Client) Flush(ctx context.Context) error { return c.engine.Flush(ctx) }
 // ends. What is left then fails with [ErrClosed] and its true outcome.
 //
 // Close returns after the last callback, except that once ctx has ended it
-// gives up on one that has run for 250 ms. It does not wait for an unread stream,
+// gives up on one that has run for 250 ms, and likewise on a blocked logger or partitioner.
+// It does not wait for an unread stream,
 // whose gets fail if their answers have had nowhere to go for as long.
 // It returns nil only if nothing was cut short, and may be called more than once.
 func (c *Client) Close(ctx context.Context) error { return c.engine.Close(ctx) }

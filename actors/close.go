@@ -64,7 +64,7 @@ func (e *Engine) Close(ctx context.Context) error {
 	})
 	for idle := e.workers.Idle(); !task.IsClosed(idle); {
 		if stuckFor := watch.Look(); stuckFor >= deliver.Patience && ctx.Err() != nil {
-			return fmt.Errorf("sluice: closed without waiting for a blocked callback: %w", ctx.Err())
+			return fmt.Errorf("sluice: closed without waiting for a blocked callback, logger or partitioner: %w", ctx.Err())
 		}
 		select {
 		case <-idle:

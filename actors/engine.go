@@ -12,9 +12,7 @@
 package actors
 
 import (
-	"cmp"
 	"context"
-	"log/slog"
 	"math/rand/v2"
 	"sync"
 	"sync/atomic"
@@ -68,7 +66,7 @@ func Open(ctx context.Context, d driver.Driver, s settings.Settings) (*Engine, e
 
 	t, err := transport.Open(ctx, d, transport.Config{
 		RequestTimeout: s.RequestTimeout, Clock: clock, Counters: counters, Guard: guard,
-		Logger: cmp.Or(s.Logger, slog.New(slog.DiscardHandler)), Dispatcher: &e.dispatcher, Locator: &e.locator,
+		Logger: guard.Logger.ForDrivers(), Dispatcher: &e.dispatcher, Locator: &e.locator,
 	})
 	if err != nil {
 		return nil, err

@@ -80,7 +80,7 @@ type denials struct {
 func (l *Locator) failed(s *space, query *driver.Query, err error) {
 	permanent, noSuchTable := driver.IsPermanent(err), errors.Is(err, messages.ErrNoSuchTable)
 	if noSuchTable {
-		permanent = l.denied(s)
+		permanent = l.countDenial(s)
 	}
 	if permanent {
 		l.refuse(s, msg.Refusal{Err: err, WritesOnly: query.Writing && !noSuchTable})
@@ -96,8 +96,8 @@ func (l *Locator) failed(s *space, query *driver.Query, err error) {
 	}
 }
 
-// denied counts an answer of "no such table", and reports whether to believe it.
-func (l *Locator) denied(s *space) bool {
+// countDenial counts an answer of "no such table", and reports whether to believe it.
+func (l *Locator) countDenial(s *space) bool {
 	d := &s.denials
 	if d.count == 0 || s.refusal.Err != nil && l.now.Sub(d.last) > denialsLapse {
 		*d = denials{believedAt: l.now.Add(l.Limits.MissingFor)}

@@ -18,13 +18,8 @@ type Budget struct {
 	End mono.Time
 }
 
-// Deadline returns the deadline of a record, given its own or the zero time.
-func (b Budget) Deadline(clock mono.Clock, own time.Time) mono.Time {
-	if own.IsZero() {
-		return min(b.Start.Add(b.Timeout), b.End)
-	}
-	return min(clock.From(own), b.End)
-}
+// Default returns the deadline of a record that has none of its own.
+func (b Budget) Default() mono.Time { return min(b.Start.Add(b.Timeout), b.End) }
 
 // TimeoutError returns the cause for a record that had so much time, and could not be routed within it.
 // Running out of time evicts nothing: what the lookups found stays cached for the next try.

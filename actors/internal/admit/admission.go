@@ -68,7 +68,7 @@ func (a *admission) run() *messages.Error {
 	if err != nil {
 		return a.invalid(err)
 	}
-	a.entry.Cost, a.entry.Deadline = cost, a.budget.Deadline(a.Clock, r.Deadline)
+	a.entry.Cost, a.entry.Deadline = cost, a.deadlineOf(r)
 	if a.entry.Deadline <= a.now {
 		return a.abandoned(context.DeadlineExceeded)
 	}
@@ -114,7 +114,8 @@ func (a *admission) enter() (full *memory.Account, refusal *messages.Error) {
 
 		a.entry.Accepted = a.wall.Stamp(a.Clock, a.now)
 		a.table, a.routes, a.bucket = t, routes, dest.bucket(a.entry.IsGet())
-		switch a.enterInbox(&header) {
+		got := a.enterInbox(&header)
+		switch got {
 		case added, addedWithNews:
 			return nil, nil
 		case noRoom:
@@ -123,7 +124,11 @@ func (a *admission) enter() (full *memory.Account, refusal *messages.Error) {
 		case closed:
 			a.bucket = nil
 		}
-		switch t.addUnrouted(routes, &header, &a.entry, a.prepaid(), err, a.now) {
+		if a.feeder != nil {
+			a.feeder.tellBuckets() // The table's router may keep the sender waiting.
+		}
+		got = t.addUnrouted(routes, &header, &a.entry, a.prepaid(), err, a.now)
+		switch got {
 		case added, addedWithNews:
 			deliver.Track(&a.entry, t)
 			return nil, nil
@@ -133,6 +138,14 @@ func (a *admission) enter() (full *memory.Account, refusal *messages.Error) {
 		}
 	}
 	return nil, a.closed()
+}
+
+// deadlineOf returns when the record's time is up.
+func (a *admission) deadlineOf(r *messages.Record) mono.Time {
+	if r.Deadline.IsZero() {
+		return a.budget.Default()
+	}
+	return min(a.Clock.From(r.Deadline), a.budget.End)
 }
 
 func (a *admission) prepaid() *memory.Credit {

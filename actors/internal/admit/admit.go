@@ -52,7 +52,6 @@ type Admitter struct {
 	buckets task.Set[*Bucket]
 	// inboxes counts those that are open.
 	inboxes atomic.Int64
-	routers task.Group
 	// timers are for senders that wait.
 	timers sync.Pool
 
@@ -87,12 +86,13 @@ func (a *Admitter) allTables(yield func(*table) bool) {
 	a.tables.Range(func(_, t any) bool { return yield(t.(*table)) })
 }
 
-// Broadcast passes a message to every table and every bucket.
+// Broadcast passes a message to every table and every bucket, after an actor has panicked.
 func (a *Admitter) Broadcast(m msg.Message) {
 	for t := range a.allTables {
 		t.Send(m)
 	}
 	for _, b := range a.buckets.List() {
+		b.destination.suspected.Store(false) // The Suspect may be among the messages that were lost.
 		b.Send(m)
 	}
 }
@@ -111,7 +111,6 @@ func (a *Admitter) Abort() {
 	for t := range a.allTables {
 		t.close()
 	}
-	a.routers.Close()
 	for _, b := range a.buckets.List() {
 		b.closeAndSend(msg.Abort{})
 	}

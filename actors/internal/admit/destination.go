@@ -174,8 +174,8 @@ func (b *Bucket) DeliverUnlocated(batch *batching.Batch, r batching.Resolution, 
 	b.destination.table.deliverUnlocated(&b.outlet, batch, r, err, now)
 }
 
-// Backlogged implements bucket.Ports.
-func (b *Bucket) Backlogged(get *batching.Entry) bool { return b.outlet.Backlogged(get, b) }
+// Postpone implements bucket.Ports.
+func (b *Bucket) Postpone(get *batching.Entry) bool { return b.outlet.Postpone(get, b) }
 
 // Abandoned implements bucket.Ports.
 func (b *Bucket) Abandoned(get *batching.Entry, now mono.Time) bool {

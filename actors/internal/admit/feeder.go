@@ -119,7 +119,7 @@ func (f *feeder) expireLater(a admission, records []*messages.Record, waiting in
 		if records[i] == nil || expired != nil && expired[i] {
 			continue
 		}
-		if deadline := a.budget.Deadline(a.Clock, records[i].Deadline); deadline > a.now {
+		if deadline := a.deadlineOf(records[i]); deadline > a.now {
 			next = min(next, deadline)
 			continue
 		}

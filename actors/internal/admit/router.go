@@ -6,14 +6,15 @@ import (
 	"sync"
 
 	"github.com/sluice/sluice/actors/internal/deliver"
+	"github.com/sluice/sluice/actors/internal/task"
 	"github.com/sluice/sluice/batching"
 	"github.com/sluice/sluice/internal/engine/msg"
 	"github.com/sluice/sluice/internal/mono"
 	"github.com/sluice/sluice/messages"
 )
 
-// A router handles a table's messages on a goroutine of its own, which lives only while there are any.
-// It is not an actor, because it calls the driver and the user's partitioner for every unrouted record.
+// A router is the mailbox of a table. The table's messages are handled on a worker and not
+// in an actor, because that calls the driver and the user's partitioner for every unrouted record.
 type router struct {
 	mu      sync.Mutex
 	mail    []msg.Message
@@ -25,18 +26,25 @@ func (t *table) Send(m msg.Message) {
 	r := &t.router
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if t.admitter.aborted.Load() {
+		return
+	}
 	r.mail = append(r.mail, m)
 	if !r.running {
 		r.running = true
-		t.admitter.routers.Go(func() {
-			for mail := r.take(); len(mail) > 0; mail = r.take() {
-				t.handle(mail)
-			}
-		})
+		t.admitter.Delivery.Workers.Run(t)
 	}
 }
 
-// take returns the messages that have arrived. If there are none, the goroutine must end.
+// Run implements task.Job.
+func (t *table) Run(w *task.Worker) {
+	for mail := t.router.take(); len(mail) > 0; mail = t.router.take() {
+		w.Progress()
+		t.handle(mail)
+	}
+}
+
+// take returns the messages that have arrived. If there are none, the worker must leave.
 func (r *router) take() (mail []msg.Message) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -62,7 +70,6 @@ func (t *table) handle(mail []msg.Message) {
 	}
 
 	t.mu.Lock()
-	defer t.mu.Unlock()
 	if t.unrouted.Summary().Deadline() <= now {
 		t.unrouted.Withdraw(batching.Expired(now), t)
 	}
@@ -70,21 +77,21 @@ func (t *table) handle(mail []msg.Message) {
 		t.unrouted.Withdraw(batching.Cancelled(), t)
 		t.unrouted.Withdraw(batching.Aborted(), t)
 	}
+	t.setTimer()
+	t.mu.Unlock()
 	if reroute {
 		t.publish(current.next(known), now)
-	}
-	if !t.closed.Load() {
-		t.setTimer()
 	}
 }
 
 // publish moves the unrouted records that the new routes can place, and only then lets senders see
-// those routes. The caller holds both locks. publish lets go of mu while it routes, because actors take that lock.
+// those routes. The caller holds the routing lock. mu is not held while records are routed, because actors take it.
 func (t *table) publish(next *routes, now mono.Time) {
 	if s := &next.schema; s.waiting && (next.SchemaAsked >= s.lookup || s.until <= now) {
 		// The record that did not fit now fails, unless the current schema accepts it.
 		s.waiting, s.trustedUntil = false, now.Add(trustSchema)
 	}
+	t.mu.Lock()
 	waiting := t.unrouted.Take()
 	t.rerouting = waiting.Summary()
 	t.mu.Unlock()
@@ -100,14 +107,19 @@ func (t *table) publish(next *routes, now mono.Time) {
 		}
 		b.Recycle()
 	}
-	t.mu.Lock()
 
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.closed.Load() {
+		left.Withdraw(batching.Everything(messages.ErrClosed), t)
+	}
 	t.unrouted.Join(left) // Records that a bucket has handed back meanwhile stay in front.
 	t.rerouting, t.missing = batching.Summary{}, missing
 	t.routes.Store(next)
 	if next.Snapshot != nil && !t.closed.Load() {
 		t.admitter.recent.Store(t)
 	}
+	t.setTimer()
 	t.account.Dismiss()
 	t.admitter.Locator.Send(msg.Rerouted{Table: t, Routes: next.Routes, Missing: slices.Collect(maps.Keys(missing))})
 }

@@ -143,6 +143,9 @@ func (t *table) setTimer() {
 	if schema := t.routes.Load().schema; schema.waiting {
 		at = min(at, schema.until)
 	}
+	if t.closed.Load() {
+		at = mono.Never
+	}
 	if at == t.timerAt {
 		return
 	}
@@ -240,15 +243,12 @@ func (t *table) deliverUnlocated(to *deliver.Outlet, b *batching.Batch, r batchi
 	b.Recycle()
 }
 
-// close fails the unrouted records, and takes no more.
+// close fails the unrouted records, and takes no more. It does not wait for the
+// router, which may be in a user's partitioner. The router fails the records that it has taken out.
 func (t *table) close() {
-	t.routing.Lock()
-	defer t.routing.Unlock()
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.closed.Store(true)
 	t.unrouted.Withdraw(batching.Everything(messages.ErrClosed), t)
-	if t.timer != nil {
-		t.timer.Stop()
-	}
+	t.setTimer()
 }

@@ -35,7 +35,7 @@ func (b *Bucket) offer(drain *msg.Drain) {
 	}
 	var postpone func(*batching.Entry) bool
 	if b.address.Gets {
-		postpone = b.ports.Backlogged
+		postpone = b.ports.Postpone
 	}
 	batch := b.queue.Take(b.now, drain.Allowance, postpone)
 	if batch == nil {

@@ -50,8 +50,8 @@ type Ports interface {
 	Deliver(b *batching.Batch, r batching.Resolution, err *messages.Error)
 	// DeliverUnlocated is Deliver for entries whose time ran out for want of a location.
 	DeliverUnlocated(b *batching.Batch, r batching.Resolution, err *messages.Error, now mono.Time)
-	// Backlogged reports whether a get must wait for its caller to read earlier answers. If so, ResumeGets will follow.
-	Backlogged(get *batching.Entry) bool
+	// Postpone reports whether a get must wait for its caller to read earlier answers. If so, it arranges for ResumeGets.
+	Postpone(get *batching.Entry) bool
 	// Abandoned reports whether a get is backlogged by a stream that nobody seems to read.
 	Abandoned(get *batching.Entry, now mono.Time) bool
 }

@@ -145,9 +145,9 @@ func (o *Outlet) handOver(to Sink, run Run, start, end int) {
 	clear(run.Entries)
 }
 
-// Backlogged reports whether a get should wait until its caller has taken earlier answers. A get is charged
+// Postpone reports whether a get should wait until its caller has taken earlier answers. A get is charged
 // for its key, but its answer can be of any size. If the get should wait, the bucket will be sent ResumeGets.
-func (o *Outlet) Backlogged(get *batching.Entry, bucket msg.Address) bool {
+func (o *Outlet) Postpone(get *batching.Entry, bucket msg.Address) bool {
 	if !o.backlogged(get) {
 		return false
 	}

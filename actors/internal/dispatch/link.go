@@ -89,7 +89,7 @@ func (r *request) add(a *attempt) {
 }
 
 func newLink(d *Dispatcher, address *msg.Link) *link {
-	l := &link{dispatcher: d, address: address, lastUsed: d.now, gates: map[gateKey]*gate{}, incidents: map[gateKey]mono.Time{}}
+	l := &link{dispatcher: d, address: address, lastUsed: d.now, statusChanged: true, gates: map[gateKey]*gate{}, incidents: map[gateKey]mono.Time{}}
 	l.window, l.timer.Owner = throttle.NewWindow(d.Limits.Requests, d.Settings.RequestTimeout), l
 	return l
 }
@@ -100,7 +100,7 @@ func (l *link) reset(cause error) {
 		l.dispatcher.out.Send(l.conn, msg.Disconnect{Cause: cause})
 	}
 	l.traffic = traffic{}
-	l.timer.Owner, l.silent = l, false
+	l.timer.Owner, l.silent, l.statusChanged = l, false, true
 	l.gate.Forget()
 	for _, g := range l.gates {
 		g.Forget()
@@ -122,7 +122,7 @@ func (l *link) send(r *request) {
 		l.lastHeard = d.now
 	}
 	timeout := d.Settings.RequestTimeout
-	if len(r.attempts) > 0 && r.attempts[0].Offer.Retries > 0 { // A retry that is larger than the window travels alone.
+	if len(r.attempts) > 0 && r.attempts[0].Offer.Retries > 0 { // A sealed batch cannot be cut to fit the window, so it gets more time.
 		timeout = l.window.Timeout(r.size.Bytes)
 	}
 	r.sent, r.deadline = d.now, d.now.Add(timeout)

@@ -3,6 +3,7 @@ package task
 import (
 	"context"
 	"log/slog"
+	"slices"
 	"sync"
 
 	"github.com/sluice/sluice/internal/engine/fifo"
@@ -39,6 +40,25 @@ func (l *Logger) Log(level slog.Level, text string, attrs ...slog.Attr) {
 		l.running = true
 		l.Workers.Run(l)
 	}
+}
+
+// ForDrivers returns a slog.Logger that queues its lines here, so that a slow log handler holds up no lookup either.
+func (l *Logger) ForDrivers() *slog.Logger { return slog.New(handler{to: l}) }
+
+type handler struct {
+	to    *Logger
+	attrs []slog.Attr
+}
+
+func (h handler) Enabled(context.Context, slog.Level) bool { return h.to.To != nil }
+func (h handler) WithAttrs(more []slog.Attr) slog.Handler {
+	return handler{h.to, slices.Concat(h.attrs, more)}
+}
+func (h handler) WithGroup(string) slog.Handler { return h }
+
+func (h handler) Handle(_ context.Context, r slog.Record) error {
+	h.to.Log(r.Level, r.Message, slices.AppendSeq(slices.Clip(h.attrs), r.Attrs)...)
+	return nil
 }
 
 // Run implements Job.

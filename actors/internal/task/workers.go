@@ -16,7 +16,7 @@ type Job interface {
 	Run(w *Worker)
 }
 
-// Workers are the goroutines that run users' callbacks and loggers. They live only while there is work.
+// Workers are the goroutines that run users' callbacks, loggers and partitioners. They live only while there is work.
 //
 // A worker that takes a job while others are waiting first makes sure that another worker is on its
 // way. So a slow callback holds up only its own job, and yet quick ones cost no goroutine per batch.

@@ -15,7 +15,7 @@ import (
 
 // From a sender, or a reader of results, to a bucket.
 type (
-	// RecordsAdded says that the inbox has stopped being empty, has filled a batch, or has an earlier deadline.
+	// RecordsAdded says that the inbox has stopped being empty, has filled a batch, or has gained an urgent record or an earlier deadline.
 	RecordsAdded struct{}
 	// Cancel says that a caller has withdrawn records. It also goes to a table, for its unrouted records.
 	Cancel struct{}
