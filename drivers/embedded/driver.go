@@ -116,7 +116,7 @@ func (c *remote) Dial(ctx context.Context, node driver.Node) (driver.Conn, error
 	if err != nil {
 		return nil, err
 	}
-	return &conn{link: l, timeout: c.timeout, inFlight: map[int32][]int{}}, nil
+	return &conn{link: l, timeout: c.timeout}, nil
 }
 
 func (c *remote) Close() error {

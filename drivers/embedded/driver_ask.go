@@ -39,7 +39,7 @@ func (c *remote) exchange(ctx context.Context, l *link, q question) error {
 func (l *link) roundTrip(q question) ([]driver.Node, error) {
 	l.out.Begin()
 	q.write(l.out)
-	if _, err := l.Write(); err != nil {
+	if _, err := l.socket.Write(l.out.Frame()); err != nil {
 		return nil, err
 	}
 	if err := l.in.Next(l.buffered); err != nil {

@@ -138,8 +138,9 @@ func TestADeadNodeRefusesDialsAndComesBackElsewhere(t *testing.T) {
 	inBubble(t, TableConfig{}, func(r *rig) {
 		old := r.locate("").Locations[0].Node
 		r.node.Kill()
-		require.Error(r, r.conn.Read(&driver.Response{}))
-		_, err := r.remote.Dial(r.Context(), old)
+		_, err := r.conn.Receive()
+		require.Error(r, err)
+		_, err = r.remote.Dial(r.Context(), old)
 		require.ErrorIs(r, err, syscall.ECONNREFUSED)
 		require.NoError(r, r.node.ReviveElsewhere())
 		require.NotEqual(r, old.Addr, r.locate("").Locations[0].Node.Addr)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/sluice/sluice/internal/driver"
 	"github.com/sluice/sluice/messages"
+	"github.com/sluice/sluice/test/drivertest"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -30,7 +31,7 @@ type rig struct {
 
 	mutes  fixedMutes
 	remote driver.Cluster
-	conn   driver.Conn
+	conn   *drivertest.Conn
 	// next is the batch that send fills. Its sequence advances when one is applied.
 	next driver.Batch
 	id   int32
@@ -73,7 +74,7 @@ func (r *rig) aim(key string) {
 	conn, err := r.remote.Dial(r.Context(), at.Node)
 	require.NoError(r, err)
 	r.Cleanup(func() { conn.Close() })
-	r.conn, r.next.Table, r.next.Handle = conn, located.Table, at.Handle
+	r.conn, r.next.Table, r.next.Handle = &drivertest.Conn{Conn: conn}, located.Table, at.Handle
 }
 
 // send sends a batch, or a probe if there are no records.
@@ -85,15 +86,14 @@ func (r *rig) send(records ...*messages.Record) {
 		if batch.Stamps == nil {
 			batch.Stamps = make([]int64, len(records))
 		}
-		req.Batches = []driver.Batch{batch}
+		req.Batches = []*driver.Batch{&batch}
 	}
-	require.NoError(r, r.conn.Encode(&req))
-	_, err := r.conn.Write()
-	require.NoError(r, err)
+	require.NoError(r, r.conn.Send(&req))
 }
 
-func (r *rig) read() (resp driver.Response) {
-	require.NoError(r, r.conn.Read(&resp))
+func (r *rig) read() driver.Response {
+	resp, err := r.conn.Receive()
+	require.NoError(r, err)
 	return resp
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/sluice/sluice/drivers/embedded/internal/wire"
 	"github.com/sluice/sluice/internal/driver"
 	m "github.com/sluice/sluice/messages"
+	"github.com/sluice/sluice/test/drivertest"
 )
 
 // serveBodies has a new cluster carry out requests. Its bucket 2 is hashed, and its bucket 4 is ranged.
@@ -38,9 +39,9 @@ func serveBodies(t testing.TB, bodies ...[]byte) (stored int64) {
 func FuzzRequestsAreCarriedOutOrRefused(f *testing.F) {
 	request := func(bucket bucketID, records ...*m.Record) []byte {
 		c := playing(nil)
-		batch := driver.Batch{Handle: bucket, Records: records, Stamps: make([]int64, len(records)), Identity: driver.Identity{Valid: true}}
-		require.NoError(f, c.Encode(&driver.Request{Batches: []driver.Batch{batch}}))
-		return c.out.Body()
+		batch := &driver.Batch{Handle: bucket, Records: records, Stamps: make([]int64, len(records)), Identity: driver.Identity{Valid: true}}
+		require.NoError(f, (&drivertest.Conn{Conn: c}).Send(&driver.Request{Batches: []*driver.Batch{batch}}))
+		return append(c.out.Body(), batch.Data...)
 	}
 	for _, bucket := range []bucketID{2, 4} {
 		write := request(bucket, put("k", everyKind()...), op(m.Delete, "j"))

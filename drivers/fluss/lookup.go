@@ -11,23 +11,18 @@ import (
 	"github.com/sluice/sluice/messages"
 )
 
-// noteListed remembers the columns that gets ask for, since the records may be gone when the answer comes.
-func (m *manifest) noteListed(gets []*messages.Record, first int) {
-	for i, r := range gets {
-		var names []string
-		for _, f := range r.Fields {
-			if f.Kind() == messages.KindColumn {
-				names = append(names, f.Name)
-			}
-		}
-		if names != nil {
-			m.listed = append(append(m.listed, make([][]string, first+i-len(m.listed))...), names)
+// listedBy returns the names of the columns that a get asks for, or nil if it asks for all.
+func listedBy(r *messages.Record) (names []string) {
+	for _, f := range r.Fields {
+		if f.Kind() == messages.KindColumn {
+			names = append(names, f.Name)
 		}
 	}
+	return names
 }
 
 // decodeRows reads what one bucket found: a value for each key, in order.
-func (m *manifest) decodeRows(result flusswire.Field, e *entry) (driver.Verdict, error) {
+func (e *entry) decodeRows(result flusswire.Field) (driver.Verdict, error) {
 	verdict := driver.Stored(-1)
 	verdict.Answers = make([]driver.Answer, 0, e.records)
 	for f := range result.Fields() {
@@ -43,8 +38,8 @@ func (m *manifest) decodeRows(result flusswire.Field, e *entry) (driver.Verdict,
 				continue
 			}
 			var listed []string
-			if i := e.first + len(verdict.Answers); i < len(m.listed) {
-				listed = m.listed[i]
+			if i := len(verdict.Answers); i < len(e.listed) {
+				listed = e.listed[i]
 			}
 			answer = e.latest.answerOf(value.Bytes(), listed)
 		}

@@ -10,9 +10,8 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/sluice/sluice/internal/driver"
-	"github.com/sluice/sluice/internal/fluss/flussrow"
 	"github.com/sluice/sluice/internal/fluss/flusswire"
-	"github.com/sluice/sluice/messages"
+	"github.com/sluice/sluice/internal/network/gather"
 )
 
 const allReplicas = -1
@@ -22,13 +21,11 @@ var firstHistorical = map[flusswire.API]int16{flusswire.ProduceLog: 1, flusswire
 
 var errNoHistoricalWrites = errors.New("the partition has expired, and the server is older than 1.0, which added historical writes")
 
-// A manifest is what must be remembered of a request to understand its answer.
+// A manifest lists the batches of a request, so that its answer can be matched to them.
 type manifest struct {
 	id      int32
 	api     flusswire.API
 	entries []entry // sorted by address
-	// listed has, for each get that names columns, their names. It is empty if none does.
-	listed [][]string
 	// tooOld says that the server cannot take the batches, so that the request went without them.
 	tooOld bool
 }
@@ -37,9 +34,11 @@ type manifest struct {
 type entry struct {
 	address
 	latest *table
-	// batch is its place in the driver.Request, and first that of its first record among all.
-	batch, first, records int
-	answered              bool
+	// listed has the names of the columns that each get asks for, as far as the last get that names any.
+	listed [][]string
+	// batch is its place in the driver.Request.
+	batch, records int
+	answered       bool
 }
 
 type address struct {
@@ -51,149 +50,87 @@ func (e entry) compare(to address) int {
 	return cmp.Or(cmp.Compare(e.partition, to.partition), cmp.Compare(e.bucket, to.bucket))
 }
 
-// An encoder writes requests, one over the other, into the same buffer.
+func (m *manifest) list(req *driver.Request, e *encoder) {
+	_, api := targetOf(req)
+	*m = manifest{id: req.ID, api: api, entries: m.entries[:0], tooOld: e.tooOld(api, req)}
+	for i, batch := range req.Batches {
+		b := batch.Handle.(*bucket)
+		listed, _ := batch.Notes.([][]string)
+		m.entries = append(m.entries, entry{address{b.partition, b.number}, b.latest, listed, i, batch.Size.Records, false})
+	}
+	slices.SortFunc(m.entries, func(a, b entry) int { return a.compare(b.address) })
+}
+
+// targetOf returns a request's table and API. All its batches have one lane, and so one table.
+func targetOf(req *driver.Request) (*table, flusswire.API) {
+	t, _ := req.Probe.(*table)
+	if len(req.Batches) > 0 {
+		t = req.Batches[0].Table.(*table)
+		if req.Batches[0].Gets {
+			return t, flusswire.Lookup
+		}
+	}
+	return t, t.writeAPI()
+}
+
+// An encoder writes batches and requests. It never changes.
 type encoder struct {
 	versions      map[flusswire.API]int16
 	timeoutMillis int64
-	frame         flusswire.Message
-	binding       binding
-	arrow         flussrow.ArrowWriter
 }
 
 func newEncoder(versions map[flusswire.API]int16, timeout time.Duration) encoder {
 	return encoder{versions: versions, timeoutMillis: min(max(timeout.Milliseconds(), 1), math.MaxInt32)}
 }
 
-// shrink keeps one huge record from staying in memory for good.
-func (e *encoder) shrink() {
-	if max(cap(e.frame), e.arrow.Largest()) > 2*requestBytes {
-		e.frame, e.arrow = nil, flussrow.ArrowWriter{}
-	}
+// tooOld reports whether the server cannot take one of the batches. The answer then fails all, so none may be sent.
+func (e *encoder) tooOld(api flusswire.API, req *driver.Request) bool {
+	return e.versions[api] < firstHistorical[api] &&
+		slices.ContainsFunc(req.Batches, func(b *driver.Batch) bool { return b.Handle.(*bucket).historical })
 }
 
-// encode leaves req in e.frame, and describes it in m. All its batches have one lane, and so one table.
-func (e *encoder) encode(req *driver.Request, m *manifest) {
-	defer e.binding.release()
-	t, _ := req.Probe.(*table)
-	var first *messages.Record
-	if len(req.Batches) > 0 {
-		t, first = req.Batches[0].Table.(*table), req.Batches[0].Records[0]
-	}
-	*m = manifest{id: req.ID, api: t.writeAPI(), entries: m.entries[:0]}
-	if first != nil && first.Op == messages.Get {
-		m.api = flusswire.Lookup
-	}
-	buckets := e.begin(m, t, first)
-	// The answer then fails all batches, so none of them may be sent.
-	m.tooOld = e.versions[m.api] < firstHistorical[m.api] &&
-		slices.ContainsFunc(req.Batches, func(b driver.Batch) bool { return b.Handle.(*bucket).historical })
-
-	records := 0
-	for i := range req.Batches {
-		batch := &req.Batches[i]
-		b := batch.Handle.(*bucket)
-		m.entries = append(m.entries, entry{address{b.partition, b.number}, b.latest, i, records, len(batch.Records), false})
-		if m.api == flusswire.Lookup {
-			m.noteListed(batch.Records, records)
-		}
-		records += len(batch.Records)
-		if !m.tooOld {
-			e.appendBucket(buckets, m.api, batch, b)
+// fill puts a request for the encoded batches into the frame.
+func (e *encoder) fill(frame *gather.Frame, req *driver.Request) {
+	t, api := targetOf(req)
+	head := flusswire.BeginFrame(frame.Bytes, api, e.versions[api], req.ID)
+	var buckets protowire.Number
+	switch api {
+	case flusswire.Lookup:
+		head, buckets = head.Int(1, t.info.ID), 2
+	case flusswire.ProduceLog:
+		head, buckets = head.Int(1, allReplicas).Int(2, t.info.ID).Int(3, e.timeoutMillis), 4
+	default:
+		head, buckets = head.Int(1, allReplicas).Int(2, t.info.ID).Int(3, e.timeoutMillis), 5
+		if len(req.Batches) > 0 && len(req.Batches[0].Extra) > 0 {
+			head = head.Bytes(4, req.Batches[0].Extra)
 		}
 	}
-	slices.SortFunc(m.entries, func(a, b entry) int { return a.compare(b.address) })
-}
-
-// begin writes all of a request but its buckets, and returns the number of their field.
-func (e *encoder) begin(m *manifest, t *table, first *messages.Record) protowire.Number {
-	e.frame = flusswire.BeginFrame(e.frame, m.api, e.versions[m.api], m.id)
-	if m.api == flusswire.Lookup {
-		e.frame = e.frame.Int(1, t.info.ID)
-		return 2
-	}
-	e.frame = e.frame.Int(1, allReplicas).Int(2, t.info.ID).Int(3, e.timeoutMillis)
-	if m.api == flusswire.ProduceLog {
-		return 4
-	}
-	if first != nil && e.bind(t, first).isPartial(t, first) {
-		frame, start := e.frame.Begin(4)
-		for column, named := range e.binding.named {
-			if named {
-				frame = protowire.AppendVarint(frame, uint64(column))
-			}
+	frame.Bytes = head
+	if !e.tooOld(api, req) {
+		for _, batch := range req.Batches {
+			addBucket(frame, buckets, batch)
 		}
-		e.frame = frame.End(start)
 	}
-	return 5
 }
 
-// bind is for a record that Route has accepted.
-func (e *encoder) bind(t *table, r *messages.Record) *binding {
-	_ = e.binding.bind(t, r)
-	return &e.binding
-}
-
-func (e *encoder) appendBucket(field protowire.Number, api flusswire.API, batch *driver.Batch, b *bucket) {
-	frame, start := e.frame.Begin(field)
+// addBucket adds a bucket's message. Its keys or records go last, so that they need not be copied.
+func addBucket(frame *gather.Frame, field protowire.Number, batch *driver.Batch) {
+	b, head := batch.Handle.(*bucket), make(flusswire.Message, 0, 64)
 	if b.partition != flusswire.None {
-		frame = frame.Int(1, b.partition)
+		head = head.Int(1, b.partition)
 	}
-	frame = frame.Int(2, int64(b.number))
-	t := batch.Table.(*table)
-	if api == flusswire.Lookup {
-		for _, r := range batch.Records {
-			frame = frame.Bytes(3, e.bind(t, r).encodeKey(&t.StoredKey))
-		}
-	} else {
-		frame = e.appendBatch(frame, t, batch)
-	}
+	head = head.Int(2, int64(b.number)).Int(5, int64(b.count))
 	if b.historical {
-		frame = frame.Text(4, batch.Space)
+		head = head.Text(4, batch.Space)
 	}
-	e.frame = frame.Int(5, int64(b.count)).End(start)
+	if !batch.Gets {
+		head = appendOpening(head, 3, len(batch.Data))
+	}
+	frame.Bytes = append(appendOpening(frame.Bytes, field, len(head)+len(batch.Data)), head...)
+	frame.Add(batch.Data)
 }
 
-func (e *encoder) appendBatch(frame flusswire.Message, t *table, batch *driver.Batch) flusswire.Message {
-	frame, start := frame.Begin(3)
-	header := flussrow.Header{Schema: t.info.Schema, Writer: batch.Identity.ID, Sequence: batch.Sequence, Records: int32(len(batch.Records))}
-	if t.HasPrimaryKey() {
-		frame = e.appendKVRecords(flussrow.BeginKVBatch(frame), t, batch.Records)
-		flussrow.SealKVBatch(frame[start:], header)
-	} else {
-		frame = e.appendLogRecords(flussrow.BeginLogBatch(frame), t, batch.Records)
-		flussrow.SealLogBatch(frame[start:], header)
-	}
-	return frame.End(start)
-}
-
-func (e *encoder) appendKVRecords(buf []byte, t *table, records []*messages.Record) []byte {
-	for i, r := range records {
-		driver.Warm(records, i)
-		b := e.bind(t, r)
-		row := b.row
-		if r.Op == messages.Delete {
-			row = nil
-		}
-		buf = t.Row.AppendKVRecord(buf, b.encodeKey(&t.StoredKey), row, t.Format)
-	}
-	return buf
-}
-
-func (e *encoder) appendLogRecords(buf []byte, t *table, records []*messages.Record) []byte {
-	if t.Format != flussrow.Arrow {
-		for i, r := range records {
-			driver.Warm(records, i)
-			buf = t.Row.AppendLogRecord(buf, e.bind(t, r).row, t.Format)
-		}
-		return buf
-	}
-	e.arrow.Reset(t.Row)
-	for i, r := range records {
-		if driver.Warm(records, i); t.isPair(r) {
-			e.arrow.AddPair(t.keyColumn, r.Key, r.Value)
-		} else {
-			e.arrow.Add(e.bind(t, r).row)
-		}
-	}
-	return e.arrow.AppendMessage(buf, t.Codec)
+// appendOpening appends what comes before a field of so many bytes.
+func appendOpening(buf []byte, field protowire.Number, size int) []byte {
+	return protowire.AppendVarint(protowire.AppendTag(buf, field, protowire.BytesType), uint64(size))
 }

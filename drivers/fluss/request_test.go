@@ -11,7 +11,9 @@ import (
 
 	"github.com/sluice/sluice/internal/driver"
 	"github.com/sluice/sluice/internal/fluss/flusswire"
+	"github.com/sluice/sluice/internal/network/gather"
 	"github.com/sluice/sluice/messages"
+	"github.com/sluice/sluice/test/drivertest"
 )
 
 const (
@@ -61,15 +63,19 @@ func writerOf(t require.TestingT, description string, count int) func() {
 			}
 		}
 	}
-	req := &driver.Request{Batches: []driver.Batch{{Table: described, Handle: &bucket{latest: described}, Records: records}}}
-	e, m := newEncoder(nil, time.Second), new(manifest)
+	req := &driver.Request{Batches: []*driver.Batch{{Table: described, Handle: &bucket{latest: described}, Records: records}}}
+	e, frame := newEncoder(nil, time.Second), new(gather.Frame)
 	return func() {
 		for _, r := range records {
 			if _, err := described.Route(r); err != nil {
 				require.NoError(t, err)
 			}
 		}
-		e.encode(req, m)
+		if err := drivertest.Encode(&e, req.Batches...); err != nil {
+			require.NoError(t, err)
+		}
+		frame.Reset()
+		e.fill(frame, req)
 	}
 }
 
@@ -125,10 +131,11 @@ func FuzzDecodeAnswer(f *testing.F) {
 	f.Add(both(flusswire.Message{}.Float(6, 0.5)), uint8(1))
 	f.Add(both(flusswire.Message{}.Bytes(5, nil).Bytes(5, flusswire.Message{}.Text(1, "\x01\x00\x00\x01k\x01v"))), uint8(2))
 	f.Fuzz(func(t *testing.T, body []byte, kind uint8) {
-		m := manifest{api: []flusswire.API{flusswire.ProduceLog, flusswire.PutKV, flusswire.Lookup}[kind%3], listed: [][]string{nil, {"value"}}}
+		m := manifest{api: []flusswire.API{flusswire.ProduceLog, flusswire.PutKV, flusswire.Lookup}[kind%3]}
 		for i := range 2 {
-			m.entries = append(m.entries, entry{address: address{flusswire.None, int32(i)}, latest: described, batch: i, first: 2 * i, records: 2})
+			m.entries = append(m.entries, entry{address: address{flusswire.None, int32(i)}, latest: described, batch: i, records: 2})
 		}
+		m.entries[0].listed = [][]string{nil, {"value"}}
 		var resp driver.Response
 		if err := m.decode(flusswire.Answer{Body: body}, &resp); err != nil {
 			require.ErrorIs(t, err, flusswire.ErrMalformed)
@@ -150,8 +157,14 @@ func TestADeleteThatListsAllColumnsNamesThem(t *testing.T) {
 	require.NoError(t, err)
 	require.NotEqual(t, described.lane, route.Lane, "it would share a request with deletes of whole rows")
 
-	e := newEncoder(nil, time.Second)
-	e.begin(&manifest{api: flusswire.PutKV}, described, r)
-	targets, start := flusswire.Message{}.Begin(4)
-	require.True(t, bytes.HasSuffix(e.frame, append(targets, 0, 1).End(start)))
+	frame, _ := frameOf(t, &driver.Batch{Table: described, Handle: &bucket{latest: described}, Records: []*messages.Record{r}})
+	require.True(t, bytes.Contains(frame, flusswire.Message{}.Int(3, 1000).Bytes(4, []byte{0, 1})), "the columns follow the timeout")
+}
+
+func frameOf(t *testing.T, batches ...*driver.Batch) ([]byte, *manifest) {
+	e, frame, m, req := newEncoder(nil, time.Second), new(gather.Frame), new(manifest), &driver.Request{Batches: batches}
+	require.NoError(t, drivertest.Encode(&e, batches...))
+	e.fill(frame, req)
+	m.list(req, &e)
+	return bytes.Join(frame.Pieces(), nil), m
 }

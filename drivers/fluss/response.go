@@ -79,7 +79,7 @@ func (m *manifest) decodeBucket(result flusswire.Field, verdicts []driver.Verdic
 	case code != 0:
 		verdict = verdictOn(flusswire.NewError(code, message), messages.ScopeBucket)
 	case m.api == flusswire.Lookup:
-		verdict, err = m.decodeRows(result, e)
+		verdict, err = e.decodeRows(result)
 	}
 	verdicts[e.batch] = verdict
 	return err

@@ -2,7 +2,6 @@ package fluss
 
 import (
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -26,14 +25,14 @@ func TestOnlyTheBucketOfAWriteCanBeADuplicate(t *testing.T) {
 
 func TestNothingIsSentOfARequestThatFailsForItsHistoricalBatch(t *testing.T) {
 	described := tableOf(t, keyedTable)
-	batch := func(number int32, historical bool) driver.Batch {
+	batch := func(number int32, historical bool) *driver.Batch {
 		records := []*messages.Record{{Key: []byte("k"), Value: []byte("the payload")}}
-		return driver.Batch{Table: described, Handle: &bucket{latest: described, number: number, historical: historical}, Records: records}
+		return &driver.Batch{Table: described, Handle: &bucket{latest: described, number: number, historical: historical}, Records: records}
 	}
 	for _, historicalFirst := range []bool{false, true} {
-		e, m, resp := newEncoder(nil, time.Second), new(manifest), new(driver.Response)
-		e.encode(&driver.Request{Batches: []driver.Batch{batch(0, historicalFirst), batch(1, !historicalFirst)}}, m)
-		require.NotContains(t, string(e.frame), "the payload")
+		frame, m := frameOf(t, batch(0, historicalFirst), batch(1, !historicalFirst))
+		require.NotContains(t, string(frame), "the payload")
+		resp := new(driver.Response)
 		require.NoError(t, m.decode(flusswire.Answer{}, resp))
 		require.ErrorIs(t, resp.Verdicts[0].Err, errNoHistoricalWrites)
 	}

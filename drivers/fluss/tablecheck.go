@@ -3,6 +3,7 @@ package fluss
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/sluice/sluice/internal/driver"
@@ -23,10 +24,11 @@ var errColumnAdded = errors.New("a column has been added, which the put leaves o
 // A put lists its columns, so that the server leaves alone any that were added since. But some tables take only
 // whole rows, which the server pads with nulls. So before puts to those, the schema must still be the latest.
 type tableCheck struct {
-	table *table
-	asked time.Time
-	// replaces says, batch by batch, which records replace a whole row. It is nil if none does.
-	replaces [][]bool
+	request *driver.Request
+	table   *table
+	asked   time.Time
+	// replaces says that some of the records replace a whole row.
+	replaces bool
 	passed   chan bool
 }
 
@@ -36,32 +38,24 @@ func (c *conn) newTableCheck(req *driver.Request) *tableCheck {
 		return nil
 	}
 	t := req.Batches[0].Table.(*table)
-	var replaces [][]bool
-	if at := t.confirmedAt.Load(); t.replacesRows && (at == nil || time.Since(*at) >= schemaTrustedFor) {
-		replaces = putsOf(req.Batches)
-	}
-	if replaces == nil && c.checked[t.info.Incarnation] {
+	at := t.confirmedAt.Load()
+	replaces := t.replacesRows && (at == nil || time.Since(*at) >= schemaTrustedFor) && slices.ContainsFunc(req.Batches, hasPuts)
+	if !replaces && c.checked[t.info.Incarnation] {
 		return nil
 	}
-	return &tableCheck{table: t, asked: time.Now(), replaces: replaces, passed: make(chan bool, 1)}
+	return &tableCheck{request: req, table: t, asked: time.Now(), replaces: replaces, passed: make(chan bool, 1)}
 }
 
-// putsOf says which records are puts, or returns nil if none is.
-func putsOf(batches []driver.Batch) [][]bool {
-	isPut, anyPut := make([][]bool, len(batches)), false
-	for i, batch := range batches {
-		for _, r := range batch.Records {
-			isPut[i], anyPut = append(isPut[i], r.Op == messages.Put), anyPut || r.Op == messages.Put
-		}
-	}
-	if !anyPut {
-		return nil
-	}
-	return isPut
+// deletesOf returns the places of the deletes in a batch for a table whose puts replace rows.
+func deletesOf(b *driver.Batch) []int {
+	deletes, _ := b.Notes.([]int)
+	return deletes
 }
 
-func (s *tableCheck) frame(id int32) flusswire.Message {
-	return append(flusswire.BeginFrame(nil, flusswire.GetTableInfo, 0, id), s.table.path.Request()...)
+func hasPuts(b *driver.Batch) bool { return !b.Gets && len(deletesOf(b)) < b.Size.Records }
+
+func (s *tableCheck) frame() flusswire.Message {
+	return append(flusswire.BeginFrame(nil, flusswire.GetTableInfo, 0, s.request.ID), s.table.path.Request()...)
 }
 
 // judge reports whether the request may be sent. If not, resp is the answer to it.
@@ -79,7 +73,7 @@ func (s *tableCheck) judge(m *manifest, answer flusswire.Answer, resp *driver.Re
 	case info.Schema <= s.table.info.Schema:
 		s.table.confirmedAt.Store(&s.asked)
 		return true, nil
-	case s.replaces == nil:
+	case !s.replaces:
 		return true, nil
 	default:
 		s.refusePuts(m, resp)
@@ -102,14 +96,11 @@ func verdictOnCheck(refusal *flusswire.Error) driver.Verdict {
 func (s *tableCheck) refusePuts(m *manifest, resp *driver.Response) {
 	err := fmt.Errorf("%w, since the table takes no partial update: %w", errColumnAdded, s.table.noPartialUpdate)
 	m.answerAll(resp, with(driver.Refused(driver.Fail, err), driver.Suspect, messages.ReasonNone))
-	for i, batch := range s.replaces {
+	for i, b := range s.request.Batches {
 		verdict := &resp.Verdicts[i]
-		for _, isPut := range batch {
-			answer := verdict.Answer
-			if !isPut {
-				answer.Action = driver.Resend
-			}
-			verdict.Answers = append(verdict.Answers, answer)
+		verdict.Answers = slices.Repeat([]driver.Answer{verdict.Answer}, b.Size.Records)
+		for _, place := range deletesOf(b) {
+			verdict.Answers[place].Action = driver.Resend
 		}
 	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/sluice/sluice/internal/hbase/hbasewire"
 	"github.com/sluice/sluice/messages"
+	"github.com/sluice/sluice/test/drivertest"
 )
 
 func TestClosingResetsAConnectionOnlyIfACallIsUnanswered(t *testing.T) {
@@ -22,9 +23,7 @@ func TestClosingResetsAConnectionOnlyIfACallIsUnanswered(t *testing.T) {
 		require.NoError(t, err)
 		c := newConn(hbasewire.NewConn(near), defaults, 0)
 		if unanswered {
-			require.NoError(t, c.Encode(requestOf(&messages.Record{Key: []byte("row"), Value: []byte("v")})))
-			_, err = c.Write()
-			require.NoError(t, err)
+			require.NoError(t, (&drivertest.Conn{Conn: c}).Send(requestOf(&messages.Record{Key: []byte("row"), Value: []byte("v")})))
 		}
 		require.NoError(t, c.Close())
 		_, err = io.ReadAll(far)

@@ -12,47 +12,46 @@ import (
 // mutationTypes are the protocol's numbers for the operations that write.
 var mutationTypes = [...]uint64{messages.Append: 0, messages.Increment: 1, messages.Put: 2, messages.Delete: 3}
 
-// A manifest is what is needed to read the answer to a request, whose records may be gone by then.
-type manifest struct {
-	// actions has one entry for each record, and sizes the number of records in each batch.
-	actions []action
-	sizes   []int
-}
-
-// An action is what a record asked for.
+// An action is what a record asked for. The record itself may be gone when the answer comes.
 type action struct {
 	op messages.Op
 	// listsValue says that a get names the cell of Record.Value among its columns.
 	listsValue bool
 }
 
-// An encoder writes a MultiRequest, and beside it the block of its cells.
+// An encoder writes the actions of one batch, and beside them the block of their cells.
 type encoder struct {
 	*writeDefaults
-	body  hbasewire.Message
 	cells hbasewire.Block
 }
 
-func (e *encoder) encode(req *driver.Request, m *manifest) {
+// Encode leaves the batch's part of a MultiRequest in Extra, its cells in Data, and its actions in Notes unless all are puts.
+func (d *writeDefaults) Encode(b *driver.Batch) error {
 	const regionAction, regionSpecifier, actionMessage, actionIndex = 1, 1, 3, 1
-	e.body, e.cells, m.actions, m.sizes = e.body[:0], e.cells[:0], m.actions[:0], m.sizes[:0]
-	for i := range req.Batches {
-		b := &req.Batches[i]
-		body, batch := e.body.Begin(regionAction)
-		body = body.Bytes(regionSpecifier, b.Handle.(*region).specifier)
-		for index, r := range b.Records {
-			driver.Warm(b.Records, index)
-			var mark int
-			body, mark = body.Begin(actionMessage)
-			if body = body.Uint(actionIndex, uint64(index)); r.Op == messages.Get {
-				body = e.appendGet(body, r)
-			} else {
-				body = e.appendMutation(body, r)
-			}
-			body, m.actions = body.End(mark), append(m.actions, action{r.Op, r.Op == messages.Get && e.listsValue(r)})
+	e := encoder{d, b.Data}
+	var actions []action
+	body, batch := hbasewire.Message(b.Extra).Begin(regionAction)
+	body = body.Bytes(regionSpecifier, b.Handle.(*region).specifier)
+	for index, r := range b.Records {
+		driver.Warm(b.Records, index)
+		var mark int
+		body, mark = body.Begin(actionMessage)
+		if body = body.Uint(actionIndex, uint64(index)); r.Op == messages.Get {
+			body = e.appendGet(body, r)
+		} else {
+			body = e.appendMutation(body, r)
 		}
-		e.body, m.sizes = body.End(batch), append(m.sizes, len(b.Records))
+		body = body.End(mark)
+		if r.Op != messages.Put {
+			actions = slices.Grow(actions[:0], len(b.Records))[:len(b.Records)]
+			actions[index] = action{r.Op, r.Op == messages.Get && e.listsValue(r)}
+		}
 	}
+	b.Extra, b.Data = body.End(batch), e.cells
+	if actions != nil {
+		b.Notes = actions
+	}
+	return nil
 }
 
 func (e *encoder) appendMutation(m hbasewire.Message, r *messages.Record) hbasewire.Message {

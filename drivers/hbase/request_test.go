@@ -14,6 +14,7 @@ import (
 	"github.com/sluice/sluice/internal/driver"
 	"github.com/sluice/sluice/internal/hbase/hbasewire"
 	"github.com/sluice/sluice/messages"
+	"github.com/sluice/sluice/test/drivertest"
 )
 
 func TestABadRecordIsRefusedWithItsCause(t *testing.T) {
@@ -94,14 +95,11 @@ func TestAnAcceptedRecordEncodesToWholeCellsWithinItsSize(t *testing.T) {
 		require.NoError(t, err)
 		require.Equal(t, r.Op == messages.Increment || r.Op == messages.Append, route.Once)
 
-		e := encoder{writeDefaults: defaults}
-		e.encode(requestOf(), new(manifest))
-		empty := len(e.body)
-		e.encode(requestOf(r), new(manifest))
-		require.LessOrEqual(t, len(e.body)+len(e.cells)-empty, route.Size)
+		empty, batch := len(encoded(t, defaults).Extra), encoded(t, defaults, r)
+		require.LessOrEqual(t, len(batch.Extra)+len(batch.Data)-empty, route.Size)
 		var d hbasewire.Decoder
-		for len(e.cells) > 0 {
-			c, _ := d.Cell(&e.cells)
+		for block := hbasewire.Block(batch.Data); len(block) > 0; {
+			c, _ := d.Cell(&block)
 			require.NoError(t, d.Err)
 			require.Equal(t, r.Key, c.Row)
 		}
@@ -110,9 +108,8 @@ func TestAnAcceptedRecordEncodesToWholeCellsWithinItsSize(t *testing.T) {
 
 func TestTheServerStampsAWriteThatHasNoTimestamp(t *testing.T) {
 	stamped := &messages.Record{Key: []byte("a"), Value: []byte{}, Timestamp: time.UnixMilli(5)}
-	e := encoder{writeDefaults: defaults}
-	e.encode(requestOf(stamped, &messages.Record{Key: []byte("b"), Value: []byte{}}), new(manifest))
-	cells := new(hbasewire.Decoder).AppendCells(nil, &e.cells, 2)
+	block := hbasewire.Block(encoded(t, defaults, stamped, &messages.Record{Key: []byte("b"), Value: []byte{}}).Data)
+	cells := new(hbasewire.Decoder).AppendCells(nil, &block, 2)
 	require.Equal(t, []int64{5, hbasewire.ServerTime}, []int64{cells[0].Timestamp, cells[1].Timestamp})
 }
 
@@ -126,9 +123,9 @@ func TestAllSpellingsOfATableHaveOneName(t *testing.T) {
 
 func TestARecordsDurabilityOverridesTheConfigs(t *testing.T) {
 	for want, fields := range map[uint64][]messages.Field{2: nil, 4: {FsyncWAL.Field()}} {
-		e := encoder{writeDefaults: Config{Durability: AsyncWAL}.withDefaults().writeDefaults()}
-		e.encode(requestOf(&messages.Record{Op: messages.Delete, Key: []byte("a"), Fields: fields}), new(manifest))
-		f := new(hbasewire.Decoder).Open(e.body)
+		config := Config{Durability: AsyncWAL}.withDefaults().writeDefaults()
+		batch := encoded(t, config, &messages.Record{Op: messages.Delete, Key: []byte("a"), Fields: fields})
+		f := new(hbasewire.Decoder).Open(batch.Extra)
 		for _, number := range []protowire.Number{1, 3, 2} { // the region's action's mutation
 			require.True(t, f.Seek(number))
 			f = f.Message()
@@ -146,9 +143,8 @@ func putCycle(tb testing.TB, count int) func() {
 		records = append(records, &messages.Record{Key: fmt.Appendf(nil, "%08d", i), Value: make([]byte, 100), Fields: []messages.Field{messages.Int64("e:n", 1)}})
 		acks = append(acks, succeeded(uint64(i), 0))
 	}
-	t, e, d := &table{defaults}, encoder{writeDefaults: defaults}, newDecoder(defaults.value)
+	t, e, d := &table{defaults}, newConn(nil, defaults, 0), newDecoder(defaults.value)
 	req, reply := requestOf(records...), hbasewire.Reply{Body: regionResult(acks...)}
-	var m manifest
 	var resp driver.Response
 	return func() {
 		for _, r := range records {
@@ -156,9 +152,11 @@ func putCycle(tb testing.TB, count int) func() {
 				tb.Fatal(err)
 			}
 		}
-		e.encode(req, &m)
+		if err := drivertest.Encode(e, req.Batches...); err != nil {
+			tb.Fatal(err)
+		}
 		resp.Verdicts = resp.Verdicts[:0]
-		if err := d.decode(reply, &m, &resp); err != nil {
+		if err := d.decode(reply, req.Batches, &resp); err != nil {
 			tb.Fatal(err)
 		}
 	}

@@ -18,6 +18,8 @@ type decoder struct {
 	hbasewire.Decoder
 	value column
 	names map[string]string
+	// puts is zero actions, which stand for a batch of puts.
+	puts []action
 
 	// block is the cells of the reply that have not been read yet. The rest is scratch space.
 	block    hbasewire.Block
@@ -32,21 +34,26 @@ type decoder struct {
 
 func newDecoder(value column) decoder { return decoder{value: value, names: map[string]string{}} }
 
-func (d *decoder) decode(reply hbasewire.Reply, m *manifest, resp *driver.Response) error {
+func (d *decoder) decode(reply hbasewire.Reply, batches []*driver.Batch, resp *driver.Response) error {
 	const regionActionResult = 1
 	resp.ID = reply.ID
 	if reply.Exception != nil {
-		refuseCall(reply.Exception, len(m.sizes), resp)
+		refuseCall(reply.Exception, len(batches), resp)
 		return nil
 	}
 
 	d.block = reply.Cells
-	results, actions := d.Open(reply.Body), m.actions
-	for _, records := range m.sizes {
+	results := d.Open(reply.Body)
+	for _, b := range batches {
 		if !d.Require(results.Seek(regionActionResult), "a region has no result") {
 			break
 		}
-		resp.Verdicts, actions = append(resp.Verdicts, d.readRegion(results.Message(), actions[:records])), actions[records:]
+		actions, noted := b.Notes.([]action)
+		if !noted {
+			d.puts = slices.Grow(d.puts, b.Size.Records)
+			actions = d.puts[:b.Size.Records]
+		}
+		resp.Verdicts = append(resp.Verdicts, d.readRegion(results.Message(), actions))
 	}
 	d.Require(!results.Seek(regionActionResult) && len(d.block) == 0, "it has more than was asked for")
 	d.block, d.failure = nil, nil

@@ -164,8 +164,8 @@ func TestTheValueIsAlsoAFieldIfAGetNamesItsColumn(t *testing.T) {
 		{nil, nil}, {[]messages.Field{Family("d")}, nil},
 		{[]messages.Field{messages.Column("v")}, value}, {[]messages.Field{messages.Column("a"), messages.Column("d:v")}, value},
 	} {
-		e, m := encoder{writeDefaults: defaults}, manifest{}
-		e.encode(requestOf(&messages.Record{Op: messages.Get, Key: []byte("row"), Fields: c.asked}), &m)
+		batch := encoded(t, defaults, &messages.Record{Op: messages.Get, Key: []byte("row"), Fields: c.asked})
+		m := manifest{batch.Notes.([]action), []int{1}}
 		verdicts, err := decode(regionResult(succeeded(0, 1)), withCell(nil, "d", "v", "x"), m)
 		require.NoError(t, err)
 		require.Equal(t, "x", string(verdicts[0].Answers[0].Value))

@@ -4,11 +4,13 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
 	"github.com/sluice/sluice/internal/driver"
 	"github.com/sluice/sluice/internal/hbase/hbasewire"
 	"github.com/sluice/sluice/messages"
+	"github.com/sluice/sluice/test/drivertest"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -17,7 +19,19 @@ var defaults = Config{}.withDefaults().writeDefaults()
 
 func requestOf(records ...*messages.Record) *driver.Request {
 	handle := locationOf(hbasewire.Region{Name: "t,,1.hash."}).Handle
-	return &driver.Request{ID: 1, Batches: []driver.Batch{{Handle: handle, Records: records}}}
+	return &driver.Request{ID: 1, Batches: []*driver.Batch{{Handle: handle, Records: records}}}
+}
+
+func encoded(t require.TestingT, d *writeDefaults, records ...*messages.Record) *driver.Batch {
+	batch := requestOf(records...).Batches[0]
+	require.NoError(t, drivertest.Encode(newConn(nil, d, 0), batch))
+	return batch
+}
+
+// A manifest has an action for each record of a request, and the number of records in each batch.
+type manifest struct {
+	actions []action
+	sizes   []int
 }
 
 // What follows builds a MultiResponse by the numbers of Client.proto.
@@ -59,6 +73,10 @@ func withCell(block hbasewire.Block, family, qualifier, value string) hbasewire.
 func decode(body message, cells hbasewire.Block, m manifest) ([]driver.Verdict, error) {
 	var resp driver.Response
 	d := newDecoder(defaults.value)
-	err := d.decode(hbasewire.Reply{Body: body, Cells: cells}, &m, &resp)
+	var batches []*driver.Batch
+	for _, n := range m.sizes {
+		batches, m.actions = append(batches, &driver.Batch{Size: driver.Size{Records: n}, Notes: m.actions[:n]}), m.actions[n:]
+	}
+	err := d.decode(hbasewire.Reply{Body: body, Cells: cells}, batches, &resp)
 	return resp.Verdicts, err
 }

@@ -6,7 +6,6 @@ import (
 	"math/bits"
 
 	"github.com/sluice/sluice/internal/driver"
-	"github.com/sluice/sluice/internal/kafka/kafkawire"
 	"github.com/sluice/sluice/messages"
 )
 
@@ -37,17 +36,14 @@ const (
 	recordOverhead = 4*4 + 1 + binary.MaxVarintLen64 + 3
 )
 
-var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+var be, castagnoli = binary.BigEndian, crc32.MakeTable(crc32.Castagnoli)
 
 // noIdentity is how a batch says that its producer is not idempotent.
 var noIdentity = driver.Identity{ID: -1, Epoch: -1}
 
-// appendBatch appends b as a record batch, compressed by z unless that is nil.
-func appendBatch(buf []byte, b *driver.Batch, z *compressor) ([]byte, error) {
-	start := len(buf)
-	var header [batchHeaderBytes]byte
-	buf = append(buf, header[:]...)
-
+// Encode writes a record batch, all but the fields of its header that depend on compression.
+func (e *encoder) Encode(b *driver.Batch) error {
+	buf := append(b.Data, make([]byte, batchHeaderBytes)...)
 	baseTime := timestampOf(b.Records[0], b.Stamps[0])
 	maxTime := baseTime
 	for i, r := range b.Records {
@@ -57,36 +53,40 @@ func appendBatch(buf []byte, b *driver.Batch, z *compressor) ([]byte, error) {
 		buf = appendRecord(buf, r, timestamp-baseTime, int64(i))
 	}
 
-	codec := kafkawire.Uncompressed
-	if z != nil {
-		records := buf[start+batchHeaderBytes:]
-		packed, err := z.compress(records)
-		if err != nil {
-			return nil, err
-		}
-		if len(packed) < len(records) { // otherwise a full batch could outgrow the broker's limit
-			buf, codec = append(buf[:start+batchHeaderBytes], packed...), z.codec
-		}
-	}
 	identity, sequence := b.Identity, b.Sequence
 	if !identity.Valid {
 		identity, sequence = noIdentity, -1
 	}
 
-	batch, be := buf[start:], binary.BigEndian
-	be.PutUint32(batch[atLength:], uint32(len(batch)-atLeaderEpoch))
-	be.PutUint32(batch[atLeaderEpoch:], ^uint32(0))
-	batch[atMagic] = batchMagic
-	be.PutUint16(batch[atAttributes:], uint16(codec))
-	be.PutUint32(batch[atLastDelta:], uint32(len(b.Records)-1))
-	be.PutUint64(batch[atBaseTime:], uint64(baseTime))
-	be.PutUint64(batch[atMaxTime:], uint64(maxTime))
-	be.PutUint64(batch[atProducerID:], uint64(identity.ID))
-	be.PutUint16(batch[atProducerEpoch:], uint16(identity.Epoch))
-	be.PutUint32(batch[atSequence:], uint32(sequence))
-	be.PutUint32(batch[atCount:], uint32(len(b.Records)))
-	be.PutUint32(batch[atCRC:], crc32.Checksum(batch[atAttributes:], castagnoli))
-	return buf, nil
+	be.PutUint32(buf[atLeaderEpoch:], ^uint32(0))
+	buf[atMagic] = batchMagic
+	be.PutUint32(buf[atLastDelta:], uint32(len(b.Records)-1))
+	be.PutUint64(buf[atBaseTime:], uint64(baseTime))
+	be.PutUint64(buf[atMaxTime:], uint64(maxTime))
+	be.PutUint64(buf[atProducerID:], uint64(identity.ID))
+	be.PutUint16(buf[atProducerEpoch:], uint16(identity.Epoch))
+	be.PutUint32(buf[atSequence:], uint32(sequence))
+	be.PutUint32(buf[atCount:], uint32(len(b.Records)))
+	b.Data = buf
+	return nil
+}
+
+func (e *encoder) Compress(b *driver.Batch) error {
+	if e.compression != Uncompressed {
+		z, records := borrowCompressor(e.compression), b.Data[batchHeaderBytes:]
+		defer z.giveBack()
+		packed, err := z.compress(records)
+		if err != nil {
+			return err
+		}
+		if len(packed) < len(records) { // otherwise a full batch could outgrow the broker's limit
+			b.Data = append(b.Data[:batchHeaderBytes], packed...)
+			be.PutUint16(b.Data[atAttributes:], uint16(z.codec))
+		}
+	}
+	be.PutUint32(b.Data[atLength:], uint32(len(b.Data)-atLeaderEpoch))
+	be.PutUint32(b.Data[atCRC:], crc32.Checksum(b.Data[atAttributes:], castagnoli))
+	return nil
 }
 
 func appendRecord(buf []byte, r *messages.Record, timeDelta, offsetDelta int64) []byte {

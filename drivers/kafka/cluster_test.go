@@ -23,6 +23,7 @@ import (
 
 	"github.com/sluice/sluice/internal/driver"
 	"github.com/sluice/sluice/messages"
+	"github.com/sluice/sluice/test/drivertest"
 	"github.com/sluice/sluice/test/kafkatest"
 )
 
@@ -318,19 +319,18 @@ func TestPipelinedRequestsAreAnsweredInOrderAndARepeatIsStoredOnce(t *testing.T)
 		location := located.Locations[0]
 		identity, err := c.Identity(t.Context(), located.Table, driver.Identity{})
 		require.NoError(t, err)
-		conn, err := c.Dial(t.Context(), location.Node)
+		dialled, err := c.Dial(t.Context(), location.Node)
 		require.NoError(t, err)
+		conn := drivertest.Conn{Conn: dialled}
 
 		sequences := []int32{0, 2, 4, 2, 6}
 		for i, sequence := range sequences {
-			batch := driver.Batch{Handle: location.Handle, Records: []*messages.Record{{}, {}}, Stamps: []int64{stamp, stamp}, Identity: identity, Sequence: sequence}
-			require.NoError(t, conn.Encode(&driver.Request{ID: int32(i + 1), Batches: []driver.Batch{batch}}))
-			_, err := conn.Write()
-			require.NoError(t, err)
+			batch := &driver.Batch{Handle: location.Handle, Records: []*messages.Record{{}, {}}, Stamps: []int64{stamp, stamp}, Identity: identity, Sequence: sequence}
+			require.NoError(t, conn.Send(&driver.Request{ID: int32(i + 1), Batches: []*driver.Batch{batch}}))
 		}
 		for i, sequence := range sequences {
-			var resp driver.Response
-			require.NoError(t, conn.Read(&resp))
+			resp, err := conn.Receive()
+			require.NoError(t, err)
 			require.Equal(t, driver.Response{ID: int32(i + 1), Verdicts: []driver.Verdict{driver.Stored(int64(sequence))}}, resp)
 		}
 		require.EqualValues(t, 8, fake.PartitionInfo("t", 0).HighWatermark)

@@ -64,14 +64,10 @@ type streamWriter interface {
 	Reset(io.Writer)
 }
 
-// Compressors take up to megabytes, so there is one for each request being encoded, not for each broker.
+// Compressors take up to megabytes, so there is one for each batch being compressed, not for each broker.
 var compressors [Zstd + 1]sync.Pool
 
-// borrowCompressor returns nil for Uncompressed.
 func borrowCompressor(c Compression) *compressor {
-	if c == Uncompressed {
-		return nil
-	}
 	if z, ok := compressors[c].Get().(*compressor); ok {
 		return z
 	}
@@ -79,7 +75,7 @@ func borrowCompressor(c Compression) *compressor {
 }
 
 func (z *compressor) giveBack() {
-	if z != nil && z.packed.Cap() <= 2*requestBytes {
+	if z.packed.Cap() <= 2*requestBytes {
 		compressors[z.codec].Put(z)
 	}
 }

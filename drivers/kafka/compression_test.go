@@ -14,6 +14,7 @@ import (
 	"github.com/sluice/sluice/internal/driver"
 	"github.com/sluice/sluice/internal/kafka/kafkawire"
 	"github.com/sluice/sluice/messages"
+	"github.com/sluice/sluice/test/drivertest"
 )
 
 var franzCodecs = map[Compression]kgo.CompressionCodec{
@@ -21,7 +22,7 @@ var franzCodecs = map[Compression]kgo.CompressionCodec{
 }
 
 // events returns a batch of JSON records, of about 130 bytes each.
-func events(count int) driver.Batch {
+func events(count int) *driver.Batch {
 	random, batch := rand.New(rand.NewPCG(1, 2)), batchOf(apples, 0)
 	actions := []string{"view", "click", "search", "purchase", "logout"}
 	for i := range count {
@@ -35,8 +36,8 @@ func events(count int) driver.Batch {
 	return batch
 }
 
-func sentWith(t *testing.T, config Config, batch driver.Batch) (sent kmsg.RecordBatch) {
-	req, _ := encodedWith(t, &config, 13, &driver.Request{ID: 1, Batches: []driver.Batch{batch}})
+func sentWith(t *testing.T, config Config, batch *driver.Batch) (sent kmsg.RecordBatch) {
+	req, _ := encodedWith(t, &config, 13, &driver.Request{ID: 1, Batches: []*driver.Batch{batch}})
 	requireBatchOf(t, batch.Records, req.Topics[0].Partitions[0].Records)
 	require.NoError(t, sent.ReadFrom(req.Topics[0].Partitions[0].Records))
 	return sent
@@ -56,11 +57,11 @@ func TestABatchIsCompressedOnlyIfThatMakesItSmaller(t *testing.T) {
 
 func TestCompressingAllocatesNothingPerRecord(t *testing.T) {
 	batch := events(2000)
+	require.NoError(t, drivertest.Encode(new(encoder), batch))
 	for compression := range franzCodecs {
 		z := &compressor{codec: kafkawire.Codec(compression)}
-		var buf []byte
 		var err error
-		allocations := testing.AllocsPerRun(3, func() { buf, err = appendBatch(buf[:0], &batch, z) })
+		allocations := testing.AllocsPerRun(3, func() { _, err = z.compress(batch.Data) })
 		require.NoError(t, err)
 		require.Less(t, allocations, 10.0, compression) // lz4 has pools, which the race detector empties at random
 	}
@@ -81,8 +82,9 @@ func BenchmarkCompress(b *testing.B) {
 	for compression := Gzip; compression <= Zstd; compression++ {
 		for _, records := range []int{10, 500, 7000} {
 			b.Run(fmt.Sprintf("%v/%d records", compression, records), func(b *testing.B) {
-				plain, err := appendBatch(nil, new(events(records)), nil)
-				require.NoError(b, err)
+				batch := events(records)
+				require.NoError(b, drivertest.Encode(new(encoder), batch))
+				plain := batch.Data
 				franz, err := kgo.DefaultCompressor(franzCodecs[compression])
 				require.NoError(b, err)
 				var scratch bytes.Buffer

@@ -2,7 +2,6 @@ package kafka
 
 import (
 	"cmp"
-	"encoding/binary"
 	"math"
 	"slices"
 	"strings"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/sluice/sluice/internal/driver"
 	"github.com/sluice/sluice/internal/kafka/kafkawire"
+	"github.com/sluice/sluice/internal/network/gather"
 )
 
 // A produceVersion is a version of the Produce request and its response.
@@ -24,19 +24,17 @@ func (v produceVersion) listsCulprits() bool { return v >= 8 }
 func (v produceVersion) flexible() bool      { return v >= 9 }
 func (v produceVersion) usesTopicIDs() bool  { return v > lastVersionWithNames }
 
-// A manifest is what must be remembered of a request to understand its response.
+// A manifest lists the batches of a Produce request as the wire names them.
 type manifest struct {
 	id      int32
 	version produceVersion
 	entries []entry // sorted, which groups them by topic
-	// continued says that the next request on the wire has more batches of the same driver.Request.
-	continued bool
 }
 
 // An entry is one batch of a request.
 type entry struct {
 	address
-	batch    int32 // its place in the driver.Request
+	batch    int32 // its place among the batches that were listed
 	records  int32
 	answered bool
 }
@@ -54,22 +52,21 @@ func (a address) compare(b address) int {
 	return cmp.Compare(a.partition, b.partition)
 }
 
-// list fills m in for req, at the highest version that all of its topics allow.
-func (m *manifest) list(req *driver.Request, highest produceVersion) {
-	m.id, m.version, m.entries = req.ID, highest, m.entries[:0]
-	for i := range req.Batches {
-		if req.Batches[i].Handle.(*partition).topic.id == "" {
+// list fills m in, at the highest version that all of the topics allow.
+func (m *manifest) list(id int32, batches []*driver.Batch, highest produceVersion) {
+	m.id, m.version, m.entries = id, highest, m.entries[:0]
+	for _, batch := range batches {
+		if batch.Handle.(*partition).topic.id == "" {
 			m.version = min(highest, lastVersionWithNames)
 		}
 	}
-	for i := range req.Batches {
-		batch := &req.Batches[i]
+	for i, batch := range batches {
 		p := batch.Handle.(*partition)
 		to := address{p.topic.name, p.number}
 		if m.version.usesTopicIDs() {
 			to.topic = p.topic.id
 		}
-		m.entries = append(m.entries, entry{address: to, batch: int32(i), records: int32(len(batch.Records))})
+		m.entries = append(m.entries, entry{address: to, batch: int32(i), records: int32(batch.Size.Records)})
 	}
 	slices.SortFunc(m.entries, func(a, b entry) int { return a.compare(b.address) })
 }
@@ -87,7 +84,7 @@ func (m *manifest) topics(yield func([]entry) bool) {
 	}
 }
 
-// An encoder writes Produce requests, one over the other, into the same buffer.
+// An encoder writes record batches and Produce requests. It never changes.
 type encoder struct {
 	highest       produceVersion
 	clientID      string
@@ -95,7 +92,6 @@ type encoder struct {
 	timeoutMillis int32
 	compression   Compression
 	maxBytes      int
-	frame         []byte
 }
 
 func newEncoder(config *Config, highest int16, timeout time.Duration) encoder {
@@ -109,14 +105,29 @@ func millis(timeout time.Duration) int32 {
 	return int32(min(max(timeout.Milliseconds(), 1), math.MaxInt32))
 }
 
-// encode leaves req in e.frame, and describes it in m.
-func (e *encoder) encode(req *driver.Request, m *manifest) (err error) {
-	z := borrowCompressor(e.compression)
-	defer z.giveBack()
+// firstPart returns as many batches as certainly fit in Config.MaxRequestBytes. The headers of many small
+// batches can make a request exceed that, and it then goes in parts. Traits and Route see to it that one batch fits.
+func (e *encoder) firstPart(batches []*driver.Batch) []*driver.Batch {
+	const partitionOverhead = 10 + batchHeaderBytes
+	size := len(e.clientID)
+	var last *topic
+	for i, b := range batches {
+		overhead := partitionOverhead
+		if t := b.Handle.(*partition).topic; t != last {
+			overhead, last = requestOverhead+len(t.name), t
+		}
+		size += overhead + b.Size.Bytes
+		if size > e.maxBytes && i > 0 {
+			return batches[:i]
+		}
+	}
+	return batches
+}
 
-	m.list(req, e.highest)
+// fill puts into the frame a request for the encoded batches, which m lists.
+func (e *encoder) fill(frame *gather.Frame, m *manifest, batches []*driver.Batch) {
 	v := m.version
-	buf := kafkawire.Header{Key: kmsg.Produce, Version: int16(v), Flexible: v.flexible(), ID: req.ID, ClientID: e.clientID}.Begin(e.frame)
+	buf := kafkawire.Header{Key: kmsg.Produce, Version: int16(v), Flexible: v.flexible(), ID: m.id, ClientID: e.clientID}.Begin(frame.Bytes)
 	buf = v.appendNullString(buf) // no transaction
 	buf = kbin.AppendInt16(buf, e.acks)
 	buf = kbin.AppendInt32(buf, e.timeoutMillis)
@@ -130,37 +141,14 @@ func (e *encoder) encode(req *driver.Request, m *manifest) (err error) {
 		buf = v.appendTopic(buf, entries[0].topic)
 		buf = v.appendCount(buf, len(entries))
 		for i := range entries {
-			buf = kbin.AppendInt32(buf, entries[i].partition)
-			if buf, err = v.appendSizedBatch(buf, &req.Batches[entries[i].batch], z); err != nil {
-				return err
-			}
-			buf = v.appendNoTags(buf)
+			data := batches[entries[i].batch].Data
+			frame.Bytes = v.appendCount(kbin.AppendInt32(buf, entries[i].partition), len(data))
+			frame.Add(data)
+			buf = v.appendNoTags(frame.Bytes)
 		}
 		buf = v.appendNoTags(buf)
 	}
-	e.frame = v.appendNoTags(buf)
-	return nil
-}
-
-// appendSizedBatch appends a batch after its size, which is known only afterwards.
-func (v produceVersion) appendSizedBatch(buf []byte, b *driver.Batch, z *compressor) ([]byte, error) {
-	// Three bytes of varint fit 16 KiB to 2 MiB, so only a batch that is cheap to move, or rare, is moved.
-	room := 4
-	if v.flexible() {
-		room = 3
-	}
-	start := len(buf)
-	var scratch [binary.MaxVarintLen32]byte
-	buf, err := appendBatch(append(buf, scratch[:room]...), b, z)
-	if err != nil {
-		return nil, err
-	}
-	size := v.appendCount(scratch[:0], len(buf)-start-room)
-	if len(size) != room {
-		return slices.Replace(buf, start, start+room, size...), nil
-	}
-	copy(buf[start:], size)
-	return buf, nil
+	frame.Bytes = v.appendNoTags(buf)
 }
 
 func (v produceVersion) appendCount(buf []byte, n int) []byte {

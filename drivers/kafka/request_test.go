@@ -17,7 +17,9 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/sluice/sluice/internal/driver"
+	"github.com/sluice/sluice/internal/network/gather"
 	"github.com/sluice/sluice/messages"
+	"github.com/sluice/sluice/test/drivertest"
 )
 
 const stamp = 1_700_000_000_000
@@ -35,8 +37,8 @@ func stampsFor(records int) (stamps []int64) {
 	return stamps
 }
 
-func batchOf(t *topic, number int32, records ...*messages.Record) driver.Batch {
-	return driver.Batch{
+func batchOf(t *topic, number int32, records ...*messages.Record) *driver.Batch {
+	return &driver.Batch{
 		Table: t, Handle: &partition{t, number}, Records: records, Stamps: stampsFor(len(records)),
 		Identity: driver.Identity{ID: 7, Epoch: 3, Valid: true}, Sequence: 42,
 	}
@@ -56,23 +58,36 @@ func requestOf(partitions, records int) *driver.Request {
 	return req
 }
 
+func frameOf(t require.TestingT, e encoder, req *driver.Request) ([]byte, *manifest) {
+	frame, m := new(gather.Frame), new(manifest)
+	require.NoError(t, encodeInto(frame, m, &e, req))
+	return bytes.Join(frame.Pieces(), nil), m
+}
+
+func encodeInto(frame *gather.Frame, m *manifest, e *encoder, req *driver.Request) error {
+	err := drivertest.Encode(e, req.Batches...)
+	m.list(req.ID, req.Batches, e.highest)
+	frame.Reset()
+	e.fill(frame, m, req.Batches)
+	return err
+}
+
 // encoded returns req as kmsg understands our bytes, having checked that kmsg would write the same.
 func encoded(t require.TestingT, highest int16, req *driver.Request) (*kmsg.ProduceRequest, *manifest) {
 	return encodedWith(t, &Config{}, highest, req)
 }
 
 func encodedWith(t require.TestingT, config *Config, highest int16, req *driver.Request) (*kmsg.ProduceRequest, *manifest) {
-	e, m := newEncoder(config, highest, 30*time.Second), new(manifest)
-	require.NoError(t, e.encode(req, m))
+	frame, m := frameOf(t, newEncoder(config, highest, 30*time.Second), req)
 	decoded := &kmsg.ProduceRequest{Version: int16(m.version)}
-	header := kbin.Reader{Src: e.frame[12:]}
+	header := kbin.Reader{Src: frame[12:]}
 	header.NullableString()
 	if decoded.IsFlexible() {
 		kmsg.SkipTags(&header)
 	}
 	require.NoError(t, decoded.ReadFrom(header.Src))
 	theirs := kmsg.NewRequestFormatter(kmsg.FormatterClientID("sluice")).AppendRequest(nil, decoded, req.ID)
-	require.True(t, bytes.Equal(theirs[4:], e.frame[4:]), "kmsg encodes the request otherwise")
+	require.True(t, bytes.Equal(theirs[4:], frame[4:]), "kmsg encodes the request otherwise")
 	return decoded, m
 }
 
@@ -86,9 +101,8 @@ func TestABatchHasTheDocumentedBytes(t *testing.T) {
 		"0c" + "000402" + "00" + "01" + "00")
 	require.NoError(t, err)
 	want := fmt.Sprintf("0000000000000000"+"00000048"+"ffffffff"+"02"+"%08x%x", crc32.Checksum(checked, castagnoli), checked)
-	got, err := appendBatch(nil, &batch, nil)
-	require.NoError(t, err)
-	require.Equal(t, want, hex.EncodeToString(got))
+	require.NoError(t, drivertest.Encode(new(encoder), batch))
+	require.Equal(t, want, hex.EncodeToString(batch.Data))
 }
 
 func drawRecord(t *rapid.T) *messages.Record {
@@ -165,9 +179,9 @@ func requireBatchOf(t require.TestingT, want []*messages.Record, raw []byte) {
 	require.GreaterOrEqual(t, routed, len(batch.Records), "Route promises an upper bound")
 }
 
-func TestABatchTooLargeForItsReservedLengthIsMoved(t *testing.T) {
+func TestABatchTooLargeToCopyIsFramedWhereItIs(t *testing.T) {
 	huge := &messages.Record{Value: bytes.Repeat([]byte("abc"), 1<<20)}
-	decoded, _ := encoded(t, 13, &driver.Request{ID: 1, Batches: []driver.Batch{batchOf(apples, 0, huge)}})
+	decoded, _ := encoded(t, 13, &driver.Request{ID: 1, Batches: []*driver.Batch{batchOf(apples, 0, huge)}})
 	requireBatchOf(t, []*messages.Record{huge}, decoded.Topics[0].Partitions[0].Records)
 }
 
@@ -185,11 +199,9 @@ func TestTheLargestRecordThatIsRoutedFitsMaxRequestBytesAtEveryVersion(t *testin
 			require.LessOrEqual(t, to.Traits().BatchBytes, to.room)
 
 			for version := int16(7); version <= 13; version++ {
-				e, batch := newEncoder(config, version, time.Second), batchOf(to, 0, record)
-				require.NoError(t, e.encode(&driver.Request{ID: 1, Batches: []driver.Batch{batch}}, new(manifest)))
-				raw, err := appendBatch(nil, &batch, nil)
-				require.NoError(t, err)
-				overhead := len(e.frame) - (len(raw) - batchHeaderBytes)
+				batch := batchOf(to, 0, record)
+				frame, _ := frameOf(t, newEncoder(config, version, time.Second), &driver.Request{ID: 1, Batches: []*driver.Batch{batch}})
+				overhead := len(frame) - (len(batch.Data) - batchHeaderBytes)
 				require.LessOrEqual(t, overhead+to.room, bound, "records that fill the room exactly")
 			}
 		}
@@ -198,7 +210,7 @@ func TestTheLargestRecordThatIsRoutedFitsMaxRequestBytesAtEveryVersion(t *testin
 
 func TestTopicsAreNamedIfOneHasNoID(t *testing.T) {
 	plums := newTopic(&Config{}, "plums", [16]byte{}, 1)
-	decoded, _ := encoded(t, 13, &driver.Request{ID: 1, Batches: []driver.Batch{
+	decoded, _ := encoded(t, 13, &driver.Request{ID: 1, Batches: []*driver.Batch{
 		batchOf(apples, 0, &messages.Record{}), batchOf(plums, 0, &messages.Record{}),
 	}})
 	require.EqualValues(t, 12, decoded.Version)
@@ -214,18 +226,18 @@ func TestVarintSizeAgreesWithTheEncodingAtEveryBoundary(t *testing.T) {
 }
 
 func TestEncodingAllocatesNothing(t *testing.T) {
-	e, m, req := newEncoder(&Config{}, 13, time.Second), new(manifest), requestOf(4096, 2)
-	require.Zero(t, testing.AllocsPerRun(3, func() { require.NoError(t, e.encode(req, m)) }))
+	e, frame, m, req := newEncoder(&Config{}, 13, time.Second), new(gather.Frame), new(manifest), requestOf(4096, 2)
+	require.Zero(t, testing.AllocsPerRun(3, func() { require.NoError(t, encodeInto(frame, m, &e, req)) }))
 }
 
 func BenchmarkEncode(b *testing.B) {
 	for _, partitions := range []int{16, 4096} {
 		b.Run(fmt.Sprint(partitions, " partitions"), func(b *testing.B) {
 			const records = 8192
-			e, m, req := newEncoder(&Config{}, 13, time.Second), new(manifest), requestOf(partitions, records/partitions)
+			e, frame, m, req := newEncoder(&Config{}, 13, time.Second), new(gather.Frame), new(manifest), requestOf(partitions, records/partitions)
 			b.ReportAllocs()
 			for b.Loop() {
-				require.NoError(b, e.encode(req, m))
+				require.NoError(b, encodeInto(frame, m, &e, req))
 			}
 			b.ReportMetric(float64(b.Elapsed())/float64(b.N*records), "ns/record")
 		})

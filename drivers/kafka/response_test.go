@@ -46,7 +46,7 @@ func verdictFor(t *testing.T, fill func(*partitionAnswer), brokers ...kmsg.Produ
 func TestVerdictsComeInTheOrderOfTheRequest(t *testing.T) {
 	for version := int16(7); version <= 13; version++ {
 		r := &messages.Record{}
-		req, m := encoded(t, version, &driver.Request{ID: 4, Batches: []driver.Batch{
+		req, m := encoded(t, version, &driver.Request{ID: 4, Batches: []*driver.Batch{
 			batchOf(pears, 3, r), batchOf(apples, 2, r), batchOf(pears, 0, r), batchOf(apples, 1, r),
 		}})
 		answer := kafkatest.AnswerProduce(req, func(p *partitionAnswer) { p.BaseOffset = 10 * int64(p.Partition) })

@@ -6,23 +6,25 @@ import (
 	"github.com/sluice/sluice/messages"
 )
 
-// A Conn is one connection to one node. One goroutine calls Stale, Renew,
-// Encode and Write; another calls Read all the time, even with nothing in
-// flight. The engine owns all timers, and interrupts I/O by calling Close.
-// After an error from any method it closes the connection.
+// A Conn is one connection to one node. Any goroutines may call Encode and Compress at once, even after
+// Close. One goroutine calls Stale, Renew and Write; another calls Read all the time, even with nothing
+// in flight. The engine owns all timers, and interrupts I/O by calling Close.
+// After an error from Renew, Write or Read it closes the connection.
 type Conn interface {
-	// Encode turns a request into bytes for the next Write, without blocking.
-	// Nothing reachable from req may be kept except Table and Handle: a record
-	// whose deadline passes goes back to its owner while the request is in flight.
-	// After an error, the batches are split until the guilty record fails alone.
-	Encode(req *Request) error
+	// Encode copies a batch's records into its Buffer. It is the only call that may read them, and their
+	// owners cannot have them back until it returns, so it leaves all other work to Compress.
+	// After an error from either, the batch is split until the record at fault fails alone.
+	Encode(b *Batch) error
 
-	// Write sends what was encoded, and returns the number of bytes.
-	Write() (int, error)
+	// Compress completes what Encode left in the Buffer, with any compression and checksum.
+	Compress(b *Batch) error
+
+	// Write frames and sends a request's encoded batches, and returns the number of bytes.
+	Write(req *Request) (int, error)
 
 	// Read waits for the answer to any request in flight. resp arrives reset, with
 	// room in Verdicts. Nonsense from the server is an error.
-	Read(resp *Response) error
+	Read(inFlight InFlight, resp *Response) error
 
 	// Stale reports whether the session must be renewed before the next request.
 	Stale() bool
@@ -33,6 +35,10 @@ type Conn interface {
 	// Close may be called from any goroutine, more than once. It does not block.
 	Close() error
 }
+
+// InFlight returns the unanswered request that has the id, or nil, and whether it is the oldest one.
+// The request's Buffers are not for the reader, since they may have been reused.
+type InFlight func(id int32) (req *Request, oldest bool)
 
 // NoRenewal gives Stale and Renew to a Conn whose session never expires.
 type NoRenewal struct{}
@@ -48,7 +54,7 @@ type Request struct {
 	// ID is positive, and unique among the requests in flight on the connection.
 	ID int32
 	// Batches has at most one batch per bucket. It is empty in a probe.
-	Batches []Batch
+	Batches []*Batch
 	// Probe, in a request without batches, is a table whose writes were rejected.
 	Probe Table
 }
@@ -60,13 +66,21 @@ type Batch struct {
 	Table       Table
 	Space, Lane string
 	// Handle is from the bucket's latest Location.
-	Handle  Handle
-	Records []*messages.Record
-	// Stamps has the time at which each record was accepted, in Unix milliseconds.
-	Stamps []int64
+	Handle Handle
 	// Identity and Sequence are set for writes to a table with a Sequence.
 	Identity Identity
 	Sequence int32
+	// Gets says that the records are gets, and Size measures them.
+	Gets bool
+	Size Size
+
+	// Records is set only during Encode. So is Stamps, the time at which each was accepted, in Unix milliseconds.
+	Records []*messages.Record
+	Stamps  []int64
+	// Buffer is set from Encode until Write returns.
+	*Buffer
+	// Notes is the driver's own: what Encode must remember of the records for the later calls.
+	Notes any
 }
 
 // A Size measures or bounds some records. Bytes are the sum of their Route sizes.

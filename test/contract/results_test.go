@@ -47,7 +47,7 @@ func TestAPanicInAnActorLosesNoResultAndTheClientGoesOn(t *testing.T) {
 
 func TestAPanicInTheDriverLosesNoResultAndTheClientGoesOn(t *testing.T) {
 	methods := map[string]string{}
-	for _, name := range []string{"Locate", "Route", "Identity", "Dial", "Encode", "Write", "Read"} {
+	for _, name := range []string{"Locate", "Route", "Identity", "Dial", "Encode", "Compress", "Write", "Read"} {
 		methods[name] = name
 	}
 	rig.Each(t, 2, methods, func(r *rig.Rig, victim string) {

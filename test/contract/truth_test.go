@@ -254,7 +254,7 @@ func TestARecordIsStampedWhenItIsAcceptedHoweverLongItWaits(t *testing.T) {
 	rig.Run(t, 1, func(r *rig.Rig) {
 		orders := r.Hashed(1)
 		var stamps []int64
-		r.Script.Encode = func(req *driver.Request) { stamps = append(stamps, req.Batches[0].Stamps...) }
+		r.Script.Encode = func(b *driver.Batch) { stamps = append(stamps, b.Stamps...) }
 		r.Open()
 		r.Cluster.Node(0).Kill()
 		var accepted []int64

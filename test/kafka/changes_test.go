@@ -17,6 +17,7 @@ import (
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/drivers/kafka"
 	"github.com/sluice/sluice/internal/driver"
+	"github.com/sluice/sluice/test/drivertest"
 )
 
 func values(t *testing.T, seeds []string, topic string) (stored []string) {
@@ -118,12 +119,9 @@ func TestARealBrokerFollowsSequenceNumbersAcrossTheirWrap(t *testing.T) {
 			batch.Stamps = append(batch.Stamps, time.Now().UnixMilli())
 			batch.Records = append(batch.Records, &sluice.Record{Value: strconv.AppendInt(nil, int64((sequence+i)&math.MaxInt32), 10)})
 		}
-		require.NoError(t, conn.Encode(&driver.Request{ID: 1, Batches: []driver.Batch{batch}}))
-		_, err := conn.Write()
+		verdicts, err := drivertest.Exchange(conn, &batch)
 		require.NoError(t, err)
-		var resp driver.Response
-		require.NoError(t, conn.Read(&resp))
-		return resp.Verdicts[0]
+		return verdicts[0]
 	}
 	require.Equal(t, driver.Stored(0), send(math.MaxInt32-4))
 	require.Equal(t, driver.Stored(3), send(math.MaxInt32-1), "it straddles the wrap")

@@ -27,8 +27,8 @@ type Script struct {
 	TableName func(string) string
 	// CheckRepeat stands in for the driver's.
 	CheckRepeat func(driver.Repeat) error
-	// Encode is called with each request before it is encoded.
-	Encode func(*driver.Request)
+	// Encode and Compress are called with each batch before the driver's methods.
+	Encode, Compress func(*driver.Batch)
 	// Write is called with the size of each request's values. An error stands in for writing it.
 	Write func(bytes int) error
 	// Response may change each answer of a node. An error stands in for it.
@@ -170,42 +170,58 @@ func (t *scriptedTable) Route(r *messages.Record) (driver.Route, error) {
 type scriptedConn struct {
 	driver.Conn
 	script Script
-	// valueBytes is the size of the values in the request that was encoded last.
-	valueBytes int
+	// valueBytes has the size of the values in each batch that is encoded and not yet written.
+	valueBytes sync.Map
 }
 
-func (c *scriptedConn) Encode(req *driver.Request) error {
+func (c *scriptedConn) Encode(b *driver.Batch) error {
 	if err := c.script.before("Encode"); err != nil {
 		return err
 	}
 	if c.script.Encode != nil {
-		c.script.Encode(req)
+		c.script.Encode(b)
 	}
-	c.valueBytes = 0
-	for _, b := range req.Batches {
+	if c.script.Write != nil {
+		bytes := 0
 		for _, r := range b.Records {
-			c.valueBytes += len(r.Value)
+			bytes += len(r.Value)
 		}
+		c.valueBytes.Store(b, bytes)
 	}
-	return c.Conn.Encode(req)
+	return c.Conn.Encode(b)
 }
 
-func (c *scriptedConn) Write() (int, error) {
+func (c *scriptedConn) Compress(b *driver.Batch) error {
+	if err := c.script.before("Compress"); err != nil {
+		return err
+	}
+	if c.script.Compress != nil {
+		c.script.Compress(b)
+	}
+	return c.Conn.Compress(b)
+}
+
+func (c *scriptedConn) Write(req *driver.Request) (int, error) {
 	err := c.script.before("Write")
 	if err == nil && c.script.Write != nil {
-		err = c.script.Write(c.valueBytes)
+		total := 0
+		for _, b := range req.Batches {
+			bytes, _ := c.valueBytes.LoadAndDelete(b)
+			total += bytes.(int)
+		}
+		err = c.script.Write(total)
 	}
 	if err != nil {
 		return 0, err
 	}
-	return c.Conn.Write()
+	return c.Conn.Write(req)
 }
 
-func (c *scriptedConn) Read(resp *driver.Response) error {
+func (c *scriptedConn) Read(inFlight driver.InFlight, resp *driver.Response) error {
 	if err := c.script.before("Read"); err != nil {
 		return err
 	}
-	if err := c.Conn.Read(resp); err != nil || c.script.Response == nil {
+	if err := c.Conn.Read(inFlight, resp); err != nil || c.script.Response == nil {
 		return err
 	}
 	return c.script.Response(resp)

@@ -8,7 +8,6 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/drivers"
 	"github.com/sluice/sluice/internal/driver"
 	"github.com/sluice/sluice/messages"
@@ -201,35 +200,38 @@ func (c tappedCluster) Dial(ctx context.Context, node driver.Node) (driver.Conn,
 
 type tappedConn struct {
 	driver.Conn
-	tap     *tap
-	node    string
-	pending sync.Map // request id to []holdKey
+	tap    *tap
+	node   string
+	tables sync.Map // a bucket's handle to the name of its table
 }
 
-func (c *tappedConn) Encode(req *driver.Request) error {
+func (c *tappedConn) Encode(b *driver.Batch) error {
 	c.tap.run.sabotage("Encode")
-	var batches []holdKey
+	c.tables.Store(b.Handle.String(), b.Records[0].Table)
+	return c.Conn.Encode(b)
+}
+
+func (c *tappedConn) keysOf(req *driver.Request) (keys []holdKey) {
 	for _, b := range req.Batches {
-		first := b.Records[0]
-		batches = append(batches, holdKey{node: c.node, table: first.Table, bucket: b.Handle.String(), gets: first.Op == sluice.Get})
+		table, _ := c.tables.Load(b.Handle.String())
+		keys = append(keys, holdKey{node: c.node, table: table.(string), bucket: b.Handle.String(), gets: b.Gets})
 	}
-	c.pending.Store(req.ID, batches)
-	c.tap.sending(c.node, batches)
-	return c.Conn.Encode(req)
+	return keys
 }
 
-func (c *tappedConn) Write() (int, error) {
+func (c *tappedConn) Write(req *driver.Request) (int, error) {
+	c.tap.sending(c.node, c.keysOf(req))
 	c.tap.run.sabotage("Write")
-	return c.Conn.Write()
+	return c.Conn.Write(req)
 }
 
-func (c *tappedConn) Read(resp *driver.Response) error {
-	if err := c.Conn.Read(resp); err != nil {
+func (c *tappedConn) Read(inFlight driver.InFlight, resp *driver.Response) error {
+	if err := c.Conn.Read(inFlight, resp); err != nil {
 		return err
 	}
 	c.tap.run.sabotage("Read")
-	stored, _ := c.pending.LoadAndDelete(resp.ID)
-	batches := stored.([]holdKey)
+	req, _ := inFlight(resp.ID)
+	batches := c.keysOf(req)
 	for i, key := range batches {
 		if v := resp.Verdicts[i]; v.Evidence == driver.Moved {
 			c.tap.moved(key.bucket, v.Hint.ID)

@@ -7,11 +7,11 @@ import (
 
 	"github.com/sluice/sluice/actors/internal/task"
 	"github.com/sluice/sluice/internal/driver"
+	"github.com/sluice/sluice/internal/engine/fifo"
 	"github.com/sluice/sluice/internal/engine/msg"
-	"github.com/sluice/sluice/messages"
 )
 
-// A connection does the I/O of one link on two goroutines: one encodes and writes, and the other reads.
+// A connection does the I/O of one link on two goroutines: one writes, and the other reads.
 // However it ends, each batch that it was given goes back to its bucket, with a Verdict or as Returned.
 type connection struct {
 	*Transport
@@ -24,22 +24,27 @@ type connection struct {
 	wake task.Signal
 
 	mu sync.Mutex
-	// queue is the requests that have not been encoded, and inFlight those that await an answer.
-	queue    []*msg.Request
-	inFlight map[int32]*sent
+	// queue is the requests that have not been written, and inFlight those that await an answer. Both are oldest first.
+	queue, inFlight []*request
+	// recalled says that a batch of the last request was recalled. Requests are then not encoded
+	// ahead of their turn. Otherwise a run of deadlines could recall each batch while it is compressed.
+	recalled bool
 	ended    bool
 
-	// These belong to the writer, which reuses them for every request.
-	lastID  int32
-	encoded driver.Request
-	records []*messages.Record
-	stamps  []int64
+	// jobs is guarded by the lock of the encoder pool, and lastID belongs to the writer.
+	jobs   fifo.Queue[job]
+	lastID int32
 }
 
-// sent is a request, and those of its batches that were written.
-type sent struct {
-	request *msg.Request
+// A request is a msg.Request on its way through a connection.
+type request struct {
+	*msg.Request
+	// ahead says that the batches are encoded before the request's turn, and can be recalled until it comes.
+	ahead    bool
+	encoding sync.WaitGroup
+	// written is the attempts that were written, and wire has their batches.
 	written []*msg.Attempt
+	wire    driver.Request
 }
 
 // A hangUp is an error of reading or writing, as opposed to the client's own reasons to close a connection.
@@ -49,7 +54,7 @@ func (h hangUp) Unwrap() error { return h.error }
 
 // NewConnection returns the address of a connection, which starts when it is sent msg.Dial.
 func (t *Transport) NewConnection(link *msg.Link) msg.Address {
-	c := &connection{Transport: t, link: link, wake: task.NewSignal(), inFlight: map[int32]*sent{}}
+	c := &connection{Transport: t, link: link, wake: task.NewSignal()}
 	c.ctx, c.end = context.WithCancelCause(t.ctx)
 	return c
 }
@@ -68,7 +73,11 @@ func (c *connection) Send(m msg.Message) {
 			giveBack(m)
 			return
 		}
-		c.queue = append(c.queue, m)
+		r := &request{Request: m, ahead: !c.recalled && isLarge(m.Attempts)}
+		if r.ahead {
+			c.encoders.add(c, r)
+		}
+		c.queue = append(c.queue, r)
 		c.wake.Notify()
 	}
 }
@@ -102,10 +111,10 @@ func (c *connection) run() {
 	defer c.mu.Unlock()
 	c.ended = true
 	for _, r := range c.queue {
-		giveBack(r)
+		giveBack(r.Request)
 	}
-	for _, s := range c.inFlight {
-		for _, a := range s.written {
+	for _, r := range c.inFlight {
+		for _, a := range r.written {
 			a.Verdict.Verdict, a.Verdict.Unanswered, a.Verdict.HungUp = driver.Doubtful(driver.Retry, cause), true, hungUp
 			a.Bucket.Send(&a.Verdict)
 		}

@@ -3,6 +3,7 @@ package transport
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/sluice/sluice/internal/driver"
 	"github.com/sluice/sluice/internal/engine/msg"
@@ -14,10 +15,16 @@ import (
 func (c *connection) read() (err error) {
 	defer c.Guard.Recover(&err)
 	var resp driver.Response
+	inFlight := func(id int32) (*driver.Request, bool) {
+		if r, oldest := c.find(id); r != nil {
+			return &r.wire, oldest
+		}
+		return nil, false
+	}
 	for err == nil {
 		clear(resp.Verdicts)
 		resp = driver.Response{Verdicts: resp.Verdicts[:0]}
-		err = c.conn.Read(&resp)
+		err = c.conn.Read(inFlight, &resp)
 		if err == nil {
 			err = c.report(&resp)
 		}
@@ -25,26 +32,36 @@ func (c *connection) read() (err error) {
 	return err
 }
 
+// find returns the request in flight that has the id, or nil, and whether it is the oldest.
+func (c *connection) find(id int32) (_ *request, oldest bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for i, r := range c.inFlight {
+		if r.wire.ID == id {
+			return r, i == 0
+		}
+	}
+	return nil, false
+}
+
 // report passes an answer on. The dispatcher hears first, so that the holds
 // of the node are in place before any bucket can offer its batch again.
 func (c *connection) report(resp *driver.Response) error {
-	c.mu.Lock()
-	s := c.inFlight[resp.ID]
-	c.mu.Unlock()
-	if s == nil {
+	r, _ := c.find(resp.ID)
+	if r == nil {
 		return fmt.Errorf("an answer to request %d, which is not in flight", resp.ID)
 	}
-	if want := max(len(s.written), 1); len(resp.Verdicts) != want {
+	if want := max(len(r.written), 1); len(resp.Verdicts) != want {
 		return fmt.Errorf("%d verdicts on %d batches", len(resp.Verdicts), want)
 	}
-	for i, a := range s.written {
+	for i, a := range r.written {
 		if err := normalize(&resp.Verdicts[i], a.Offer.Size.Records); err != nil {
 			return err
 		}
 		a.Verdict.Verdict = resp.Verdicts[i]
 	}
-	answered := msg.Answered{Link: c.link, Request: s.request, Written: true, Throttled: resp.Throttle.Wait > 0, TooLarge: resp.TooLarge}
-	if s.request.Probe != nil {
+	answered := msg.Answered{Link: c.link, Request: r.Request, Written: true, Throttled: resp.Throttle.Wait > 0, TooLarge: resp.TooLarge}
+	if r.Probe != nil {
 		answered.ProbeVerdict = new(resp.Verdicts[0])
 	}
 	if resp.Throttle.Served {
@@ -54,13 +71,13 @@ func (c *connection) report(resp *driver.Response) error {
 	}
 
 	c.mu.Lock()
-	delete(c.inFlight, resp.ID)
+	c.inFlight = slices.DeleteFunc(c.inFlight, func(other *request) bool { return other == r })
 	if len(c.queue) > 0 {
 		c.wake.Notify()
 	}
 	c.mu.Unlock()
 	c.Dispatcher.Send(answered)
-	for _, a := range s.written {
+	for _, a := range r.written {
 		a.Bucket.Send(&a.Verdict)
 	}
 	return nil

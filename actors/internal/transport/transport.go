@@ -34,9 +34,10 @@ type Config struct {
 // A Transport is an open cluster, and the goroutines that talk to it.
 type Transport struct {
 	Config
-	Cluster driver.Cluster
-	Limits  driver.Limits
-	mutes   mutes
+	Cluster  driver.Cluster
+	Limits   driver.Limits
+	mutes    mutes
+	encoders encoderPool
 	// ctx ends all I/O, and tasks counts the goroutines that do it.
 	ctx    context.Context
 	cancel context.CancelCauseFunc
@@ -129,5 +130,6 @@ func (t *Transport) locate(lookup *msg.Lookup) {
 func (t *Transport) Close(cause error) error {
 	t.cancel(cause)
 	t.tasks.Close()
+	t.encoders.running.Wait()
 	return t.call(t.ctx, func(context.Context) error { return t.Cluster.Close() })
 }

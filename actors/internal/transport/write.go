@@ -13,10 +13,13 @@ import (
 func (c *connection) write() (err error) {
 	defer c.Guard.Recover(&err)
 	for err == nil {
-		stale := c.conn.Stale()
-		if r := c.nextRequest(stale); r != nil {
-			err = c.transmit(r, stale)
-			continue
+		if r, idle := c.firstRequest(); r != nil {
+			r.encoding.Wait()
+			// A stale session can be renewed only with nothing in flight.
+			if stale := c.conn.Stale(); !stale || idle {
+				err = c.transmit(r, stale)
+				continue
+			}
 		}
 		select {
 		case <-c.wake:
@@ -27,132 +30,96 @@ func (c *connection) write() (err error) {
 	return err
 }
 
-// nextRequest returns the request to write, or nil. The request stays queued until it has been
-// encoded. A stale session can be renewed only with nothing in flight, so until then there is none.
-func (c *connection) nextRequest(stale bool) *msg.Request {
+// firstRequest returns the request to write, or nil, and whether nothing is in flight.
+func (c *connection) firstRequest() (r *request, idle bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if len(c.queue) == 0 || stale && len(c.inFlight) > 0 || c.ctx.Err() != nil {
-		return nil
+	if len(c.queue) == 0 || c.ctx.Err() != nil {
+		return nil, false
 	}
-	return c.queue[0]
+	return c.queue[0], len(c.inFlight) == 0
 }
 
 func (c *connection) muted() bool { return c.mutes.Left(c.link.Node.ID) > 0 }
 
-// transmit encodes and writes the first request of the queue.
-func (c *connection) transmit(r *msg.Request, stale bool) (err error) {
+// transmit writes the first request of the queue, and takes it off the queue.
+func (c *connection) transmit(r *request, stale bool) error {
 	if stale && !c.muted() {
 		if err := c.conn.Renew(c.ctx); err != nil {
 			return err
 		}
 		stale = false
 	}
+	defer r.releaseBuffers()
 	c.checkRepeats(r)
-	c.lastID = c.lastID%math.MaxInt32 + 1
-	var s *sent
-	if stale || c.muted() {
-		giveBack(r)
-	} else {
-		s, err = c.encode(r)
+	held := stale || c.muted() || c.ctx.Err() != nil
+	switch {
+	case held:
+		giveBack(r.Request)
+	case r.ahead:
+	case isLarge(r.Attempts):
+		c.encoders.add(c, r)
+		r.encoding.Wait()
+	default:
+		c.encode(job{r, r.Attempts})
 	}
+	c.lastID = c.lastID%math.MaxInt32 + 1
+	r.claim(c.lastID)
+	empty := held || len(r.written) == 0 && r.Probe == nil
 
 	c.mu.Lock()
-	c.queue = slices.Delete(c.queue, 0, 1)
-	if s != nil {
-		c.inFlight[c.lastID] = s
+	c.queue, c.recalled = slices.Delete(c.queue, 0, 1), len(r.written) < len(r.Attempts)
+	if !empty {
+		c.inFlight = append(c.inFlight, r)
 	}
 	c.mu.Unlock()
-	if s == nil {
-		if err == nil {
-			c.Dispatcher.Send(msg.Answered{Link: c.link, Request: r})
-		}
-		return err
+	if empty {
+		c.Dispatcher.Send(msg.Answered{Link: c.link, Request: r.Request})
+		return nil
 	}
 
 	c.Counters.Requests.Add(1)
-	for _, a := range s.written {
-		c.Counters.SentBytes.Add(int64(a.Offer.Size.Bytes))
-	}
-	n, err := c.conn.Write()
+	c.Counters.SentBytes.Add(int64(bytesOf(r.written)))
+	n, err := c.conn.Write(&r.wire)
 	c.Counters.RequestBytes.Add(int64(n))
 	return err
 }
 
-// checkRepeats answers in the node's place for the batches that the node might store a second time.
-func (c *connection) checkRepeats(r *msg.Request) {
+// checkRepeats refuses in the node's place the batches that the node might store a second time.
+func (c *connection) checkRepeats(r *request) {
 	for _, a := range r.Attempts {
 		if a.Offer.Repeat == nil || a.Recalled() || c.muted() {
 			continue
 		}
 		err := c.call(c.ctx, func(ctx context.Context) error { return c.Cluster.CheckRepeat(ctx, c.link.Node.Node, *a.Offer.Repeat) })
-		if err == nil {
-			continue
+		if driver.IsPermanent(err) {
+			a.Verdict.Verdict = driver.Refused(driver.Fail, err)
+		} else if err != nil {
+			a.Verdict.Verdict = driver.Refused(driver.Retry, err)
+			a.Verdict.Evidence = driver.Suspect
 		}
-		if claimed := a.BeginEncoding(); !claimed {
-			continue
-		}
-		v := driver.Refused(driver.Fail, err)
-		if !driver.IsPermanent(err) {
-			v.Action, v.Evidence = driver.Retry, driver.Suspect
-		}
-		refuse(a, v)
 	}
 }
 
-// refuse gives a batch that the connection has claimed a verdict without writing it.
-func refuse(a *msg.Attempt, v driver.Verdict) {
-	a.Verdict.Verdict = v
-	a.EndEncoding(true) // The verdict does all that Encoded would.
-	a.Bucket.Send(&a.Verdict)
-}
-
-// encode claims the batches that have not been recalled, and has the driver encode them.
-// It returns nil if there is nothing to write.
-func (c *connection) encode(r *msg.Request) (*sent, error) {
-	s, req := &sent{r, make([]*msg.Attempt, 0, len(r.Attempts))}, &c.encoded
-	req.ID, req.Probe = c.lastID, r.Probe
-	defer func() {
-		clear(req.Batches)
-		clear(c.records)
-		req.Batches, c.records, c.stamps = req.Batches[:0], c.records[:0], c.stamps[:0]
-	}()
+// claim puts the batches that have not been recalled into the driver's
+// request. Those that the client itself has refused get their verdict instead.
+func (r *request) claim(id int32) {
+	r.written = make([]*msg.Attempt, 0, len(r.Attempts))
+	r.wire = driver.Request{ID: id, Batches: make([]*driver.Batch, 0, len(r.Attempts)), Probe: r.Probe}
 	for _, a := range r.Attempts {
-		if claimed := a.BeginEncoding(); claimed {
-			batch, first := a.Offer.Batch, len(c.records)
-			c.records, c.stamps = a.Offer.Records.AppendTo(c.records, c.stamps)
-			batch.Records, batch.Stamps = c.records[first:], c.stamps[first:]
-			s.written, req.Batches = append(s.written, a), append(req.Batches, batch)
+		switch claimed := a.Claim(); {
+		case !claimed:
+		case a.Verdict.Err != nil:
+			a.Bucket.Send(&a.Verdict)
+		default:
+			r.written, r.wire.Batches = append(r.written, a), append(r.wire.Batches, &a.Offer.Batch)
 		}
 	}
-	if len(s.written) == 0 && r.Probe == nil {
-		return nil, nil
-	}
-	if err := c.tryEncode(req); err != nil {
-		c.blame(s, req)
-		return nil, err
-	}
-	for _, a := range s.written {
-		if awaited := a.EndEncoding(true); awaited {
-			a.Bucket.Send(msg.Encoded{Attempt: a})
-		}
-	}
-	return s, nil
 }
 
-func (c *connection) tryEncode(req *driver.Request) (err error) {
-	defer c.Guard.Recover(&err)
-	return c.conn.Encode(req)
-}
-
-// blame finds the batches that cannot be encoded, which are then split until the record at fault is alone.
-func (c *connection) blame(s *sent, req *driver.Request) {
-	for i, a := range s.written {
-		if err := c.tryEncode(&driver.Request{ID: req.ID, Batches: req.Batches[i : i+1]}); err != nil {
-			refuse(a, driver.Refused(driver.Split, err))
-		} else {
-			a.EndEncoding(false)
-			a.Bucket.Send(msg.Returned{Attempt: a})
-		}
+func (r *request) releaseBuffers() {
+	for _, a := range r.Attempts {
+		a.Offer.Batch.Release()
+		a.Offer.Batch.Buffer = nil
 	}
 }

@@ -9,10 +9,10 @@ import (
 // An Attempt is one try at sending one batch. It holds the three messages of
 // that try, so that they cost one allocation. Each is written only by its sender.
 //
-// The bucket may take the batch back until the connection starts to encode it. One atomic state settles that race:
+// The batch can be taken back until the connection claims it for writing. One atomic state settles that race:
 //
-//	offered ─► encoding ─► written
-//	   └─► recalled
+//	encoding ◄─► offered ─► recalled
+//	    └─► written ◄┘
 type Attempt struct {
 	Bucket  *Bucket
 	Drain   Drain
@@ -30,7 +30,7 @@ type Records interface {
 const (
 	offered int32 = iota
 	encoding
-	// encodingAwaited is encoding while the bucket waits for Encoded.
+	// encodingAwaited is encoding while somebody wants the batch back.
 	encodingAwaited
 	written
 	recalled
@@ -42,7 +42,17 @@ func (a *Attempt) Init(b *Bucket) {
 }
 
 // Recall makes sure that a batch on offer is never written. It reports whether this call did so.
-func (a *Attempt) Recall() bool { return a.state.CompareAndSwap(offered, recalled) }
+// If the connection is reading the records, it is asked to return the batch when it has finished.
+func (a *Attempt) Recall() bool {
+	for {
+		switch {
+		case a.state.CompareAndSwap(offered, recalled):
+			return true
+		case a.AwaitEncoding(), a.Written(), a.Recalled():
+			return false
+		}
+	}
+}
 
 // Recalled reports whether the batch will never be written.
 func (a *Attempt) Recalled() bool { return a.state.Load() == recalled }
@@ -50,18 +60,21 @@ func (a *Attempt) Recalled() bool { return a.state.Load() == recalled }
 // Written reports whether the batch gets a Verdict.
 func (a *Attempt) Written() bool { return a.state.Load() == written }
 
-// BeginEncoding claims the records for the connection. It fails if the batch has been recalled.
+// BeginEncoding lends the records to the connection. It fails if the batch has been recalled.
 func (a *Attempt) BeginEncoding() bool { return a.state.CompareAndSwap(offered, encoding) }
 
-// EndEncoding gives the records back, and says whether the batch is going to be written
-// or counts as recalled. It reports whether the bucket is waiting for Encoded.
-func (a *Attempt) EndEncoding(write bool) (awaited bool) {
-	next := recalled
-	if write {
-		next = written
+// EndEncoding gives the records back, and reports whether somebody was waiting for that.
+// Unless it is to claim the batch, the batch is on offer again, or recalled if somebody was waiting.
+func (a *Attempt) EndEncoding(claim bool) (awaited bool) {
+	if claim {
+		return a.state.Swap(written) == encodingAwaited
 	}
-	return a.state.Swap(next) == encodingAwaited
+	a.state.CompareAndSwap(encoding, offered)
+	return a.state.CompareAndSwap(encodingAwaited, recalled)
 }
+
+// Claim takes the batch for writing. It fails if the batch has been recalled.
+func (a *Attempt) Claim() bool { return a.state.CompareAndSwap(offered, written) || a.Written() }
 
 // AwaitEncoding reports whether the connection is reading the records, in which case it will send Encoded.
 func (a *Attempt) AwaitEncoding() bool {

@@ -61,7 +61,7 @@ type (
 		Next Wakeup
 		// Records is nil if the bucket has nothing to send after all. The other fields describe them.
 		Records Records
-		// Batch is complete but for its Records and Stamps.
+		// Batch says where the records go. The connection fills in the rest, and encodes it in place.
 		Batch   driver.Batch
 		Size    driver.Size
 		Retries int

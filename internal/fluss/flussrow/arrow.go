@@ -16,15 +16,11 @@ type ArrowWriter struct {
 	// nodes has each vector's length and count of nulls, and buffers each buffer's place and size in body.
 	nodes, buffers [][2]int64
 	body           []byte
-	raw, largest   int
 	metadata       *flatbuffers.Builder
 }
 
 // Reset begins a message for rows of type t.
 func (w *ArrowWriter) Reset(t *Type) { w.root.reset(t) }
-
-// Largest tells how much memory the writer keeps: it is the most that a message has held, before compression.
-func (w *ArrowWriter) Largest() int { return w.largest }
 
 // Add takes a row that has one value for each column.
 func (w *ArrowWriter) Add(row []Value) {
@@ -45,11 +41,9 @@ func (w *ArrowWriter) AddPair(keyColumn int, key, value []byte) {
 // since that is what a server labels the batch with when it projects columns.
 func (w *ArrowWriter) AppendMessage(buf []byte, codec Codec) []byte {
 	w.nodes, w.buffers, w.body = w.nodes[:0], w.buffers[:0], w.body[:0]
-	w.raw = 0
 	for i := range w.root.children {
 		w.flatten(&w.root.children[i], codec)
 	}
-	w.largest = max(w.largest, w.raw)
 	const continuation = math.MaxUint32
 	buf = le.AppendUint32(buf, continuation)
 	start := len(buf)
@@ -83,7 +77,6 @@ func (w *ArrowWriter) addNode(length, nulls int, valid []byte, codec Codec) {
 
 func (w *ArrowWriter) addBuffer(data []byte, codec Codec) {
 	start := len(w.body)
-	w.raw += len(data)
 	w.body = w.appendBuffer(w.body, data, codec)
 	w.buffers = append(w.buffers, [2]int64{int64(start), int64(len(w.body) - start)})
 	w.body = alignTo8(w.body, 0)

@@ -6,6 +6,8 @@ import (
 	"encoding/binary"
 	"fmt"
 	"io"
+
+	"github.com/sluice/sluice/internal/network/gather"
 )
 
 // MaxFrame is the size of the largest answer that is kept in memory.
@@ -33,10 +35,10 @@ func BeginFrame(buf []byte, api API, version int16, id int32) Message {
 	return be.AppendUint32(be.AppendUint16(be.AppendUint16(buf, uint16(api)), uint16(version)), uint32(id))
 }
 
-// Write sends a frame that was started by BeginFrame.
-func (c *Conn) Write(frame Message) (int, error) {
-	be.PutUint32(frame, uint32(len(frame)-sizeBytes))
-	return c.socket.Write(frame)
+// Write sends a frame whose first piece was started by BeginFrame.
+func (c *Conn) Write(pieces ...[]byte) (int, error) {
+	be.PutUint32(pieces[0], uint32(gather.Len(pieces)-sizeBytes))
+	return gather.Write(c.socket, pieces)
 }
 
 // An Answer is the frame that ends one request.

@@ -17,6 +17,8 @@ import (
 	"time"
 
 	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/sluice/sluice/internal/network/gather"
 )
 
 const (
@@ -156,16 +158,21 @@ type Call struct {
 
 // Send writes a call, and returns its size.
 func (c *Conn) Send(call *Call) (int, error) {
+	return c.SendPieces(call, [][]byte{call.Body}, [][]byte{call.Cells})
+}
+
+// SendPieces is like Send, with pieces in place of the call's Body and Cells.
+func (c *Conn) SendPieces(call *Call, body, cells [][]byte) (int, error) {
 	const callID, methodName, requestParam, cellBlockMeta, priority, timeout = 1, 3, 4, 5, 6, 7
 	const blockLength = 1
 	// The frame's length is filled in last, and the header's is a byte that End expects.
 	m := append(make(Message, 0, 96), 0, 0, 0, 0, 0)
 	header := len(m)
 	m = m.Uint(callID, uint64(call.ID)).Text(methodName, call.Method).Bool(requestParam, true)
-	if len(call.Cells) > 0 {
+	if gather.Len(cells) > 0 {
 		var meta int
 		m, meta = m.Begin(cellBlockMeta)
-		m = m.Uint(blockLength, uint64(len(call.Cells))).End(meta)
+		m = m.Uint(blockLength, uint64(gather.Len(cells))).End(meta)
 	}
 	if call.System {
 		m = m.Uint(priority, systemPriority)
@@ -173,10 +180,9 @@ func (c *Conn) Send(call *Call) (int, error) {
 	if call.Timeout > 0 {
 		m = m.Uint(timeout, uint64(min(max(call.Timeout.Milliseconds(), 1), math.MaxInt32)))
 	}
-	m = binary.AppendUvarint(m.End(header), uint64(len(call.Body)))
-	binary.BigEndian.PutUint32(m, uint32(len(m)-4+len(call.Body)+len(call.Cells)))
-	n, err := (&net.Buffers{m, call.Body, call.Cells}).WriteTo(c.out)
-	return int(n), err
+	m = binary.AppendUvarint(m.End(header), uint64(gather.Len(body)))
+	binary.BigEndian.PutUint32(m, uint32(len(m)-4+gather.Len(body)+gather.Len(cells)))
+	return gather.Write(c.out, slices.Concat([][]byte{m}, body, cells))
 }
 
 // A Reply answers a Call. Its bytes are valid until the next one is received.

@@ -9,6 +9,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/sluice/sluice/internal/network/gather"
 )
 
 // MaxFrame is the size of the largest answer that is read.
@@ -50,10 +52,10 @@ func (h Header) Begin(buf []byte) []byte {
 	return buf
 }
 
-// Write sends a frame that was started by Header.Begin.
-func (c *Conn) Write(frame []byte) (int, error) {
-	binary.BigEndian.PutUint32(frame, uint32(len(frame)-sizeBytes))
-	return c.stream.Write(frame)
+// Write sends a frame whose first piece was started by Header.Begin.
+func (c *Conn) Write(pieces ...[]byte) (int, error) {
+	binary.BigEndian.PutUint32(pieces[0], uint32(gather.Len(pieces)-sizeBytes))
+	return gather.Write(c.stream, pieces)
 }
 
 // An answer is a frame's correlation id, and what follows it.

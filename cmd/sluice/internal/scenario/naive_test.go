@@ -14,6 +14,7 @@ import (
 	"github.com/sluice/sluice/drivers"
 	"github.com/sluice/sluice/internal/driver"
 	"github.com/sluice/sluice/internal/settings"
+	"github.com/sluice/sluice/test/drivertest"
 )
 
 // A naive client works well on a healthy cluster, and has the habits that Sluice exists to avoid:
@@ -132,24 +133,17 @@ func (n *naive) timedOut(used ...driver.Location) {
 }
 
 // exchange sends one request and waits for its answer. After an error the connection is closed.
-func (n *naive) exchange(conn driver.Conn, batches []driver.Batch) ([]driver.Verdict, error) {
+func (n *naive) exchange(conn driver.Conn, batches []*driver.Batch) ([]driver.Verdict, error) {
 	ctx, cancel := context.WithTimeout(n.ctx, n.RequestTimeout)
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
 
-	var response driver.Response
-	err := conn.Encode(&driver.Request{ID: 1, Batches: batches})
-	if err == nil {
-		_, err = conn.Write()
-	}
-	if err == nil {
-		err = conn.Read(&response)
-	}
+	verdicts, err := drivertest.Exchange(conn, batches...)
 	if err != nil {
 		conn.Close()
 		return nil, errors.Join(err, ctx.Err())
 	}
-	return response.Verdicts, nil
+	return verdicts, nil
 }
 
 // Send always sheds when the buffer is full, and deals keyless records to all buckets in turn.
@@ -178,8 +172,8 @@ func (n *naive) Send(_ context.Context, r *sluice.Record, done func(sluice.Resul
 	return nil
 }
 
-func batchOf(r *sluice.Record, table driver.Table, at driver.Location) driver.Batch {
-	return driver.Batch{Table: table, Handle: at.Handle, Records: []*sluice.Record{r}, Stamps: []int64{time.Now().UnixMilli()}}
+func batchOf(r *sluice.Record, table driver.Table, at driver.Location) *driver.Batch {
+	return &driver.Batch{Table: table, Handle: at.Handle, Records: []*sluice.Record{r}, Stamps: []int64{time.Now().UnixMilli()}}
 }
 
 func sizeOf(r *sluice.Record) int64 { return int64(len(r.Key) + len(r.Value)) }
@@ -199,7 +193,7 @@ func (n *naive) writeBucket(table driver.Table, at driver.Location, queue chan w
 				return false
 			}
 		}
-		verdicts, err := n.exchange(conn, []driver.Batch{batchOf(r, table, at)})
+		verdicts, err := n.exchange(conn, []*driver.Batch{batchOf(r, table, at)})
 		if err != nil {
 			conn = nil
 			n.timedOut(at)
@@ -233,7 +227,7 @@ func (n *naive) Do(ctx context.Context, rs []*sluice.Record, _ ...sluice.CallOpt
 		return results
 	}
 	var used []driver.Location
-	batches, places := map[driver.Node][]driver.Batch{}, map[driver.Node][]int{}
+	batches, places := map[driver.Node][]*driver.Batch{}, map[driver.Node][]int{}
 	for i, r := range rs {
 		table, at, err := n.locate(r)
 		if err != nil {

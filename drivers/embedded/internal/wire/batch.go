@@ -1,7 +1,9 @@
 package wire
 
 import (
+	"bytes"
 	"math"
+	"sync"
 	"time"
 
 	"github.com/sluice/sluice/internal/driver"
@@ -46,6 +48,21 @@ type BatchHead struct {
 	Sequence int32
 	// Stamps has one time for each record that follows, in Unix milliseconds.
 	Stamps []int64
+}
+
+var batchWriters = sync.Pool{New: func() any { return NewWriter() }}
+
+// AppendBatch appends a batch's head and its records.
+func AppendBatch(buf []byte, h BatchHead, records []*messages.Record) []byte {
+	w := batchWriters.Get().(*Writer)
+	defer batchWriters.Put(w)
+	w.frame = *bytes.NewBuffer(buf)
+	w.BatchHead(h)
+	for _, r := range records {
+		w.Record(r)
+	}
+	buf, w.frame = w.frame.Bytes(), bytes.Buffer{}
+	return buf
 }
 
 func (w *Writer) BatchHead(h BatchHead) {

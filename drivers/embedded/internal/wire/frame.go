@@ -19,6 +19,8 @@ import (
 const (
 	// MaxFrame bounds the body of a frame, and also the memory that is decoded from one.
 	MaxFrame = 32 << 20
+	// MaxBatch leaves room in a frame for the kind and id of a request.
+	MaxBatch = MaxFrame - 16
 
 	headerBytes = 12
 	// keptBuffer is the largest buffer that outlives its frame.
@@ -58,10 +60,13 @@ func (w *Writer) Body() []byte { return w.frame.Bytes()[headerBytes:] }
 // Frame fills in the header and returns the frame, which is valid until Begin.
 func (w *Writer) Frame() []byte {
 	frame := w.frame.Bytes()
-	binary.BigEndian.PutUint32(frame, uint32(len(frame)-headerBytes))
+	SetSize(frame, len(frame))
 	binary.BigEndian.PutUint64(frame[4:], uint64(time.Now().UnixNano()))
 	return frame
 }
+
+// SetSize notes in a frame's header how many bytes the whole frame has.
+func SetSize(frame []byte, size int) { binary.BigEndian.PutUint32(frame, uint32(size-headerBytes)) }
 
 func (w *Writer) Int(v int64)     { _ = w.encoder.EncodeInt(v) }
 func (w *Writer) Count(n int)     { w.Int(int64(n)) }

@@ -1,0 +1,131 @@
+package transport
+
+import (
+	"runtime"
+	"sync"
+
+	"github.com/sluice/sluice/internal/driver"
+	"github.com/sluice/sluice/internal/engine/fifo"
+	"github.com/sluice/sluice/internal/engine/msg"
+	"github.com/sluice/sluice/messages"
+)
+
+// jobBytes is the least that is worth handing to another goroutine. The writer encodes a smaller request itself.
+const jobBytes = 64 << 10
+
+func isLarge(attempts []*msg.Attempt) bool { return bytesOf(attempts) >= jobBytes }
+
+func bytesOf(attempts []*msg.Attempt) (bytes int) {
+	for _, a := range attempts {
+		bytes += a.Offer.Size.Bytes
+	}
+	return bytes
+}
+
+// A job is some batches of a request that one goroutine encodes.
+type job struct {
+	request  *request
+	attempts []*msg.Attempt
+}
+
+// An encoderPool runs the jobs of all connections on at most GOMAXPROCS goroutines, which end when there are none.
+type encoderPool struct {
+	mu sync.Mutex
+	// waiting is the connections that have jobs. They take turns, so that one node's backlog does not delay another node.
+	waiting fifo.Queue[*connection]
+	workers int
+	running sync.WaitGroup
+}
+
+// add divides a request into jobs, which r.encoding counts.
+func (p *encoderPool) add(c *connection, r *request) {
+	limit := runtime.GOMAXPROCS(0)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if c.jobs.Len() == 0 {
+		p.waiting.Push(c)
+	}
+	first, bytes := 0, 0
+	for i, a := range r.Attempts {
+		bytes += a.Offer.Size.Bytes
+		if bytes < jobBytes && i < len(r.Attempts)-1 {
+			continue
+		}
+		r.encoding.Add(1)
+		c.jobs.Push(job{r, r.Attempts[first : i+1]})
+		first, bytes = i+1, 0
+		if p.workers < limit {
+			p.workers++
+			p.running.Go(p.work)
+		}
+	}
+}
+
+func (p *encoderPool) work() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for p.waiting.Len() > 0 {
+		c := p.waiting.Pop()
+		j := c.jobs.Pop()
+		if c.jobs.Len() > 0 {
+			p.waiting.Push(c)
+		}
+		p.mu.Unlock()
+		c.encode(j)
+		j.request.encoding.Done()
+		p.mu.Lock()
+	}
+	p.workers--
+}
+
+// A recordList is the memory in which a batch's records are shown to the driver.
+type recordList struct {
+	records []*messages.Record
+	stamps  []int64
+}
+
+var recordLists = sync.Pool{New: func() any { return new(recordList) }}
+
+// encode has the driver encode the batches of a job that have been neither recalled nor refused.
+func (c *connection) encode(j job) {
+	list := recordLists.Get().(*recordList)
+	defer recordLists.Put(list)
+	for _, a := range j.attempts {
+		if a.Verdict.Err != nil {
+			continue
+		}
+		if lent := a.BeginEncoding(); !lent {
+			continue
+		}
+		err := c.copyRecords(&a.Offer, list)
+		if awaited := a.EndEncoding(!j.request.ahead); awaited {
+			a.Bucket.Send(msg.Encoded{Attempt: a})
+			if a.Recalled() {
+				a.Bucket.Send(msg.Returned{Attempt: a})
+			}
+		}
+		if err == nil && !a.Recalled() {
+			err = c.compress(&a.Offer.Batch)
+		}
+		if err != nil {
+			a.Verdict.Verdict = driver.Refused(driver.Split, err)
+		}
+	}
+}
+
+func (c *connection) copyRecords(offer *msg.Offer, list *recordList) (err error) {
+	defer c.Guard.Recover(&err)
+	b := &offer.Batch
+	list.records, list.stamps = offer.Records.AppendTo(list.records[:0], list.stamps[:0])
+	b.Gets, b.Size, b.Buffer = c.link.ForGets(), offer.Size, driver.NewBuffer(offer.Size.Bytes)
+	b.Records, b.Stamps = list.records, list.stamps
+	err = c.conn.Encode(b)
+	clear(b.Records)
+	b.Records, b.Stamps = nil, nil
+	return err
+}
+
+func (c *connection) compress(b *driver.Batch) (err error) {
+	defer c.Guard.Recover(&err)
+	return c.conn.Compress(b)
+}
