@@ -31,6 +31,9 @@ func Columns(line []byte, row *flussrow.Type) ([]sluice.Field, error) {
 	if json.Unmarshal(line, &members) != nil || members == nil {
 		return nil, fmt.Errorf("%w: it is %s", ErrNotObject, kindOf(line))
 	}
+	if err := checkEscapes(line); err != nil {
+		return nil, err
+	}
 	fields := make([]sluice.Field, 0, len(members))
 	for _, column := range row.Members {
 		value, found := members[column.Name]

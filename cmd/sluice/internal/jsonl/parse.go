@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"regexp"
 	"unicode/utf8"
 )
 
@@ -34,12 +35,28 @@ func Parse(line []byte, keyMember string) (key []byte, err error) {
 	case kindNumber, kindBoolean:
 		return value, nil
 	case kindString:
+		if err := checkEscapes(value); err != nil {
+			return nil, err
+		}
 		var text string
 		err := json.Unmarshal(value, &text)
 		return []byte(text), err
 	default:
 		return nil, fmt.Errorf("%w: %q is %s", ErrKeyType, keyMember, kind)
 	}
+}
+
+// escape matches one escape of a JSON string, or a surrogate pair. Its group is half of a pair that stands alone.
+var escape = regexp.MustCompile(`(?i)\\(?:ud[89ab]..\\ud[c-f]..|(ud[89a-f]..)|.)`)
+
+// checkEscapes refuses JSON text that encoding/json would decode with U+FFFD in the place of what it says.
+func checkEscapes(validJSON []byte) error {
+	for _, match := range escape.FindAllSubmatch(validJSON, -1) {
+		if match[1] != nil {
+			return fmt.Errorf("%w: %s is half of a surrogate pair", ErrNotUTF8, match[0])
+		}
+	}
+	return nil
 }
 
 // syntaxError explains what json.Valid only denies.
