@@ -14,7 +14,7 @@ import (
 	"github.com/sluice/sluice/drivers/embedded/internal/wire"
 	"github.com/sluice/sluice/internal/driver"
 	"github.com/sluice/sluice/internal/network/failover"
-	"github.com/sluice/sluice/internal/network/hostport"
+	"github.com/sluice/sluice/internal/network/netio"
 )
 
 // Config says where an embedded cluster is listening. Seeds is required.
@@ -34,7 +34,7 @@ type connector struct {
 	seeds []string
 	dial  func(ctx context.Context, addr string) (io.ReadWriteCloser, error)
 	// resolve is nil for a cluster in memory, whose addresses are not on any network.
-	resolve func(ctx context.Context, host string) ([]string, error)
+	resolve netio.Resolver
 }
 
 func dialTCP(ctx context.Context, addr string) (io.ReadWriteCloser, error) {
@@ -42,7 +42,7 @@ func dialTCP(ctx context.Context, addr string) (io.ReadWriteCloser, error) {
 }
 
 func (d *connector) Open(ctx context.Context, settings driver.Settings) (driver.Cluster, error) {
-	if err := hostport.Check("Seeds", d.seeds); err != nil {
+	if err := netio.CheckAddrs("Seeds", d.seeds); err != nil {
 		return nil, driver.Permanent(fmt.Errorf("embedded: %w", err))
 	}
 	c := &remote{connector: d, timeout: settings.RequestTimeout}
@@ -55,7 +55,8 @@ func (d *connector) Open(ctx context.Context, settings driver.Settings) (driver.
 	})
 	ctx, cancel := context.WithTimeout(ctx, driver.LookupTimeout(settings.RequestTimeout))
 	defer cancel()
-	if err := c.nodes.Connect(ctx); err != nil {
+	// The greeting that precedes every question is the check, so the question is empty.
+	if err := c.nodes.Ask(ctx, func(context.Context, *link) error { return nil }); err != nil {
 		c.Close()
 		return nil, fmt.Errorf("embedded: %w", err)
 	}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/sluice/sluice/drivers/embedded/internal/wire"
 	"github.com/sluice/sluice/internal/driver"
+	"github.com/sluice/sluice/internal/network/netio"
 )
 
 // A question is a request that any node can answer.
@@ -25,11 +26,7 @@ func (c *remote) ask(ctx context.Context, q question, subjects ...string) error 
 
 // exchange asks on one connection, and learns the cluster's nodes from the answer.
 func (c *remote) exchange(ctx context.Context, l *link, q question) error {
-	keepOpen := context.AfterFunc(ctx, func() { l.Close() })
-	nodes, err := l.roundTrip(q)
-	if !keepOpen() {
-		return ctx.Err()
-	}
+	nodes, err := netio.Interruptible(ctx, l, func() ([]driver.Node, error) { return l.roundTrip(q) })
 	if err == nil {
 		c.nodes.Learn(nodes)
 	}

@@ -4,10 +4,10 @@ import (
 	"bufio"
 	"context"
 	"io"
-	"net"
 	"time"
 
 	"github.com/sluice/sluice/drivers/embedded/internal/wire"
+	"github.com/sluice/sluice/internal/network/netio"
 )
 
 // A session is a node's end of a connection. It carries out one request at a time.
@@ -86,7 +86,7 @@ func (s *session) Read(p []byte) (int, error) {
 	c, bandwidth := s.node.cluster, &s.node.faults.bandwidth
 	c.locked(func() {
 		if rate := bandwidth.bytesPerSecond; rate > 0 {
-			p = p[:min(len(p), rate/100+1)] // in sips, so that the sender sees steady progress
+			p = p[:min(len(p), rate/100+1)] // in small reads, so that the sender sees steady progress
 		}
 	})
 	n, err := s.socket.Read(p)
@@ -100,7 +100,8 @@ func (s *session) Read(p []byte) (int, error) {
 
 func (s *session) awaitThaw() error {
 	var thawed chan struct{}
-	if s.node.cluster.locked(func() { thawed = s.node.thawed }); thawed != nil {
+	s.node.cluster.locked(func() { thawed = s.node.thawed })
+	if thawed != nil {
 		select {
 		case <-thawed:
 		case <-s.ctx.Done():
@@ -113,12 +114,7 @@ func (s *session) sleep(d time.Duration) error {
 	if d <= 0 {
 		return nil
 	}
-	select {
-	case <-time.After(d):
-		return nil
-	case <-s.ctx.Done():
-		return net.ErrClosed
-	}
+	return netio.Sleep(s.ctx, d)
 }
 
 // send writes an answer, and notes the throttle time that it announces.
@@ -146,7 +142,8 @@ const reactionTime = 100 * time.Millisecond
 // count adds a request to the node's counters. The caller holds the cluster's lock.
 func (s *session) count(e *Event, counted Counters) {
 	e.Sent = s.in.Sent
-	if e.WhileThrottled = s.node.announced.covers(e.Sent); e.WhileThrottled {
+	e.WhileThrottled = s.node.announced.covers(e.Sent)
+	if e.WhileThrottled {
 		counted.WhileThrottled = 1
 	}
 	s.node.counters.add(counted)

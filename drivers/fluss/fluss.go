@@ -21,7 +21,7 @@ import (
 	"github.com/sluice/sluice/drivers"
 	"github.com/sluice/sluice/internal/driver"
 	"github.com/sluice/sluice/internal/fluss/flusswire"
-	"github.com/sluice/sluice/internal/network/hostport"
+	"github.com/sluice/sluice/internal/network/netio"
 )
 
 const (
@@ -70,8 +70,9 @@ func (d flussDriver) Open(ctx context.Context, settings driver.Settings) (driver
 		return c, nil
 	}
 	c.control.Close()
+	err = fmt.Errorf("fluss: %w", public(err))
 	// A refused login is final only here. Later, a password may be in the middle of a rotation.
-	if err = fmt.Errorf("fluss: %w", public(err)); errors.Is(err, flusswire.AuthenticateFailed) || errors.Is(err, flusswire.ErrUnsupported) {
+	if errors.Is(err, flusswire.AuthenticateFailed) || errors.Is(err, flusswire.ErrUnsupported) {
 		return nil, driver.Permanent(err)
 	}
 	return nil, err
@@ -84,5 +85,5 @@ func (c *Config) check() error {
 	case c.MaxRecordBytes < 0 || c.MaxRecordBytes > largestRecordBytes:
 		return fmt.Errorf("Config.MaxRecordBytes must be from 0 to %d, not %d", largestRecordBytes, c.MaxRecordBytes)
 	}
-	return hostport.Check("Seeds", c.Seeds)
+	return netio.CheckAddrs("Seeds", c.Seeds)
 }

@@ -45,7 +45,7 @@ func (m *manifest) decode(answer flusswire.Answer, resp *driver.Response) error 
 	if answered != len(m.entries) {
 		return fmt.Errorf("%w: it has %d of %d buckets", flusswire.ErrMalformed, answered, len(m.entries))
 	}
-	return d.Err()
+	return d.Err
 }
 
 func (m *manifest) decodeBucket(result flusswire.Field, verdicts []driver.Verdict) (err error) {

@@ -9,7 +9,7 @@ import (
 
 	"github.com/sluice/sluice/internal/driver"
 	"github.com/sluice/sluice/internal/hbase/hbasewire"
-	"github.com/sluice/sluice/internal/network/hostport"
+	"github.com/sluice/sluice/internal/network/netio"
 	"github.com/sluice/sluice/messages"
 )
 
@@ -52,7 +52,8 @@ func (c *cluster) Locate(ctx context.Context, queries []driver.Query) []driver.L
 			answers[i].Err = public(err)
 			continue
 		}
-		if answers[i].Table = q.Known; q.Known == nil {
+		answers[i].Table = q.Known
+		if q.Known == nil {
 			answers[i].Table = &table{c.defaults}
 		}
 		for _, r := range regions {
@@ -96,7 +97,7 @@ func locationOf(r hbasewire.Region) driver.Location {
 
 // nodeAt names a server by its address, which is all of its name that outlasts a restart.
 func nodeAt(addr string) driver.Node {
-	if !hostport.Valid(addr) {
+	if !netio.ValidAddr(addr) {
 		return driver.Node{}
 	}
 	return driver.Node{ID: addr, Addr: addr}

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sluice/sluice/internal/network/hostport"
+	"github.com/sluice/sluice/internal/network/netio"
 )
 
 // Config says how to reach a cluster, and how to write to it. It needs either Seeds or ZooKeeper.
@@ -115,9 +115,9 @@ func (c Config) check() error {
 		return fmt.Errorf("Config.Kerberos.Protection is %d; it must be Authentication, Integrity or Privacy", k.Protection)
 	}
 	if len(c.ZooKeeper) > 0 {
-		return hostport.Check("ZooKeeper", c.ZooKeeper)
+		return netio.CheckAddrs("ZooKeeper", c.ZooKeeper)
 	}
-	return hostport.Check("Seeds", c.Seeds)
+	return netio.CheckAddrs("Seeds", c.Seeds)
 }
 
 // writeDefaults are what the config says about records.

@@ -17,12 +17,12 @@ import (
 	"github.com/sluice/sluice/drivers"
 	"github.com/sluice/sluice/internal/driver"
 	"github.com/sluice/sluice/internal/hbase/hbasewire"
-	"github.com/sluice/sluice/internal/network/hostport"
+	"github.com/sluice/sluice/internal/network/netio"
 )
 
 // New returns a driver for sluice.Open, which reports a bad config.
 func New(config Config) drivers.Driver {
-	config.Seeds, config.ZooKeeper, config.TLS = hostport.Trim(config.Seeds), hostport.Trim(config.ZooKeeper), config.TLS.Clone()
+	config.Seeds, config.ZooKeeper, config.TLS = netio.TrimAddrs(config.Seeds), netio.TrimAddrs(config.ZooKeeper), config.TLS.Clone()
 	if config.Kerberos != nil {
 		config.Kerberos = new(*config.Kerberos)
 	}
@@ -39,7 +39,8 @@ func (d hbaseDriver) Open(ctx context.Context, settings driver.Settings) (driver
 	c := &cluster{defaults: config.writeDefaults(), timeout: settings.RequestTimeout}
 	c.catalog.Dialer, c.catalog.Registry = d.Access()
 	if err := c.catalog.Open(ctx); err != nil {
-		if err = fmt.Errorf("hbase: %w", public(err)); hbasewire.Denied(err) {
+		err = fmt.Errorf("hbase: %w", public(err))
+		if hbasewire.Denied(err) {
 			return nil, driver.Permanent(err)
 		}
 		return nil, err

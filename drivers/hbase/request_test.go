@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
-	"google.golang.org/protobuf/encoding/protowire"
 	"pgregory.net/rapid"
 
 	"github.com/sluice/sluice/internal/driver"
@@ -125,12 +124,7 @@ func TestARecordsDurabilityOverridesTheConfigs(t *testing.T) {
 	for want, fields := range map[uint64][]messages.Field{2: nil, 4: {FsyncWAL.Field()}} {
 		config := Config{Durability: AsyncWAL}.withDefaults().writeDefaults()
 		batch := encoded(t, config, &messages.Record{Op: messages.Delete, Key: []byte("a"), Fields: fields})
-		f := new(hbasewire.Decoder).Open(batch.Extra)
-		for _, number := range []protowire.Number{1, 3, 2} { // the region's action's mutation
-			require.True(t, f.Seek(number))
-			f = f.Message()
-		}
-		require.True(t, f.Seek(6))
+		f := new(hbasewire.Decoder).Open(batch.Extra).Get(1).Get(3).Get(2).Get(6) // the region's action's mutation's durability
 		require.Equal(t, want, f.Uint())
 	}
 }

@@ -43,63 +43,67 @@ func (d *decoder) decode(reply hbasewire.Reply, batches []*driver.Batch, resp *d
 	}
 
 	d.block = reply.Cells
-	results := d.Open(reply.Body)
-	for _, b := range batches {
-		if !d.Require(results.Seek(regionActionResult), "a region has no result") {
+	for result := range d.Open(reply.Body).Select(regionActionResult) {
+		if len(batches) == 0 {
+			d.Fail("it has more regions than were asked for")
 			break
 		}
+		b := batches[0]
 		actions, noted := b.Notes.([]action)
 		if !noted {
 			d.puts = slices.Grow(d.puts, b.Size.Records)
 			actions = d.puts[:b.Size.Records]
 		}
-		resp.Verdicts = append(resp.Verdicts, d.readRegion(results.Message(), actions))
+		resp.Verdicts, batches = append(resp.Verdicts, d.readRegion(result, actions)), batches[1:]
 	}
-	d.Require(!results.Seek(regionActionResult) && len(d.block) == 0, "it has more than was asked for")
+	d.Require(len(batches) == 0, "a region has no result")
+	d.Require(len(d.block) == 0, "it has more cells than were asked for")
 	d.block, d.failure = nil, nil
 	clear(d.cells[:cap(d.cells)])
 	return d.Err
 }
 
 // readRegion reads the fates of a batch's records, which come in any order.
-func (d *decoder) readRegion(f hbasewire.Fields, actions []action) driver.Verdict {
+func (d *decoder) readRegion(message hbasewire.Field, actions []action) driver.Verdict {
 	const resultOrException, regionException = 1, 2
 	verdict := driver.Stored(-1)
 	d.answered = slices.Grow(d.answered[:0], len(actions))[:len(actions)]
 	clear(d.answered)
-	for f.Next() {
+	refused := false
+	for f := range message.Fields() {
 		switch f.Number {
 		case regionException:
-			verdict = verdictOn(hbasewire.ReadException(f.Message()), ofRegion)
-			d.Require(!slices.Contains(d.answered, true) && !f.Seek(resultOrException), "a region has both results and an exception")
-			return verdict
+			refused, verdict = true, verdictOn(hbasewire.ReadException(f), ofRegion)
 		case resultOrException:
-			d.readAction(f.Message(), actions, &verdict)
+			d.readAction(f, actions, &verdict)
 		}
 	}
-	d.Require(!slices.Contains(d.answered, false), "an action has no result")
+	d.Require(!refused || !slices.Contains(d.answered, true), "a region has both results and an exception")
+	d.Require(refused || !slices.Contains(d.answered, false), "an action has no result")
 	return verdict
 }
 
-func (d *decoder) readAction(f hbasewire.Fields, actions []action, batch *driver.Verdict) {
+func (d *decoder) readAction(message hbasewire.Field, actions []action, batch *driver.Verdict) {
 	const actionIndex, actionResult, actionException = 1, 2, 3
 	var index uint64
 	var succeeded, failed bool
 	d.cells = d.cells[:0]
-	for f.Next() {
+	for f := range message.Fields() {
 		switch f.Number {
 		case actionIndex:
 			index = f.Uint()
 		case actionResult:
-			succeeded, d.cells = true, d.Result(d.cells, f.Message(), &d.block)
+			succeeded, d.cells = true, d.Result(d.cells, f, &d.block)
 		case actionException:
-			if failed = true; d.failure == nil || !bytes.Equal(f.Bytes(), d.failure) {
-				d.failure, d.exception = f.Bytes(), hbasewire.ReadException(f.Message())
+			failed = true
+			if d.failure == nil || !bytes.Equal(f.Bytes(), d.failure) {
+				d.failure, d.exception = f.Bytes(), hbasewire.ReadException(f)
 				d.verdict = verdictOn(d.exception, ofAction)
 			}
 		}
 	}
-	if !d.Require(index < uint64(len(actions)) && !d.answered[index] && succeeded != failed, "an action has other than one fate") {
+	if index >= uint64(len(actions)) || d.answered[index] || succeeded == failed {
+		d.Fail("an action has no result, or several")
 		return
 	}
 	d.answered[index] = true
@@ -156,7 +160,8 @@ func (d *decoder) nameOf(c *hbasewire.Cell) string {
 	d.name = append(append(append(d.name[:0], c.Family...), ':'), c.Qualifier...)
 	name, shared := d.names[string(d.name)]
 	if !shared {
-		if name = string(d.name); len(d.names) < maxSharedNames && len(name) <= maxSharedName {
+		name = string(d.name)
+		if len(d.names) < maxSharedNames && len(name) <= maxSharedName {
 			d.names[name] = name
 		}
 	}

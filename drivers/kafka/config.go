@@ -11,7 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl"
 
 	"github.com/sluice/sluice/internal/kafka/kafkawire"
-	"github.com/sluice/sluice/internal/network/hostport"
+	"github.com/sluice/sluice/internal/network/netio"
 	"github.com/sluice/sluice/messages"
 )
 
@@ -107,5 +107,5 @@ func (c *Config) check() error {
 	case create != nil && (create.Replicas < 0 || create.Replicas > math.MaxInt16):
 		return fmt.Errorf("Config.CreateTopics.Replicas is %d, outside 0 to %d", create.Replicas, math.MaxInt16)
 	}
-	return hostport.Check("Seeds", c.Seeds)
+	return netio.CheckAddrs("Seeds", c.Seeds)
 }

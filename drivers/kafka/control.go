@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strconv"
 	"sync"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -18,6 +17,7 @@ import (
 	"github.com/sluice/sluice/internal/driver"
 	"github.com/sluice/sluice/internal/kafka/kafkawire"
 	"github.com/sluice/sluice/internal/network/failover"
+	"github.com/sluice/sluice/internal/network/netio"
 )
 
 var errNoBrokers = errors.New("it knows of no brokers yet")
@@ -44,7 +44,7 @@ type control struct {
 	clusterID string
 }
 
-// A peer is a connection of control's.
+// A peer is a connection for lookups, with the cluster id that its broker last reported.
 type peer struct {
 	*kafkawire.Conn
 	clusterID string
@@ -83,13 +83,11 @@ func (c *control) dial(ctx context.Context, node driver.Node, addr string) (*kaf
 		return conn, err
 	}
 	c.noteThrottle(node, conn)
-	select {
-	case <-time.After(conn.Throttle()):
-		return conn, nil
-	case <-ctx.Done():
+	if err := netio.Sleep(ctx, conn.Throttle()); err != nil {
 		conn.Close()
-		return nil, fmt.Errorf("broker %s throttled the handshake for %v: %w", node.Addr, conn.Throttle(), ctx.Err())
+		return nil, fmt.Errorf("broker %s throttled the handshake for %v: %w", node.Addr, conn.Throttle(), err)
 	}
+	return conn, nil
 }
 
 // checkCluster fails unless the broker on a connection for records is of the cluster that named node.
@@ -97,7 +95,7 @@ func (c *control) checkCluster(ctx context.Context, node driver.Node, conn *kafk
 	if node.Cluster == "" {
 		return nil
 	}
-	resp, err := kafkawire.Call[*kmsg.MetadataResponse](ctx, conn, metadataRequest(nil))
+	resp, err := kafkawire.Call[*kmsg.MetadataResponse](ctx, conn, kafkawire.MetadataRequest())
 	if err != nil {
 		return err
 	}
@@ -181,7 +179,7 @@ func (c *control) metadata(ctx context.Context, topics []string) (resp *kmsg.Met
 
 // metadataFrom asks one broker about the named topics, and learns its cluster's id and brokers on the way.
 func (c *control) metadataFrom(ctx context.Context, p *peer, topics []string) (*kmsg.MetadataResponse, error) {
-	resp, err := kafkawire.Call[*kmsg.MetadataResponse](ctx, p.Conn, metadataRequest(topics))
+	resp, err := kafkawire.Call[*kmsg.MetadataResponse](ctx, p.Conn, kafkawire.MetadataRequest(topics...))
 	if err != nil {
 		return nil, err
 	}
@@ -213,15 +211,6 @@ func (c *control) learn(resp *kmsg.MetadataResponse) error {
 	return nil
 }
 
-func metadataRequest(topics []string) *kmsg.MetadataRequest {
-	req := kmsg.NewPtrMetadataRequest()
-	req.Topics = make([]kmsg.MetadataRequestTopic, len(topics)) // never nil, which would ask for all
-	for i := range topics {
-		req.Topics[i].Topic = &topics[i]
-	}
-	return req
-}
-
 // clusterOf returns the cluster id in an answer, which is empty if the broker gives none.
 func clusterOf(resp *kmsg.MetadataResponse) string {
 	if resp.ClusterID == nil {
@@ -243,5 +232,5 @@ func brokersOf(resp *kmsg.MetadataResponse) map[int32]driver.Node {
 }
 
 func brokerNode(id int32, host string, port int32) driver.Node {
-	return driver.Node{ID: strconv.Itoa(int(id)), Addr: kafkawire.Addr(host, port)}
+	return driver.Node{ID: strconv.Itoa(int(id)), Addr: netio.JoinAddr(host, port)}
 }

@@ -10,12 +10,13 @@ import (
 
 	"github.com/sluice/sluice/internal/fluss/flussrow"
 	"github.com/sluice/sluice/internal/fluss/flusswire"
+	"github.com/sluice/sluice/internal/network/netio"
 )
 
 const (
-	// patience bounds each step, its retries included.
-	patience   = time.Minute
-	retryPause = 200 * time.Millisecond
+	// stepTimeout bounds each step, its retries included.
+	stepTimeout = time.Minute
+	retryPause  = 200 * time.Millisecond
 )
 
 // An Admin is a handle on one cluster.
@@ -46,7 +47,7 @@ func (a *Admin) EnsureLog(ctx context.Context, name string, buckets int) error {
 		return err
 	}
 	path, _ := flusswire.ParsePath(name) // Describe has checked it
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()
 	return a.control.EnsureTable(ctx, path, fmt.Appendf(nil, `{"version": 1, "schema": {"version": 1, "highest_field_id": 1, "columns": [
 		{"name": "key", "id": 0, "data_type": {"type": "BYTES"}}, {"name": "value", "id": 1, "data_type": {"type": "BYTES"}}]},
@@ -55,7 +56,7 @@ func (a *Admin) EnsureLog(ctx context.Context, name string, buckets int) error {
 
 // Describe returns a table as it is now.
 func (a *Admin) Describe(ctx context.Context, name string) (_ *Table, err error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()
 	t := new(Table)
 	if t.path, err = flusswire.ParsePath(name); err != nil {
@@ -85,23 +86,21 @@ func (l *leaders) close() {
 
 // call asks a bucket's leader until decode takes the answer. A new or moving bucket refuses for a moment.
 func (l *leaders) call(ctx context.Context, bucket int, api flusswire.API, request flusswire.Message, decode func([]byte) error) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()
 	for {
 		answer, err := l.try(ctx, bucket, api, request)
 		if err == nil {
 			err = decode(answer)
 		}
+		if err == nil {
+			return nil
+		}
 		switch flusswire.CodeOf(err) {
 		case 0, flusswire.NotLeaderOrFollower, flusswire.UnknownTableOrBucket, flusswire.LeaderNotAvailable:
-			if err == nil {
-				return nil
-			}
 			l.close()
-			select {
-			case <-time.After(retryPause):
+			if ended := netio.Sleep(ctx, retryPause); ended == nil {
 				continue
-			case <-ctx.Done():
 			}
 		}
 		return fmt.Errorf("table %v, bucket %d: %w", l.table.path, bucket, err)

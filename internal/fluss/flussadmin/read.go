@@ -44,20 +44,15 @@ func (a *Admin) EndOffsets(ctx context.Context, t *Table) ([]int64, error) {
 	return ends, nil
 }
 
-func decodeOffset(answer []byte) (offset int64, err error) {
+func decodeOffset(answer []byte) (int64, error) {
 	var d flusswire.Decoder
-	err = flusswire.ErrMalformed
-	for result := range d.Fields(answer) {
-		for f := range result.Fields() {
-			switch {
-			case f.Number == 2 && f.Int32() != 0:
-				return 0, &flusswire.Error{Code: flusswire.Code(f.Int32())}
-			case f.Number == 4:
-				offset, err = f.Int(), nil
-			}
-		}
+	bucket := d.Open(answer).Get(1)
+	if code := bucket.Get(2).Int32(); code != 0 {
+		return 0, &flusswire.Error{Code: flusswire.Code(code)}
 	}
-	return offset, errors.Join(err, d.Err())
+	d.Require(bucket.Get(4).Present(), "it has no offset")
+	offset := bucket.Get(4).Int()
+	return offset, d.Err
 }
 
 // Read visits at least the rows from each bucket's offset in starts to its present end. Of a
@@ -94,10 +89,12 @@ func (l *leaders) fetch(ctx context.Context, bucket int, offset int64) (batches 
 		Bytes(3, flusswire.Message{}.Int(1, l.table.info.ID).Int(2, 0).Bytes(4, place))
 	var final error
 	err = l.call(ctx, bucket, flusswire.FetchLog, request, func(answer []byte) (err error) {
-		if batches, err = decodeFetch(answer); flusswire.CodeOf(err) != 0 {
+		batches, err = decodeFetch(answer)
+		if flusswire.CodeOf(err) != 0 {
 			return err
 		}
-		if final = err; err == nil && (len(batches) == 0 || batches[len(batches)-1].Next <= offset) {
+		final = err
+		if err == nil && (len(batches) == 0 || batches[len(batches)-1].Next <= offset) {
 			return fmt.Errorf("no rows at offset %d", offset) // a new leader may have yet to commit them
 		}
 		return nil
@@ -107,28 +104,19 @@ func (l *leaders) fetch(ctx context.Context, bucket int, offset int64) (batches 
 
 func decodeFetch(answer []byte) (batches []flussrow.LogBatch, err error) {
 	var d flusswire.Decoder
-	var records []byte
-	for table := range d.Fields(answer) {
-		for bucket := range table.Fields() {
-			if bucket.Number != 2 {
-				continue
-			}
-			for f := range bucket.Fields() {
-				switch {
-				case f.Number == 3 && f.Int32() != 0:
-					return nil, &flusswire.Error{Code: flusswire.Code(f.Int32())}
-				case f.Number == 7:
-					return nil, errRemote
-				case f.Number == 8:
-					records = f.Bytes()
-				}
-			}
-		}
+	bucket := d.Open(answer).Get(1).Get(2)
+	if code := bucket.Get(3).Int32(); code != 0 {
+		return nil, &flusswire.Error{Code: flusswire.Code(code)}
 	}
+	if bucket.Get(7).Present() {
+		return nil, errRemote
+	}
+	records := bucket.Get(8).Bytes()
 	for {
 		var batch flussrow.LogBatch
-		if batch, records, err = flussrow.CutLogBatch(records); errors.Is(err, io.ErrUnexpectedEOF) {
-			return batches, d.Err()
+		batch, records, err = flussrow.CutLogBatch(records)
+		if errors.Is(err, io.ErrUnexpectedEOF) {
+			return batches, d.Err
 		} else if err != nil {
 			return nil, err
 		}

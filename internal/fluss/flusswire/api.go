@@ -60,25 +60,10 @@ const (
 func decodeVersions(answer []byte) (offered map[API]versionRange, role Role, err error) {
 	offered = map[API]versionRange{}
 	var d Decoder
-	for f := range d.Fields(answer) {
-		switch f.Number {
-		case 1:
-			var api API
-			var versions versionRange
-			for f := range f.Fields() {
-				switch f.Number {
-				case 1:
-					api = API(f.Int32())
-				case 2:
-					versions.oldest = int16(f.Int32())
-				case 3:
-					versions.newest = int16(f.Int32())
-				}
-			}
-			offered[api] = versions
-		case 2:
-			role = Role(f.Int32())
-		}
+	m := d.Open(answer)
+	for api := range m.Select(1) {
+		offered[API(api.Get(1).Int32())] = versionRange{int16(api.Get(2).Int32()), int16(api.Get(3).Int32())}
 	}
-	return offered, role, d.Err()
+	role = Role(m.Get(2).Int32())
+	return offered, role, d.Err
 }

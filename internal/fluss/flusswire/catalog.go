@@ -76,36 +76,22 @@ func (c *Control) TableInfo(ctx context.Context, table Path) (info TableInfo, er
 
 // DecodeTableInfo reads the answer to GetTableInfo.
 func DecodeTableInfo(answer []byte) (TableInfo, error) {
-	info, schema := TableInfo{Incarnation: Incarnation{ID: None}}, int32(None)
 	var d Decoder
-	for f := range d.Fields(answer) {
-		switch f.Number {
-		case 1:
-			info.ID = f.Int()
-		case 2:
-			schema = f.Int32()
-		case 3:
-			info.JSON = f.Bytes()
-		case 4:
-			info.Created = f.Int()
-		}
-	}
-	if info.Schema = int16(schema); info.ID < 0 || schema < 0 || schema > math.MaxInt16 {
+	m := d.Open(answer)
+	schema := m.Get(2).Or(None).Int32()
+	info := TableInfo{Incarnation{ID: m.Get(1).Or(None).Int(), Created: m.Get(4).Int()}, int16(schema), m.Get(3).Bytes()}
+	if info.ID < 0 || schema < 0 || schema > math.MaxInt16 {
 		return info, fmt.Errorf("%w: table %d with schema %d", ErrMalformed, info.ID, schema)
 	}
-	return info, d.Err()
+	return info, d.Err
 }
 
 // Schema returns the JSON of one of a table's schemas.
 func (c *Control) Schema(ctx context.Context, table Path, id int16) (text []byte, err error) {
 	err = c.ask(ctx, AnyServer, GetTableSchema, table.Request().Int(2, int64(id)), func(answer []byte) error {
 		var d Decoder
-		for f := range d.Fields(answer) {
-			if f.Number == 2 {
-				text = f.Bytes()
-			}
-		}
-		return d.Err()
+		text = d.Open(answer).Get(2).Bytes()
+		return d.Err
 	})
 	return text, err
 }
@@ -114,16 +100,9 @@ func (c *Control) Schema(ctx context.Context, table Path, id int16) (text []byte
 func (c *Control) NewWriter(ctx context.Context, table Path) (id int64, err error) {
 	err = c.ask(ctx, TabletServer, InitWriter, table.Request(), func(answer []byte) error {
 		var d Decoder
-		id = None
-		for f := range d.Fields(answer) {
-			if f.Number == 1 {
-				id = f.Int()
-			}
-		}
-		if id < 0 {
-			return fmt.Errorf("%w: writer id %d", ErrMalformed, id)
-		}
-		return d.Err()
+		id = d.Open(answer).Get(1).Or(None).Int()
+		d.Require(id >= 0, "it has no writer id")
+		return d.Err
 	})
 	return id, err
 }

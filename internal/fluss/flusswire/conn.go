@@ -12,9 +12,19 @@ import (
 	"net"
 	"strings"
 	"syscall"
+
+	"github.com/sluice/sluice/internal/network/netio"
+	"github.com/sluice/sluice/internal/network/protobuf"
 )
 
 const clientName, clientVersion = "sluice", "1"
+
+// Messages are protobuf.
+type (
+	Message = protobuf.Message
+	Decoder = protobuf.Decoder
+	Field   = protobuf.Field
+)
 
 // Credentials returns a user and a password for SASL PLAIN. Nil is for a plaintext listener.
 type Credentials func(context.Context) (user, password string, err error)
@@ -30,22 +40,17 @@ type Conn struct {
 }
 
 // Dial connects to a server that must have the given role. ctx bounds dialing only.
-func Dial(ctx context.Context, addr string, role Role, credentials Credentials) (ready *Conn, _ error) {
-	socket, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
+func Dial(ctx context.Context, addr string, role Role, credentials Credentials) (*Conn, error) {
+	c := new(Conn)
+	err := netio.Dialer{}.Dial(ctx, addr, addr, func(socket net.Conn) error {
+		c.FrameReader, c.socket = NewFrameReader(socket), socket
+		if err := c.negotiate(ctx, role); err != nil || credentials == nil {
+			return err
+		}
+		return c.authenticate(ctx, credentials)
+	})
 	if err != nil {
 		return nil, err
-	}
-	c := &Conn{FrameReader: NewFrameReader(socket), socket: socket}
-	defer func() {
-		if ready == nil { // also if credentials panics
-			c.Close()
-		}
-	}()
-	if err = c.negotiate(ctx, role); err == nil && credentials != nil {
-		err = c.authenticate(ctx, credentials)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("server %s: %w", addr, err)
 	}
 	return c, nil
 }
@@ -73,7 +78,7 @@ func (c *Conn) negotiate(ctx context.Context, wanted Role) error {
 func (c *Conn) authenticate(ctx context.Context, credentials Credentials) error {
 	user, password, err := credentials(ctx)
 	if errors.Is(err, syscall.ECONNREFUSED) {
-		err = errors.New(err.Error()) // it is a secret store's, and must not pass for the server's
+		err = errors.New(err.Error()) // a secret store refused the connection, which must not look as if the server had
 	}
 	if err != nil {
 		return fmt.Errorf("get the credentials: %w", err)
@@ -94,18 +99,15 @@ func (c *Conn) Close() error { return c.socket.Close() }
 
 // Call sends a request and returns the answer, or the server's refusal as an *Error.
 // If ctx ends first, the connection is closed.
-func (c *Conn) Call(ctx context.Context, api API, request Message) (_ []byte, err error) {
+func (c *Conn) Call(ctx context.Context, api API, request Message) ([]byte, error) {
+	return netio.Interruptible(ctx, c, func() ([]byte, error) { return c.roundTrip(api, request) })
+}
+
+func (c *Conn) roundTrip(api API, request Message) ([]byte, error) {
 	version, err := c.Version(api)
 	if err != nil {
 		return nil, err
 	}
-	keepOpen := context.AfterFunc(ctx, func() { c.Close() })
-	defer func() {
-		if !keepOpen() {
-			err = ctx.Err()
-		}
-	}()
-
 	c.lastID++
 	if _, err := c.Write(append(BeginFrame(nil, api, version, c.lastID), request...)); err != nil {
 		return nil, err

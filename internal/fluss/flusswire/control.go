@@ -1,6 +1,7 @@
 package flusswire
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -66,31 +67,27 @@ func (c *Control) ask(ctx context.Context, role Role, api API, request Message, 
 		}
 		return err
 	}, fmt.Sprintf("%d %s", api, request))
-	if err != nil {
-		return err
-	}
-	return refusal
+	return cmp.Or(err, refusal)
 }
 
 // greet asks a server for its list of servers.
 func (c *Control) greet(ctx context.Context, conn *Conn) error {
 	answer, err := conn.Call(ctx, GetMetadata, nil)
-	if err != nil {
-		return err
+	if err == nil {
+		_, err = c.learn(answer)
 	}
-	m, err := decodeMetadata(answer)
-	if err != nil {
-		return err
-	}
-	if len(m.Servers) == 0 {
-		return errNoServers
-	}
-	c.learn(m)
-	return nil
+	return err
 }
 
-// learn takes in the servers that an answer lists.
-func (c *Control) learn(m *Metadata) {
+// learn decodes an answer to GetMetadata, and takes in the servers that it lists.
+func (c *Control) learn(answer []byte) (*Metadata, error) {
+	m, err := decodeMetadata(answer)
+	if err != nil {
+		return nil, err
+	}
+	if len(m.Servers) == 0 {
+		return nil, errNoServers // the server may have just started
+	}
 	var tablets, coordinator []driver.Node
 	for id, addr := range m.Servers {
 		tablets = append(tablets, driver.Node{ID: fmt.Sprint(id), Addr: addr})
@@ -103,4 +100,5 @@ func (c *Control) learn(m *Metadata) {
 	c.servers[AnyServer].Learn(append(tablets, coordinator...))
 	c.servers[Coordinator].Learn(coordinator)
 	c.servers[TabletServer].Learn(tablets)
+	return m, nil
 }

@@ -4,10 +4,12 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+
+	"github.com/sluice/sluice/internal/network/frame"
 )
 
 // ErrMalformed is matched by errors for bytes that no server should have sent.
-var ErrMalformed = errors.New("malformed answer")
+var ErrMalformed = frame.ErrMalformed
 
 // A Code is one of a server's error codes. An Error matches its Code with errors.Is.
 type Code int32
@@ -116,17 +118,8 @@ func CodeOf(err error) Code {
 
 func decodeError(body []byte) (*Error, error) {
 	var d Decoder
-	var code Code
-	var message []byte
-	for f := range d.Fields(body) {
-		switch f.Number {
-		case 1:
-			code = Code(f.Int32())
-		case 2:
-			message = f.Bytes()
-		}
-	}
-	if d.Err() != nil || code == 0 {
+	code, message := Code(d.Open(body).Get(1).Int32()), d.Open(body).Get(2).Bytes()
+	if d.Err != nil || code == 0 {
 		return nil, fmt.Errorf("%w: a failure without a code", ErrMalformed)
 	}
 	return NewError(code, message), nil

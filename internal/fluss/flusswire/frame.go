@@ -2,23 +2,18 @@ package flusswire
 
 import (
 	"bufio"
-	"bytes"
 	"encoding/binary"
 	"fmt"
 	"io"
 
+	"github.com/sluice/sluice/internal/network/frame"
 	"github.com/sluice/sluice/internal/network/gather"
 )
 
 // MaxFrame is the size of the largest answer that is kept in memory.
 const MaxFrame = 128 << 20
 
-const (
-	sizeBytes = 4
-	idBytes   = 4
-	// keptFrame is how much memory is kept between frames.
-	keptFrame = 1 << 20
-)
+const idBytes = 4
 
 // The kinds of answer.
 const (
@@ -37,7 +32,7 @@ func BeginFrame(buf []byte, api API, version int16, id int32) Message {
 
 // Write sends a frame whose first piece was started by BeginFrame.
 func (c *Conn) Write(pieces ...[]byte) (int, error) {
-	be.PutUint32(pieces[0], uint32(gather.Len(pieces)-sizeBytes))
+	be.PutUint32(pieces[0], uint32(gather.Len(pieces)-frame.SizeBytes))
 	return gather.Write(c.socket, pieces)
 }
 
@@ -54,9 +49,8 @@ type Answer struct {
 
 // A FrameReader reads a server's answers.
 type FrameReader struct {
-	input *bufio.Reader
-	frame bytes.Buffer
-	rest  io.LimitedReader
+	input  *bufio.Reader
+	buffer frame.Buffer
 }
 
 // NewFrameReader buffers input.
@@ -66,16 +60,16 @@ func NewFrameReader(input io.Reader) *FrameReader {
 
 // Read waits for the answer to any request.
 func (r *FrameReader) Read() (a Answer, err error) {
-	head, err := r.input.Peek(sizeBytes + 1)
+	head, err := r.input.Peek(frame.SizeBytes + 1)
 	if err != nil {
 		return a, err
 	}
-	size, kind := int(int32(be.Uint32(head))), head[sizeBytes]
+	size, kind := int(int32(be.Uint32(head))), head[frame.SizeBytes]
 	headSize := len(head)
 	if kind != connectionFailed {
 		headSize += idBytes
 	}
-	left := sizeBytes + size - headSize
+	left := frame.SizeBytes + size - headSize
 	if kind > connectionFailed || left < 0 || left > MaxFrame && kind != success {
 		return a, fmt.Errorf("%w: a frame of kind %d and %d bytes", ErrMalformed, kind, size)
 	}
@@ -89,28 +83,14 @@ func (r *FrameReader) Read() (a Answer, err error) {
 		return a, nil
 	}
 
-	if a.Body, err = r.readBody(left); err != nil || kind == success {
+	if a.Body, err = r.buffer.Body(r.input, left, MaxFrame); err != nil || kind == success {
 		return a, err
 	}
-	if a.Refusal, err = decodeError(a.Body); err == nil && kind == connectionFailed {
+	a.Refusal, err = decodeError(a.Body)
+	if err == nil && kind == connectionFailed {
 		err = fmt.Errorf("the server ends the connection: %w", a.Refusal)
 	}
 	return a, err
-}
-
-// readBody takes memory only as bytes arrive, so a false size costs little.
-func (r *FrameReader) readBody(size int) ([]byte, error) {
-	if r.frame.Reset(); r.frame.Cap() > keptFrame {
-		r.frame = bytes.Buffer{}
-	}
-	r.rest = io.LimitedReader{R: r.input, N: int64(size)}
-	if _, err := r.frame.ReadFrom(&r.rest); err != nil {
-		return nil, err
-	}
-	if r.rest.N > 0 {
-		return nil, io.ErrUnexpectedEOF
-	}
-	return r.frame.Bytes(), nil
 }
 
 // Skip passes over an oversized body.

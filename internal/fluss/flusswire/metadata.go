@@ -4,8 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
-	"strconv"
+	"iter"
+
+	"github.com/sluice/sluice/internal/network/netio"
 )
 
 const (
@@ -49,110 +50,46 @@ func (c *Control) Metadata(ctx context.Context, table *Path, partitions ...strin
 		request = request.Bytes(2, table.message().Text(3, name))
 	}
 	err = c.ask(ctx, AnyServer, GetMetadata, request, func(answer []byte) (err error) {
-		if m, err = decodeMetadata(answer); err != nil {
-			return err
-		}
-		if len(m.Servers) == 0 {
-			return errNoServers // it may have just started
-		}
-		c.learn(m)
-		return nil
+		m, err = c.learn(answer)
+		return err
 	})
 	return m, err
 }
 
 func decodeMetadata(answer []byte) (*Metadata, error) {
+	const coordinator, tabletServer, table, partition = 1, 2, 3, 4
 	m := &Metadata{Servers: map[int32]string{}, Placements: map[string]*Placement{}}
 	var d Decoder
 	for f := range d.Fields(answer) {
 		switch f.Number {
-		case 1:
-			_, m.Coordinator = decodeServer(f)
-		case 2:
-			id, addr := decodeServer(f)
-			m.Servers[id] = addr
-		case 3:
-			m.Placements[""] = decodeTablePlacement(f)
-		case 4:
-			name, placement := decodePartitionPlacement(f)
-			m.Placements[name] = placement
+		case coordinator:
+			m.Coordinator = decodeAddr(f)
+		case tabletServer:
+			m.Servers[f.Get(1).Int32()] = decodeAddr(f)
+		case table:
+			m.Placements[""] = &Placement{Table: f.Get(2).Or(None).Int(), Partition: None, Leaders: decodeLeaders(&d, f.Select(5))}
+		case partition:
+			m.Placements[f.Get(2).Text()] = &Placement{
+				Table: f.Get(1).Or(None).Int(), Partition: f.Get(3).Or(None).Int(),
+				Count: int(f.Get(5).Int32()), Leaders: decodeLeaders(&d, f.Select(4)),
+			}
 		}
-		if len(m.Servers) > maxServers {
-			return nil, fmt.Errorf("%w: over %d servers", ErrMalformed, maxServers)
-		}
+		d.Require(len(m.Servers) <= maxServers, "it has too many servers")
 	}
 	delete(m.Servers, None)
-	return m, d.Err()
+	return m, d.Err
 }
 
-func decodeServer(server Field) (id int32, addr string) {
-	var host, port string
-	for f := range server.Fields() {
-		switch f.Number {
-		case 1:
-			id = f.Int32()
-		case 2:
-			host = f.Text()
-		case 3:
-			port = strconv.Itoa(int(f.Int32()))
-		}
-	}
-	return id, net.JoinHostPort(host, port)
+func decodeAddr(server Field) string {
+	return netio.JoinAddr(server.Get(2).Text(), server.Get(3).Int32())
 }
 
-func decodeTablePlacement(table Field) *Placement {
-	p := &Placement{Table: None, Partition: None}
-	for f := range table.Fields() {
-		switch f.Number {
-		case 2:
-			p.Table = f.Int()
-		case 5:
-			p.addLeader(f)
-		}
+func decodeLeaders(d *Decoder, buckets iter.Seq[Field]) (leaders []Leader) {
+	for b := range buckets {
+		d.Require(len(leaders) < MaxBuckets, "it has too many buckets")
+		leaders = append(leaders, Leader{b.Get(1).Or(None).Int32(), b.Get(2).Or(None).Int32(), b.Get(4).Or(None).Int32()})
 	}
-	return p
-}
-
-func decodePartitionPlacement(partition Field) (name string, p *Placement) {
-	p = &Placement{Table: None, Partition: None}
-	for f := range partition.Fields() {
-		switch f.Number {
-		case 1:
-			p.Table = f.Int()
-		case 2:
-			name = f.Text()
-		case 3:
-			p.Partition = f.Int()
-		case 4:
-			p.addLeader(f)
-		case 5:
-			p.Count = int(f.Int32())
-		}
-	}
-	return name, p
-}
-
-func (p *Placement) addLeader(bucket Field) {
-	if len(p.Leaders) == MaxBuckets {
-		bucket.decoder.malformed = true
-		return
-	}
-	p.Leaders = append(p.Leaders, decodeLeader(bucket))
-}
-
-func decodeLeader(bucket Field) Leader {
-	leader := Leader{None, None, None}
-	for f := range bucket.Fields() {
-		switch f.Number {
-		case 1:
-			leader.Bucket = f.Int32()
-		case 2:
-			leader.Server = f.Int32()
-		case 4:
-			leader.Epoch = f.Int32()
-		}
-	}
-	return leader
+	return leaders
 }
 
 // ByBucket returns a leader for each of count buckets, those that the server left out included.

@@ -59,7 +59,7 @@ func FuzzFrames(f *testing.F) {
 		for answer, err := r.Read(); errors.Join(err, answer.CheckSize()) == nil; answer, err = r.Read() {
 			require.Less(t, len(answer.Body), len(data))
 		}
-		require.LessOrEqual(t, r.frame.Cap(), 4*len(data)+4096, "memory was taken on a size's word")
+		require.LessOrEqual(t, cap(r.buffer), 4*len(data)+4096, "memory was taken on a size's word")
 	})
 }
 

@@ -10,8 +10,9 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/sluice/sluice/drivers"
+	"github.com/sluice/sluice/internal/driver"
 	"github.com/sluice/sluice/internal/hbase/hbasewire"
+	"github.com/sluice/sluice/internal/network/netio"
 )
 
 const pollInterval = 50 * time.Millisecond
@@ -26,7 +27,7 @@ type Admin struct {
 }
 
 // Of returns the Admin of the cluster that a driver from hbase.New is for.
-func Of(d drivers.Driver) (a Admin) {
+func Of(d driver.Driver) (a Admin) {
 	a.dialer, a.registry = d.(interface {
 		Access() (*hbasewire.Dialer, hbasewire.Registry)
 	}).Access()
@@ -103,7 +104,7 @@ func (a Admin) createTable(ctx context.Context, table string, schema Schema) err
 		if running, err := readProcedure(reply.Body); !running || err != nil {
 			return err
 		}
-		if err := pause(ctx, pollInterval); err != nil {
+		if err := netio.Sleep(ctx, pollInterval); err != nil {
 			return err
 		}
 	}
@@ -113,18 +114,12 @@ func readProcedure(body []byte) (running bool, err error) {
 	const state, exception, genericException = 1, 5, 2
 	const stateRunning, stateFinished = 1, 2
 	var d hbasewire.Decoder
-	var now uint64
-	for f := d.Open(body); f.Next(); {
-		switch f.Number {
-		case state:
-			now = f.Uint()
-		case exception:
-			if failure := f.Message(); failure.Seek(genericException) {
-				return false, hbasewire.ReadException(failure.Message())
-			}
-			return false, errors.New("the procedure failed")
-		}
+	if failure := d.Open(body).Get(exception); failure.Get(genericException).Present() {
+		return false, hbasewire.ReadException(failure.Get(genericException))
+	} else if failure.Present() {
+		return false, errors.New("the procedure failed")
 	}
+	now := d.Open(body).Get(state).Uint()
 	d.Require(now == stateRunning || now == stateFinished, "the master does not know the procedure")
 	return now == stateRunning, d.Err
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/hbase/hbasewire"
+	"github.com/sluice/sluice/internal/network/netio"
 )
 
 const (
@@ -28,7 +29,8 @@ func (a Admin) Regions(ctx context.Context, table string) (all []hbasewire.Regio
 		if len(found) == 0 {
 			return nil, fmt.Errorf("table %q has a range without a region", table)
 		}
-		if all = append(found, all...); len(all[0].Start) == 0 {
+		all = append(found, all...)
+		if len(all[0].Start) == 0 {
 			return all, nil
 		}
 	}
@@ -56,9 +58,13 @@ func (a Admin) Scan(ctx context.Context, table, family, qualifier string, visit 
 			scan.From, failures = end, 0
 			continue
 		}
-		if failures++; failures == scanAttempts || hbasewire.Denied(err) || pause(ctx, scanPause) != nil {
-			return fmt.Errorf("scan table %q: %w", table, err)
+		failures++
+		if failures < scanAttempts && !hbasewire.Denied(err) {
+			if ended := netio.Sleep(ctx, scanPause); ended == nil {
+				continue
+			}
 		}
+		return fmt.Errorf("scan table %q: %w", table, err)
 	}
 }
 
@@ -93,13 +99,4 @@ func (a Admin) scanRegion(ctx context.Context, table string, scan *hbasewire.Sca
 		}
 	}
 	return regions[i].End, nil
-}
-
-func pause(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }

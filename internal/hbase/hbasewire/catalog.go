@@ -96,17 +96,13 @@ func (c *Catalog) Disabled(ctx context.Context, table TableName) (disabled bool,
 	return disabled, err
 }
 
-func readDisabled(reply Reply) (bool, error) {
-	const result, state, disabled = 1, 1, 1
+func readDisabled(reply Reply) (disabled bool, _ error) {
+	const result, state, stateDisabled = 1, 1, 1
 	var d Decoder
-	if f := d.Open(reply.Body); f.Seek(result) {
-		for _, c := range d.Result(nil, f.Message(), &reply.Cells) {
-			if f := d.Open(c.Value); f.Seek(state) {
-				return f.Uint() == disabled, d.Err
-			}
-		}
+	for _, c := range d.Result(nil, d.Open(reply.Body).Get(result), &reply.Cells) {
+		disabled = d.Open(c.Value).Get(state).Uint() == stateDisabled
 	}
-	return false, d.Err
+	return disabled, d.Err
 }
 
 func (c *Catalog) ask(ctx context.Context, call Call, read func(Reply) error) (err error) {
@@ -131,7 +127,7 @@ func (c *Catalog) ask(ctx context.Context, call Call, read func(Reply) error) (e
 		return fmt.Errorf("find hbase:meta: %w", err)
 	}
 	defer func() {
-		// The registry took some of the time, so the server gets the whole of the next question's.
+		// Asking the registry used up part of this lookup's time, so a server that timed out gets one whole lookup more.
 		if fresh && err != nil && (ctx.Err() != nil || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, os.ErrDeadlineExceeded)) {
 			c.remember(server)
 		}

@@ -4,6 +4,8 @@ import (
 	"encoding/binary"
 	"math"
 	"time"
+
+	"github.com/sluice/sluice/internal/network/protobuf"
 )
 
 // A CellType says whether a cell holds a value or hides older ones.
@@ -66,20 +68,26 @@ type Cell struct {
 	Timestamp                     int64
 }
 
+// A Decoder reads the messages of one answer, and the cells in them or in its block.
+type Decoder struct{ protobuf.Decoder }
+
 // Cell takes the first cell off a block, and skips any tags after its value.
 func (d *Decoder) Cell(block *Block) (c Cell, ok bool) {
 	b := *block
-	if !d.Require(len(b) >= CellOverhead, "cells are missing") {
+	if len(b) < CellOverhead {
+		d.Fail("cells are missing")
 		return Cell{}, false
 	}
 	size, keySize, valueSize := 4+int(binary.BigEndian.Uint32(b)), int(binary.BigEndian.Uint32(b[4:])), int(binary.BigEndian.Uint32(b[8:]))
-	if !d.Require(size <= len(b) && size >= cellHead+keySize+valueSize && keySize >= keyOverhead, "a cell's lengths disagree") {
+	if size > len(b) || size < cellHead+keySize+valueSize || keySize < keyOverhead {
+		d.Fail("a cell's lengths disagree")
 		return Cell{}, false
 	}
 	key := b[cellHead:][:keySize]
 	rowSize := int(binary.BigEndian.Uint16(key))
 	names := keySize - keyOverhead - rowSize
-	if !d.Require(names >= 0 && int(key[2+rowSize]) <= names, "a cell's key is cut short") {
+	if names < 0 || int(key[2+rowSize]) > names {
+		d.Fail("a cell's key is cut short")
 		return Cell{}, false
 	}
 	column, familySize := key[3+rowSize:][:names], key[2+rowSize]
@@ -103,36 +111,26 @@ func (d *Decoder) AppendCells(cells []Cell, block *Block, count uint64) []Cell {
 }
 
 // Result appends the cells of a Result message, which are in it or in the block.
-func (d *Decoder) Result(cells []Cell, result Fields, block *Block) []Cell {
+func (d *Decoder) Result(cells []Cell, result Field, block *Block) []Cell {
 	const inlineCell, associatedCellCount = 1, 2
-	for result.Next() {
-		switch result.Number {
+	for f := range result.Fields() {
+		switch f.Number {
 		case inlineCell:
-			if d.Require(len(result.Bytes()) >= minInlineCell, "a cell lacks fields") {
-				cells = append(cells, readInlineCell(result.Message()))
+			d.Require(len(f.Bytes()) >= minInlineCell, "a cell lacks fields")
+			if d.Err == nil {
+				cells = append(cells, readInlineCell(f))
 			}
 		case associatedCellCount:
-			cells = d.AppendCells(cells, block, result.Uint())
+			cells = d.AppendCells(cells, block, f.Uint())
 		}
 	}
 	return cells
 }
 
-func readInlineCell(f Fields) (c Cell) {
+func readInlineCell(m Field) Cell {
 	const row, family, qualifier, timestamp, value = 1, 2, 3, 4, 6
-	for f.Next() {
-		switch f.Number {
-		case row:
-			c.Row = f.Bytes()
-		case family:
-			c.Family = f.Bytes()
-		case qualifier:
-			c.Qualifier = f.Bytes()
-		case timestamp:
-			c.Timestamp = int64(f.Uint())
-		case value:
-			c.Value = f.Bytes()
-		}
+	return Cell{
+		Row: m.Get(row).Bytes(), Family: m.Get(family).Bytes(), Qualifier: m.Get(qualifier).Bytes(),
+		Value: m.Get(value).Bytes(), Timestamp: m.Get(timestamp).Int(),
 	}
-	return c
 }

@@ -18,19 +18,29 @@ import (
 
 	"google.golang.org/protobuf/encoding/protowire"
 
+	"github.com/sluice/sluice/internal/network/frame"
 	"github.com/sluice/sluice/internal/network/gather"
+	"github.com/sluice/sluice/internal/network/netio"
+	"github.com/sluice/sluice/internal/network/protobuf"
 )
 
 const (
 	// MaxFrame is the size of the largest answer that is read.
 	MaxFrame = 256 << 20
-	// KeptBuffer is the size above which a buffer is not kept for the next frame.
-	KeptBuffer = 8 << 20
 
 	// refusalID is the call id with which a server refuses a connection.
 	refusalID = -1
 	// systemPriority selects the handlers that are set aside for hbase:meta.
 	systemPriority = 200
+)
+
+// ErrMalformed is matched by errors for bytes that no server should have sent.
+var ErrMalformed = frame.ErrMalformed
+
+// Messages are protobuf.
+type (
+	Message = protobuf.Message
+	Field   = protobuf.Field
 )
 
 // A Service is a set of methods. A connection serves one.
@@ -54,10 +64,11 @@ type Dialer struct {
 
 // A Conn is a connection to one service. One goroutine may send while another receives.
 type Conn struct {
-	socket net.Conn // beneath TLS, whose own Close may block
+	socket net.Conn
+	// in and out are the socket, or Kerberos's protection over it.
 	in     io.Reader
 	out    io.Writer
-	frame  []byte
+	buffer frame.Buffer
 	lastID int32
 }
 
@@ -72,15 +83,16 @@ func (d *Dialer) Dial(ctx context.Context, addr string, service Service) (*Conn,
 }
 
 // dialAt is like Dial, for one of the addresses that the host of addr resolves to.
-func (d *Dialer) dialAt(ctx context.Context, addr, resolved string, service Service) (*Conn, error) {
-	socket, err := new(net.Dialer).DialContext(ctx, "tcp", resolved)
-	if err != nil {
-		return nil, err
-	}
-	c := NewConn(socket)
+func (d *Dialer) dialAt(ctx context.Context, addr, resolved string, service Service) (c *Conn, err error) {
 	host, _, _ := net.SplitHostPort(addr)
-	if err := c.within(ctx, func() error { return d.greet(ctx, c, host, service) }); err != nil {
-		c.Close()
+	err = netio.Dialer{TLS: d.TLS}.Dial(ctx, addr, resolved, func(socket net.Conn) (err error) {
+		c, err = netio.Interruptible(ctx, socket, func() (*Conn, error) {
+			c := NewConn(socket)
+			return c, d.greet(ctx, c, host, service)
+		})
+		return err
+	})
+	if err != nil {
 		return nil, err
 	}
 	return c, nil
@@ -88,24 +100,15 @@ func (d *Dialer) dialAt(ctx context.Context, addr, resolved string, service Serv
 
 func (d *Dialer) greet(ctx context.Context, c *Conn, host string, service Service) error {
 	const simplePreamble, kerberosPreamble = "HBas\x00\x50", "HBas\x00\x51"
-	if d.TLS != nil {
-		config := d.TLS.Clone()
-		config.ServerName = cmp.Or(config.ServerName, host)
-		secured := tls.Client(c.socket, config)
-		if err := secured.Handshake(); err != nil {
-			return fmt.Errorf("TLS handshake: %w", err)
-		}
-		c.in, c.out = secured, secured
-	}
 	if d.Kerberos == nil {
 		// One write, since a second could fail before the reason for a refusal is read.
-		_, err := c.out.Write(appendSized([]byte(simplePreamble), connectionHeader(d.User, service)))
+		_, err := c.out.Write(frame.Append([]byte(simplePreamble), connectionHeader(d.User, service)))
 		return err
 	}
 	if err := d.Kerberos.authenticate(ctx, c, host, kerberosPreamble); err != nil {
 		return fmt.Errorf("Kerberos: %w", err)
 	}
-	_, err := c.out.Write(appendSized(nil, connectionHeader("", service)))
+	_, err := c.out.Write(frame.Append(nil, connectionHeader("", service)))
 	return err
 }
 
@@ -123,26 +126,11 @@ func connectionHeader(user string, service Service) (m Message) {
 			Text(builder, "").Text(date, "").Text(checksum, "").Uint(major, 2).Uint(minor, 5))
 }
 
-// within runs I/O that is interrupted, by closing the connection, if ctx ends.
-func (c *Conn) within(ctx context.Context, exchange func() error) error {
-	stop := context.AfterFunc(ctx, func() { c.Close() })
-	err := exchange()
-	if !stop() {
-		return ctx.Err()
-	}
-	return err
-}
-
 // Close does not block, and may be called more than once.
 func (c *Conn) Close() error { return c.socket.Close() }
 
 // DiscardOnClose makes Close drop the bytes that have not left this machine.
-// The kernel would otherwise go on trying to deliver them for minutes.
-func (c *Conn) DiscardOnClose() {
-	if tcp, ok := c.socket.(*net.TCPConn); ok {
-		_ = tcp.SetLinger(0) // fails only if the socket is closed already
-	}
-}
+func (c *Conn) DiscardOnClose() { netio.DiscardOnClose(c.socket) }
 
 // A Call is one request.
 type Call struct {
@@ -195,37 +183,35 @@ type Reply struct {
 }
 
 // Receive waits for the next reply. An *Exception as the error is a refusal of the connection.
-func (c *Conn) Receive() (_ Reply, err error) {
-	if cap(c.frame) > KeptBuffer {
-		c.frame = nil
-	}
-	if c.frame, err = readSized(c.in, c.frame, MaxFrame); err != nil {
+func (c *Conn) Receive() (Reply, error) {
+	data, err := c.buffer.Next(c.in, MaxFrame)
+	if err != nil {
 		return Reply{}, err
 	}
-	return parseReply(c.frame)
+	return parseReply(data)
 }
 
-func parseReply(frame []byte) (Reply, error) {
+func parseReply(data []byte) (Reply, error) {
 	const callID, exception = 1, 2
-	header, n := protowire.ConsumeBytes(frame)
+	header, n := protowire.ConsumeBytes(data)
 	if n < 0 {
 		return Reply{}, fmt.Errorf("%w: the header is cut short", ErrMalformed)
 	}
 	var d Decoder
 	var r Reply
-	for f := d.Open(header); f.Next(); {
+	for f := range d.Fields(header) {
 		switch f.Number {
 		case callID:
-			r.ID = int32(f.Uint())
+			r.ID = f.Int32()
 		case exception:
-			r.Exception = ReadException(f.Message())
+			r.Exception = ReadException(f)
 		}
 	}
-	switch rest := frame[n:]; {
+	switch rest := data[n:]; {
 	case r.Exception == nil:
-		if r.Body, n = protowire.ConsumeBytes(rest); d.Require(n >= 0, "the body is cut short") {
-			r.Cells = rest[n:]
-		}
+		r.Body, n = protowire.ConsumeBytes(rest)
+		d.Require(n >= 0, "the body is cut short")
+		r.Cells = rest[max(n, 0):]
 	case r.ID == refusalID && d.Err == nil:
 		return Reply{}, r.Exception
 	}
@@ -233,17 +219,17 @@ func parseReply(frame []byte) (Reply, error) {
 }
 
 // RoundTrip makes a call on a connection that has no other in flight. The call gets its id and its timeout here.
-func (c *Conn) RoundTrip(ctx context.Context, call Call) (reply Reply, err error) {
+func (c *Conn) RoundTrip(ctx context.Context, call Call) (Reply, error) {
 	c.lastID = c.lastID%math.MaxInt32 + 1
 	call.ID = c.lastID
 	if deadline, ok := ctx.Deadline(); ok {
 		call.Timeout = time.Until(deadline)
 	}
-	err = c.within(ctx, func() (err error) {
+	reply, err := netio.Interruptible(ctx, c, func() (Reply, error) {
 		// A server that refuses a connection says why and hangs up, so a failed write is not the cause.
 		_, unsent := c.Send(&call)
-		reply, err = c.Receive()
-		return cmp.Or(err, unsent)
+		reply, err := c.Receive()
+		return reply, cmp.Or(err, unsent)
 	})
 	switch {
 	case err != nil:
@@ -256,32 +242,10 @@ func (c *Conn) RoundTrip(ctx context.Context, call Call) (reply Reply, err error
 	return reply, nil
 }
 
-func appendSized(b, data []byte) []byte {
-	return append(binary.BigEndian.AppendUint32(b, uint32(len(data))), data...)
-}
-
-// readSized reads a 32-bit length and that many bytes, into buffer if they fit.
-func readSized(r io.Reader, buffer []byte, limit int) ([]byte, error) {
-	buffer = slices.Grow(buffer[:0], 4)[:4]
-	if _, err := io.ReadFull(r, buffer); err != nil {
-		return nil, err
-	}
-	size := int(binary.BigEndian.Uint32(buffer))
-	if size > limit {
-		return nil, fmt.Errorf("%w: it has %d bytes, and the limit is %d", ErrMalformed, size, limit)
-	}
-	buffer = slices.Grow(buffer[:0], size)[:size]
-	_, err := io.ReadFull(r, buffer)
-	return buffer, err
-}
-
 // Denied reports whether err is about credentials or the protocol, so that dialling again will not help.
 func Denied(err error) bool {
 	if e, ok := errors.AsType[*Exception](err); ok {
 		return e.Name() == "AccessDeniedException" || e.Name() == "SaslException" || slices.Contains(fatalConnection, e.Name())
 	}
-	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
-	op, _ := errors.AsType[*net.OpError](err)
-	alerted := op != nil && op.Op == "remote error"
-	return untrusted || alerted || errors.Is(err, errDenied)
+	return netio.IsTLSRefusal(err) || errors.Is(err, errDenied)
 }

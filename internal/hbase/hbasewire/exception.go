@@ -63,24 +63,11 @@ func (e *Exception) Error() string { return fmt.Sprintf("%s: %q", e.Name(), e.Me
 func (e *Exception) Name() string { return e.Class[strings.LastIndexByte(e.Class, '.')+1:] }
 
 // ReadException reads an ExceptionResponse, or the NameBytesPair that stands for one inside a Multi.
-func ReadException(f Fields) *Exception {
+func ReadException(message Field) *Exception {
 	const className, stackTrace, doNotRetry, serverOverloaded = 1, 2, 5, 6
-	var e Exception
-	var class, trace []byte
-	for f.Next() {
-		switch f.Number {
-		case className:
-			class = f.Bytes()
-		case stackTrace:
-			trace = f.Bytes()
-		case doNotRetry:
-			e.DoNotRetry = f.Bool()
-		case serverOverloaded:
-			e.Overloaded = f.Bool()
-		}
-	}
-	e.describe(class, trace)
-	e.DoNotRetry = e.DoNotRetry || slices.Contains(doNotRetryClasses, e.Name())
+	e := Exception{Overloaded: message.Get(serverOverloaded).Bool()}
+	e.describe(message.Get(className).Bytes(), message.Get(stackTrace).Bytes())
+	e.DoNotRetry = message.Get(doNotRetry).Bool() || slices.Contains(doNotRetryClasses, e.Name())
 	return &e
 }
 

@@ -14,7 +14,7 @@ import (
 	"github.com/jcmturner/gokrb5/v8/keytab"
 	"github.com/jcmturner/gokrb5/v8/krberror"
 
-	"github.com/sluice/sluice/internal/network/detach"
+	"github.com/sluice/sluice/internal/network/netio"
 	"github.com/sluice/sluice/internal/textfile"
 )
 
@@ -42,7 +42,7 @@ type Kerberos struct {
 // So each one logs in afresh, which needs no timer to renew tickets and picks up
 // a rotated keytab or a refreshed cache.
 func (k *Kerberos) begin(ctx context.Context, host string) (*gssContext, error) {
-	gss, err := detach.Call(ctx, func() (*gssContext, error) { return k.ticketFor(host) })
+	gss, err := netio.Detach(ctx, func() (*gssContext, error) { return k.ticketFor(host) })
 	if e, ok := errors.AsType[krberror.Krberror](err); err == nil || ctx.Err() != nil || ok && e.RootCause == krberror.NetworkingError {
 		return gss, err
 	}

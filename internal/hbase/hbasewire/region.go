@@ -67,42 +67,20 @@ func (r Region) below(other Region) bool {
 	return len(r.End) > 0 && bytes.Compare(r.End, other.Start) <= 0
 }
 
-type regionInfoMessage struct {
-	start, end              []byte
-	offline, split, replica bool
-}
-
-func readRegionInfo(f Fields) (info regionInfoMessage) {
-	const startKey, endKey, offline, split, replicaID = 3, 4, 5, 6, 7
-	for f.Next() {
-		switch f.Number {
-		case startKey:
-			info.start = bytes.Clone(f.Bytes())
-		case endKey:
-			info.end = bytes.Clone(f.Bytes())
-		case offline:
-			info.offline = f.Bool()
-		case split:
-			info.split = f.Bool()
-		case replicaID:
-			info.replica = f.Uint() != 0
-		}
-	}
-	return info
-}
+// These are the numbers of the fields of a RegionInfo message.
+const regionStart, regionEnd, regionOffline, regionSplit, regionReplica = 3, 4, 5, 6, 7
 
 var regionColumns = Column("info", "regioninfo", "server", "serverstartcode", "seqnumDuringOpen", "state")
 
 // readRegion reads a row of hbase:meta. One that is left over, as a parent is after its split, is not live.
 func readRegion(d *Decoder, row []Cell) (r Region, live bool) {
-	var info regionInfoMessage
+	info := d.Open(nil)
 	var described, assigned bool
 	for _, c := range row {
 		switch string(c.Qualifier) {
 		case "regioninfo":
-			var message []byte
-			if message, described = bytes.CutPrefix(c.Value, []byte(protobufMagic)); described {
-				info = readRegionInfo(d.Open(message))
+			if message, found := bytes.CutPrefix(c.Value, []byte(protobufMagic)); found {
+				info, described = d.Open(message), true
 			}
 		case "server":
 			// An IPv6 address may come without its brackets.
@@ -119,9 +97,9 @@ func readRegion(d *Decoder, row []Cell) (r Region, live bool) {
 			r.Closed = string(c.Value) == "CLOSED" || string(c.Value) == "OFFLINE"
 		}
 	}
-	if !assigned || info.offline {
+	if info.Get(regionOffline).Bool() || !assigned {
 		r.Server = ""
 	}
-	r.Name, r.Start, r.End = string(row[0].Row), info.start, info.end
-	return r, described && !info.split && r.Holds(r.Start)
+	r.Name, r.Start, r.End = string(row[0].Row), bytes.Clone(info.Get(regionStart).Bytes()), bytes.Clone(info.Get(regionEnd).Bytes())
+	return r, described && !info.Get(regionSplit).Bool() && r.Holds(r.Start)
 }

@@ -3,8 +3,8 @@ package hbasewire
 import (
 	"context"
 	"errors"
-	"net"
-	"strconv"
+
+	"github.com/sluice/sluice/internal/network/netio"
 )
 
 // maxLearned bounds how many region servers are remembered as stand-ins for the seeds.
@@ -39,41 +39,30 @@ func (r *rpcRegistry) Master(ctx context.Context) (string, error) {
 }
 
 func (r *rpcRegistry) ask(ctx context.Context, method string, read func(body []byte) (string, error)) (string, error) {
-	return r.roster.ask(ctx, func(ctx context.Context, addr string) (string, error) {
-		return askEachAddress(ctx, net.DefaultResolver.LookupHost, addr, func(ctx context.Context, resolved string) (string, error) {
-			conn, err := r.dialer.dialAt(ctx, addr, resolved, RegistryService)
-			if err != nil {
-				return "", err
-			}
-			defer conn.Close()
-			reply, err := conn.RoundTrip(ctx, Call{Method: method})
-			if err != nil {
-				return "", err
-			}
-			server, err := read(reply.Body)
-			if others, err := conn.RoundTrip(ctx, Call{Method: "GetBootstrapNodes"}); err == nil {
-				r.roster.learn(readServers(others.Body))
-			}
-			return server, err
-		})
+	return r.roster.askResolved(ctx, func(ctx context.Context, addr, resolved string) (string, error) {
+		conn, err := r.dialer.dialAt(ctx, addr, resolved, RegistryService)
+		if err != nil {
+			return "", err
+		}
+		defer conn.Close()
+		reply, err := conn.RoundTrip(ctx, Call{Method: method})
+		if err != nil {
+			return "", err
+		}
+		server, err := read(reply.Body)
+		if others, err := conn.RoundTrip(ctx, Call{Method: "GetBootstrapNodes"}); err == nil {
+			r.roster.learn(readServers(others.Body))
+		}
+		return server, err
 	})
 }
 
 func readMetaLocation(body []byte) (string, error) {
 	const metaLocations, regionInfo, serverName = 1, 1, 2
 	var d Decoder
-	for locations := d.Open(body); locations.Seek(metaLocations); {
-		var info regionInfoMessage
-		var server string
-		for f := locations.Message(); f.Next(); {
-			switch f.Number {
-			case regionInfo:
-				info = readRegionInfo(f.Message())
-			case serverName:
-				server = readServerName(f.Message())
-			}
-		}
-		if !info.replica && server != "" {
+	for location := range d.Open(body).Select(metaLocations) {
+		server := readServerName(location.Get(serverName))
+		if location.Get(regionInfo).Get(regionReplica).Uint() == 0 && server != "" {
 			return server, d.Err
 		}
 	}
@@ -84,8 +73,8 @@ func readMetaLocation(body []byte) (string, error) {
 func readServers(body []byte) (servers []string) {
 	const serverName = 1
 	var d Decoder
-	for f := d.Open(body); len(servers) < maxLearned && f.Seek(serverName); {
-		if server := readServerName(f.Message()); server != "" {
+	for f := range d.Open(body).Select(serverName) {
+		if server := readServerName(f); server != "" && len(servers) < maxLearned {
 			servers = append(servers, server)
 		}
 	}
@@ -100,20 +89,11 @@ func readFirstServer(body []byte) (string, error) {
 }
 
 // readServerName returns host:port, or nothing if a part is missing.
-func readServerName(f Fields) string {
+func readServerName(message Field) string {
 	const hostName, portNumber = 1, 2
-	var host string
-	var port uint16
-	for f.Next() {
-		switch f.Number {
-		case hostName:
-			host = f.Text()
-		case portNumber:
-			port = uint16(f.Uint())
-		}
-	}
+	host, port := message.Get(hostName).Text(), uint16(message.Get(portNumber).Uint())
 	if host == "" || port == 0 {
 		return ""
 	}
-	return net.JoinHostPort(host, strconv.Itoa(int(port)))
+	return netio.JoinAddr(host, int32(port))
 }

@@ -11,7 +11,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/sluice/sluice/internal/network/detach"
+	"github.com/sluice/sluice/internal/network/netio"
 )
 
 // maxHeadStart is how long a server is waited for before the next one is asked too.
@@ -65,16 +65,21 @@ func (r *roster) ask(ctx context.Context, q question) (string, error) {
 	return answer, nil
 }
 
+// askResolved is like ask, and tells the question which IP address of the server to dial.
+func (r *roster) askResolved(ctx context.Context, q func(ctx context.Context, addr, resolved string) (string, error)) (string, error) {
+	return r.ask(ctx, func(ctx context.Context, addr string) (string, error) {
+		return askEachAddress(ctx, net.DefaultResolver.LookupHost, addr, func(ctx context.Context, resolved string) (string, error) {
+			return q(ctx, addr, resolved)
+		})
+	})
+}
+
 // askEachAddress puts a question to the addresses of a server's name. A dialler
 // would stop at the first that accepts a connection, whether or not it then answers.
-func askEachAddress(ctx context.Context, resolve func(context.Context, string) ([]string, error), addr string, q question) (string, error) {
-	host, port, _ := net.SplitHostPort(addr)
-	addrs, err := resolve(ctx, host)
+func askEachAddress(ctx context.Context, resolver netio.Resolver, addr string, q question) (string, error) {
+	addrs, err := resolver.Resolve(ctx, addr)
 	if err != nil {
 		return "", err
-	}
-	for i, ip := range addrs {
-		addrs[i] = net.JoinHostPort(ip, port)
 	}
 	// In a fixed order, the first address would give every answer, however out of date.
 	rand.Shuffle(len(addrs), func(i, j int) { addrs[i], addrs[j] = addrs[j], addrs[i] })
@@ -106,9 +111,10 @@ func race(ctx context.Context, unasked []string, q question) (answered, answer s
 			addr := unasked[0]
 			overdue, unasked = time.After(headStart), unasked[1:]
 			asking.Go(func() {
-				// Users' TLS callbacks run here, so a panic must become an error. The question watches ctx itself.
-				answer, err := detach.Call(context.WithoutCancel(ctx), func() (string, error) { return q(ctx, addr) })
-				ended <- attempt{addr, answer, err}
+				a := attempt{addr: addr}
+				defer func() { ended <- a }()
+				defer netio.Recover(&a.err)
+				a.answer, a.err = q(ctx, addr)
 			})
 		}
 		select {

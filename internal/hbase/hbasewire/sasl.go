@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"io"
 	"slices"
+
+	"github.com/sluice/sluice/internal/network/frame"
 )
 
 // A Protection is what Kerberos does for the traffic after the handshake.
@@ -37,7 +39,7 @@ func (k *Kerberos) authenticate(ctx context.Context, c *Conn, host, preamble str
 	if err != nil {
 		return err
 	}
-	if _, err := c.out.Write(appendSized([]byte(preamble), gss.opening)); err != nil {
+	if _, err := c.out.Write(frame.Append([]byte(preamble), gss.opening)); err != nil {
 		return err
 	}
 	token, err := readChallenge(c.in)
@@ -59,7 +61,7 @@ func (k *Kerberos) authenticate(ctx context.Context, c *Conn, host, preamble str
 	if token, err = gss.wrap(binary.BigEndian.AppendUint32(nil, choice), false); err != nil {
 		return err
 	}
-	_, err = c.out.Write(appendSized(nil, token))
+	_, err = c.out.Write(frame.Append(nil, token))
 	if level != Authentication {
 		layer := &protected{in: c.in, out: c.out, gss: gss, seal: level == Privacy, chunk: chunk}
 		c.in, c.out = layer, layer
@@ -80,20 +82,16 @@ func readChallenge(r io.Reader) ([]byte, error) {
 		return nil, err
 	case size == useSimple:
 		return nil, fmt.Errorf("%w: the server does not use Kerberos, and asks for simple authentication", errDenied)
-	case size < 0 || size > maxHandshakeToken:
-		return nil, fmt.Errorf("%w: a token of %d bytes", ErrMalformed, size)
 	}
-	token := make([]byte, size)
-	_, err := io.ReadFull(r, token)
-	return token, err
+	return new(frame.Buffer).Body(r, int(size), maxHandshakeToken)
 }
 
 func readRefusal(r io.Reader) error {
-	class, err := readSized(r, nil, maxHandshakeToken)
+	class, err := new(frame.Buffer).Next(r, maxHandshakeToken)
 	if err != nil {
 		return err
 	}
-	message, err := readSized(r, nil, maxHandshakeToken)
+	message, err := new(frame.Buffer).Next(r, maxHandshakeToken)
 	if err != nil {
 		return err
 	}
@@ -133,7 +131,7 @@ func (p *protected) Write(data []byte) (n int, err error) {
 		if err != nil {
 			return n, err
 		}
-		if _, err := p.out.Write(appendSized(nil, token)); err != nil {
+		if _, err := p.out.Write(frame.Append(nil, token)); err != nil {
 			return n, err
 		}
 		n += len(piece)
@@ -145,7 +143,7 @@ func (p *protected) Read(data []byte) (int, error) {
 	for len(p.unread) == 0 {
 		p.unread = nil
 		// A server wraps each answer whole, whatever size was agreed.
-		token, err := readSized(p.in, nil, MaxFrame)
+		token, err := new(frame.Buffer).Next(p.in, MaxFrame)
 		if err != nil {
 			return 0, err
 		}

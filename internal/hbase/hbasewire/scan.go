@@ -1,7 +1,5 @@
 package hbasewire
 
-import "google.golang.org/protobuf/encoding/protowire"
-
 // RegionSpecifier returns the message that addresses a region by its full name.
 func RegionSpecifier(name string) Message {
 	const kind, value, fullName = 1, 2, 1
@@ -46,23 +44,18 @@ func ReadRows(reply Reply, visit func(row []Cell)) error {
 	var d Decoder
 	var row []Cell
 	show := func(cells []Cell) {
-		if row = cells; len(row) > 0 && d.Err == nil {
+		row = cells
+		if len(row) > 0 && d.Err == nil {
 			visit(row)
 		}
 	}
-	for f := d.Open(reply.Body); f.Next(); {
+	for f := range d.Fields(reply.Body) {
 		switch f.Number {
 		case results:
-			show(d.Result(row[:0], f.Message(), &reply.Cells))
+			show(d.Result(row[:0], f, &reply.Cells))
 		case cellsPerResult:
-			show(d.AppendCells(row[:0], &reply.Cells, f.Uint()))
-			for packed := f.Bytes(); len(packed) > 0; {
-				count, n := protowire.ConsumeVarint(packed)
-				if !d.Require(n > 0, "a count is cut short") {
-					break
-				}
+			for count := range f.Uints {
 				show(d.AppendCells(row[:0], &reply.Cells, count))
-				packed = packed[n:]
 			}
 		}
 	}

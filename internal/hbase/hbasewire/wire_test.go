@@ -17,17 +17,11 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/sluice/sluice/internal/network/frame"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
-
-func TestANestedMessageOfAnySizeIsWrittenInPlace(t *testing.T) {
-	for _, size := range []int{0, 127, 128, 16383, 16384} {
-		m, mark := Message{}.Uint(1, 1).Begin(2)
-		content := bytes.Repeat([]byte{7}, size)
-		require.Equal(t, Message{}.Uint(1, 1).Bytes(2, content), append(m, content...).End(mark))
-	}
-}
 
 func TestAFramePastTheLimitIsRefusedUnread(t *testing.T) {
 	_, err := (&Conn{in: bytes.NewReader(binary.BigEndian.AppendUint32(nil, MaxFrame+1))}).Receive()
@@ -93,8 +87,8 @@ func FuzzReply(f *testing.F) {
 	meta := metaReply(span("m", ""), span("", "m"))
 	f.Add(slices.Concat(protowire.AppendBytes(protowire.AppendBytes(nil, Message{}.Uint(1, 1)), meta.Body), []byte(meta.Cells)))
 	f.Add(protowire.AppendBytes(nil, Message{}.Uint(1, 1<<32-1).Bytes(2, Message{}.Text(1, "x.Refusal"))))
-	f.Fuzz(func(t *testing.T, frame []byte) {
-		reply, err := parseReply(frame)
+	f.Fuzz(func(t *testing.T, data []byte) {
+		reply, err := parseReply(data)
 		if err != nil {
 			return
 		}
@@ -135,7 +129,7 @@ func TestAnAlteredReplayedOrUnsealedTokenIsRefused(t *testing.T) {
 	altered := slices.Clone(second)
 	altered[wrapHeaderSize] ^= 1
 	read := func(seal bool, next []byte) (string, error) {
-		data, err := io.ReadAll(&protected{in: bytes.NewReader(appendSized(appendSized(nil, first), next)), gss: newSession(), seal: seal})
+		data, err := io.ReadAll(&protected{in: bytes.NewReader(frame.Append(frame.Append(nil, first), next)), gss: newSession(), seal: seal})
 		return string(data), err
 	}
 	data, err := read(false, second)
@@ -150,9 +144,9 @@ func TestAnAlteredReplayedOrUnsealedTokenIsRefused(t *testing.T) {
 }
 
 func FuzzHandshake(f *testing.F) {
-	f.Add(appendSized(make([]byte, 4), signedByServer(f, 0, "\x07\x01\x00\x00")))
-	f.Add(appendSized(make([]byte, 4), append([]byte(wrapID+"\x03\xff"), make([]byte, 60)...)))
-	f.Add(appendSized(appendSized([]byte{0, 0, 0, 1}, []byte("x.SaslException")), []byte("no")))
+	f.Add(frame.Append(make([]byte, 4), signedByServer(f, 0, "\x07\x01\x00\x00")))
+	f.Add(frame.Append(make([]byte, 4), append([]byte(wrapID+"\x03\xff"), make([]byte, 60)...)))
+	f.Add(frame.Append(frame.Append([]byte{0, 0, 0, 1}, []byte("x.SaslException")), []byte("no")))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		token, err := readChallenge(bytes.NewReader(data))
 		if err != nil {

@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"github.com/go-zookeeper/zk"
+
+	"github.com/sluice/sluice/internal/network/frame"
 )
 
 const (
@@ -42,14 +44,12 @@ func (z *zooKeeper) Master(ctx context.Context) (string, error) { return z.ask(c
 
 func (z *zooKeeper) ask(ctx context.Context, name string) (string, error) {
 	node := path.Join(z.parent, name)
-	return z.roster.ask(ctx, func(ctx context.Context, addr string) (string, error) {
-		return askEachAddress(ctx, net.DefaultResolver.LookupHost, addr, func(ctx context.Context, resolved string) (string, error) {
-			data, err := getZNode(ctx, resolved, node)
-			if err != nil {
-				return "", fmt.Errorf("read %s: %w", node, err)
-			}
-			return readZNode(data)
-		})
+	return z.roster.askResolved(ctx, func(ctx context.Context, _, resolved string) (string, error) {
+		data, err := getZNode(ctx, resolved, node)
+		if err != nil {
+			return "", fmt.Errorf("read %s: %w", node, err)
+		}
+		return readZNode(data)
 	})
 }
 
@@ -64,9 +64,9 @@ func getZNode(ctx context.Context, addr, node string) ([]byte, error) {
 
 	ctx, refuse := context.WithCancelCause(ctx)
 	defer refuse(nil)
-	vetted := &vettedSocket{Conn: socket, refuse: refuse}
+	checked := &checkedSocket{Conn: socket, refuse: refuse}
 	conn, _, err := zk.Connect([]string{socket.RemoteAddr().String()}, zooKeeperSession,
-		zk.WithDialer(func(string, string, time.Duration) (net.Conn, error) { return vetted, nil }),
+		zk.WithDialer(func(string, string, time.Duration) (net.Conn, error) { return checked, nil }),
 		zk.WithMaxBufferSize(maxZooKeeperFrame), zk.WithMaxConnBufferSize(4<<10), zk.WithLogger(log.New(io.Discard, "", 0)))
 	if err != nil {
 		return nil, err
@@ -80,20 +80,19 @@ func getZNode(ctx context.Context, addr, node string) ([]byte, error) {
 	return data, nil
 }
 
-// A vettedSocket shows the library only sound frames. It allocates on the word
-// of a greeting or of a node's length, and a short frame or a session
-// without a timeout makes it panic on a goroutine of its own.
-type vettedSocket struct {
+// A checkedSocket passes only valid frames to the ZooKeeper library. That library allocates whatever length a
+// greeting or a node states, and a short frame or a session without a timeout makes it panic on its own goroutine.
+type checkedSocket struct {
 	net.Conn
 	refuse  context.CancelCauseFunc
 	greeted bool
 	unread  []byte
 }
 
-func (s *vettedSocket) Read(p []byte) (int, error) {
+func (s *checkedSocket) Read(p []byte) (int, error) {
 	if len(s.unread) == 0 {
-		frame, err := readSized(s.Conn, nil, maxZooKeeperFrame)
-		if err == nil && !soundFrame(frame, s.greeted) {
+		data, err := new(frame.Buffer).Next(s.Conn, maxZooKeeperFrame)
+		if err == nil && !validFrame(data, s.greeted) {
 			err = fmt.Errorf("%w: it is not ZooKeeper's", ErrMalformed)
 		}
 		if errors.Is(err, ErrMalformed) {
@@ -102,18 +101,18 @@ func (s *vettedSocket) Read(p []byte) (int, error) {
 		if err != nil {
 			return 0, err
 		}
-		s.greeted, s.unread = true, appendSized(nil, frame)
+		s.greeted, s.unread = true, frame.Append(nil, data)
 	}
 	n := copy(p, s.unread)
 	s.unread = s.unread[n:]
 	return n, nil
 }
 
-// soundFrame knows that a greeting and a reply both have 16 bytes, and then any data after its length.
-func soundFrame(frame []byte, greeted bool) bool {
+// validFrame checks a greeting or a reply. Both have 16 bytes, and then any data after its length.
+func validFrame(data []byte, greeted bool) bool {
 	const timeoutAt, headSize = 4, 16
-	intAt := func(i int) int { return int(int32(binary.BigEndian.Uint32(frame[i:]))) }
-	sized := len(frame) == headSize || len(frame) >= headSize+4 && intAt(headSize) < len(frame)
+	intAt := func(i int) int { return int(int32(binary.BigEndian.Uint32(data[i:]))) }
+	sized := len(data) == headSize || len(data) >= headSize+4 && intAt(headSize) < len(data)
 	return sized && (greeted || intAt(timeoutAt) > 0)
 }
 

@@ -10,6 +10,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
+
+	"github.com/sluice/sluice/internal/network/frame"
 )
 
 // awaitLibrary gives the library the second that it may take to close a broken connection.
@@ -42,7 +44,7 @@ func askZooKeeper(t *testing.T, answers ...[]byte) (string, error) {
 		}
 		defer socket.Close()
 		for _, answer := range answers {
-			_, _ = readSized(socket, nil, maxZooKeeperFrame)
+			_, _ = new(frame.Buffer).Next(socket, maxZooKeeperFrame)
 			_, _ = socket.Write(answer)
 		}
 	}()
@@ -54,7 +56,7 @@ func TestNonsenseFromZooKeeperIsRefusedBeforeItsLibraryReadsIt(t *testing.T) {
 	frame := func(data []byte, numbers ...int32) []byte {
 		head, err := binary.Append(nil, binary.BigEndian, numbers)
 		require.NoError(t, err)
-		return appendSized(nil, slices.Concat(head, data))
+		return frame.Append(nil, slices.Concat(head, data))
 	}
 	const statBytes = 68
 	node := slices.Concat([]byte(protobufMagic), []byte(Message{}.Bytes(1, Message{}.Text(1, "host").Uint(2, 1))))

@@ -14,12 +14,12 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sluice/sluice/internal/kafka/kafkawire"
-	"github.com/sluice/sluice/internal/network/hostport"
+	"github.com/sluice/sluice/internal/network/netio"
 )
 
 const (
-	// patience is how long one step is tried, through leader changes and restarts.
-	patience       = 30 * time.Second
+	// stepTimeout is how long one step is tried, through leader changes and restarts.
+	stepTimeout    = 30 * time.Second
 	requestTimeout = 10 * time.Second
 	retryPause     = 100 * time.Millisecond
 )
@@ -38,7 +38,7 @@ func Dial(ctx context.Context, seeds []string, dialer kafkawire.Dialer) (*Admin,
 	if len(seeds) == 0 {
 		return nil, errors.New("no Kafka seeds")
 	}
-	a := &Admin{seeds: hostport.Trim(seeds), dialer: dialer, conns: map[string]*kafkawire.Conn{}}
+	a := &Admin{seeds: netio.TrimAddrs(seeds), dialer: dialer, conns: map[string]*kafkawire.Conn{}}
 	if _, err := a.metadata(ctx); err != nil {
 		return nil, err
 	}
@@ -75,14 +75,9 @@ func call[Response kmsg.Response](ctx context.Context, a *Admin, addr string, re
 }
 
 func (a *Admin) metadata(ctx context.Context, topics ...string) (*kmsg.MetadataResponse, error) {
-	req := kmsg.NewPtrMetadataRequest()
-	req.Topics = []kmsg.MetadataRequestTopic{} // nil would ask for all
-	for _, topic := range topics {
-		req.Topics = append(req.Topics, kmsg.MetadataRequestTopic{Topic: &topic})
-	}
 	var failures error
 	for _, seed := range a.seeds {
-		resp, err := call[*kmsg.MetadataResponse](ctx, a, seed, req)
+		resp, err := call[*kmsg.MetadataResponse](ctx, a, seed, kafkawire.MetadataRequest(topics...))
 		if err == nil {
 			return resp, nil
 		}
@@ -94,7 +89,7 @@ func (a *Admin) metadata(ctx context.Context, topics ...string) (*kmsg.MetadataR
 func brokerAddr(cluster *kmsg.MetadataResponse, id int32) (string, error) {
 	for _, broker := range cluster.Brokers {
 		if broker.NodeID == id {
-			return kafkawire.Addr(broker.Host, broker.Port), nil
+			return netio.JoinAddr(broker.Host, broker.Port), nil
 		}
 	}
 	return "", kerr.LeaderNotAvailable
@@ -138,23 +133,21 @@ func checkPartition(number int32, count int, code int16) error {
 	return nil
 }
 
-// persist repeats step until it succeeds, fails for good, or patience runs out.
+// persist repeats step until it succeeds, fails for good, or stepTimeout has passed.
 func persist(ctx context.Context, step func() error) error {
-	giveUp := time.Now().Add(patience)
+	giveUp := time.Now().Add(stepTimeout)
 	for {
 		err := step()
-		if err == nil || !mayPass(err) || time.Now().After(giveUp) {
+		if err == nil || !isRetriable(err) || time.Now().After(giveUp) {
 			return err
 		}
-		select {
-		case <-time.After(retryPause):
-		case <-ctx.Done():
-			return fmt.Errorf("%w (last: %w)", ctx.Err(), err)
+		if ended := netio.Sleep(ctx, retryPause); ended != nil {
+			return fmt.Errorf("%w (last: %w)", ended, err)
 		}
 	}
 }
 
-func mayPass(err error) bool {
+func isRetriable(err error) bool {
 	if refusal, ok := errors.AsType[*kerr.Error](err); ok {
 		return refusal.Retriable
 	}

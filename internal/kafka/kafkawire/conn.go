@@ -8,13 +8,15 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"strconv"
 	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/sluice/sluice/internal/network/frame"
+	"github.com/sluice/sluice/internal/network/netio"
 )
 
 // A Conn is a connection that is ready for requests. Either one goroutine uses
@@ -22,9 +24,8 @@ import (
 // After an error it is good only for Close.
 type Conn struct {
 	socket net.Conn
-	stream net.Conn // the socket, or TLS over it
 	reader *bufio.Reader
-	frame  []byte
+	buffer frame.Buffer
 	// relay is set during Renew, whose answers ReadFrame passes on to it.
 	relay atomic.Pointer[chan answer]
 
@@ -36,7 +37,6 @@ type Conn struct {
 }
 
 // Close may be called from any goroutine, and interrupts the other methods.
-// It skips the farewell of TLS, which could block on a broker that is not reading.
 func (c *Conn) Close() error { return c.socket.Close() }
 
 // Throttle returns the throttle time in the latest answer to Dial or Call.
@@ -78,24 +78,22 @@ func call[Response kmsg.Response](ctx context.Context, c *Conn, req kmsg.Request
 }
 
 // exchange returns what follows the correlation id in the answer to req.
-func (c *Conn) exchange(ctx context.Context, req kmsg.Request) (body []byte, err error) {
-	keepOpen := context.AfterFunc(ctx, func() { c.Close() })
-	defer func() {
-		if !keepOpen() {
-			err = ctx.Err()
-		}
-		if err != nil {
-			err = fmt.Errorf("%s: %w", kmsg.NameForKey(req.Key()), err)
-		}
-	}()
+func (c *Conn) exchange(ctx context.Context, req kmsg.Request) ([]byte, error) {
+	body, err := netio.Interruptible(ctx, c, func() ([]byte, error) { return c.roundTrip(ctx, req) })
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", kmsg.NameForKey(req.Key()), err)
+	}
+	return body, nil
+}
 
+func (c *Conn) roundTrip(ctx context.Context, req kmsg.Request) ([]byte, error) {
 	c.lastID++
 	header := Header{Key: kmsg.Key(req.Key()), Version: req.GetVersion(), Flexible: req.IsFlexible(), ID: c.lastID, ClientID: c.clientID}
-	frame := req.AppendTo(header.Begin(nil))
-	if frame == nil {
+	request := req.AppendTo(header.Begin(nil))
+	if request == nil {
 		return nil, errors.New("a field is too long to encode")
 	}
-	if _, err := c.Write(frame); err != nil {
+	if _, err := c.Write(request); err != nil {
 		return nil, err
 	}
 	a, err := c.await(ctx)
@@ -113,7 +111,7 @@ func (c *Conn) await(ctx context.Context) (answer, error) {
 	relay := c.relay.Load()
 	if relay == nil {
 		a, err := c.read()
-		c.frame = nil // kmsg's byte slices will point into it
+		c.buffer = nil // kmsg's byte slices will point into the buffer, so it cannot be reused
 		return a, err
 	}
 	select {
@@ -159,5 +157,12 @@ func ThrottleTime(millis int32) time.Duration {
 	return time.Duration(max(millis, 0)) * time.Millisecond
 }
 
-// Addr joins a broker's host and port, as Kafka's answers give them.
-func Addr(host string, port int32) string { return net.JoinHostPort(host, strconv.Itoa(int(port))) }
+// MetadataRequest asks about the brokers and the named topics, which may be none.
+func MetadataRequest(topics ...string) *kmsg.MetadataRequest {
+	req := kmsg.NewPtrMetadataRequest()
+	req.Topics = make([]kmsg.MetadataRequestTopic, len(topics)) // never nil, which would ask for all
+	for i := range topics {
+		req.Topics[i].Topic = &topics[i]
+	}
+	return req
+}

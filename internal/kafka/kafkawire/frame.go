@@ -2,14 +2,13 @@ package kafkawire
 
 import (
 	"encoding/binary"
-	"errors"
 	"fmt"
-	"io"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/sluice/sluice/internal/network/frame"
 	"github.com/sluice/sluice/internal/network/gather"
 )
 
@@ -17,18 +16,13 @@ import (
 const MaxFrame = 64 << 20
 
 const (
-	sizeBytes = 4
-	idBytes   = 4
-
-	// keptFrame is how much is allocated on a size's word alone, and kept between frames.
-	keptFrame = 1 << 20
-
+	idBytes = 4
 	// tlsAlert is the first two bytes of what a TLS listener answers to plain text.
 	tlsAlert = 0x1503
 )
 
 // ErrMalformed is matched by errors for bytes that no broker should have sent.
-var ErrMalformed = errors.New("malformed answer")
+var ErrMalformed = frame.ErrMalformed
 
 // A Header is what precedes the body of a request.
 type Header struct {
@@ -54,8 +48,8 @@ func (h Header) Begin(buf []byte) []byte {
 
 // Write sends a frame whose first piece was started by Header.Begin.
 func (c *Conn) Write(pieces ...[]byte) (int, error) {
-	binary.BigEndian.PutUint32(pieces[0], uint32(gather.Len(pieces)-sizeBytes))
-	return gather.Write(c.stream, pieces)
+	binary.BigEndian.PutUint32(pieces[0], uint32(gather.Len(pieces)-frame.SizeBytes))
+	return gather.Write(c.socket, pieces)
 }
 
 // An answer is a frame's correlation id, and what follows it.
@@ -82,33 +76,19 @@ func (c *Conn) ReadFrame() (id int32, rest []byte, err error) {
 }
 
 func (c *Conn) read() (answer, error) {
-	prefix, err := c.reader.Peek(sizeBytes)
+	prefix, err := c.reader.Peek(frame.SizeBytes)
 	if err != nil {
 		return answer{}, err
 	}
-	size := int(int32(binary.BigEndian.Uint32(prefix)))
-	if size>>16 == tlsAlert {
+	if binary.BigEndian.Uint16(prefix) == tlsAlert {
 		return answer{}, fmt.Errorf("%w: the listener expects TLS", ErrTLS)
 	}
-	if size < idBytes || size > MaxFrame {
-		return answer{}, fmt.Errorf("%w: a frame of %d bytes, outside %d to %d", ErrMalformed, size, idBytes, MaxFrame)
-	}
-	if _, err := c.reader.Discard(sizeBytes); err != nil {
+	body, err := c.buffer.Next(c.reader, MaxFrame)
+	if err != nil {
 		return answer{}, err
 	}
-
-	// The buffer grows only as bytes arrive, so a false size costs little.
-	frame := c.frame[:0]
-	for len(frame) < size {
-		have := len(frame)
-		step := min(size-have, max(have, keptFrame))
-		frame = slices.Grow(frame, step)[:have+step]
-		if _, err := io.ReadFull(c.reader, frame[have:]); err != nil {
-			return answer{}, fmt.Errorf("read a frame of %d bytes: %w", size, err)
-		}
+	if len(body) < idBytes {
+		return answer{}, fmt.Errorf("%w: it has no correlation id", ErrMalformed)
 	}
-	if size <= keptFrame {
-		c.frame = frame
-	}
-	return answer{int32(binary.BigEndian.Uint32(frame)), frame[idBytes:]}, nil
+	return answer{int32(binary.BigEndian.Uint32(body)), body[idBytes:]}, nil
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/sasl"
 
-	"github.com/sluice/sluice/internal/network/detach"
+	"github.com/sluice/sluice/internal/network/netio"
 )
 
 // ErrCredentials is matched by errors for credentials that could not be had, or that a broker refused.
@@ -63,7 +63,8 @@ func (c *Conn) authenticate(ctx context.Context) error {
 		if err := Refusal(resp.ErrorCode, resp.ErrorMessage); err != nil {
 			return c.refused(ctx, err)
 		}
-		if c.session.renewAt = renewalTime(sent, resp.SessionLifetimeMillis); done {
+		c.session.renewAt = renewalTime(sent, resp.SessionLifetimeMillis)
+		if done {
 			break
 		}
 		if done, message, err = dialogue.Challenge(resp.SASLAuthBytes); err != nil {
@@ -82,7 +83,7 @@ func (s *session) begin(ctx context.Context) (sasl.Session, []byte, error) {
 		dialogue sasl.Session
 		message  []byte
 	}
-	o, err := detach.Call(ctx, func() (o opening, err error) {
+	o, err := netio.Detach(ctx, func() (o opening, err error) {
 		o.dialogue, o.message, err = s.mechanism.Authenticate(ctx, s.addr)
 		return o, err
 	})
@@ -105,7 +106,7 @@ func (c *Conn) announce(ctx context.Context, mechanism string) error {
 // refused blames the credentials, unless time ran out while they were being fetched.
 func (c *Conn) refused(ctx context.Context, cause error) error {
 	if errors.Is(cause, syscall.ECONNREFUSED) {
-		cause = errors.New(cause.Error()) // it is a token service's, and must not pass for the broker's
+		cause = errors.New(cause.Error()) // a token service refused the connection, which must not look as if the broker had
 	}
 	if ctx.Err() != nil {
 		return fmt.Errorf("%s: %w", c.session.mechanism.Name(), cause)

@@ -1,14 +1,15 @@
 package failover
 
 import (
+	"cmp"
 	"context"
-	"fmt"
 	"io"
-	"net"
+	"math"
 	"slices"
 	"time"
 
 	"github.com/sluice/sluice/internal/driver"
+	"github.com/sluice/sluice/internal/network/netio"
 )
 
 const (
@@ -18,121 +19,120 @@ const (
 	trustFor = time.Second
 )
 
-// A search is one question's way through the nodes. It belongs to the asker's goroutine.
+// A search is one question's way through the nodes. Its methods run on the asker's goroutine, with the pool locked.
 type search[C io.Closer] struct {
-	pool     *Pool[C]
-	untried  []target[C]
+	*Pool[C]
+	subjects []uint64
+	untried  []*attempt[C]
 	failures Failures
 	muted    *driver.MutedError
 	// final says that the last failure is one that every node would repeat.
 	final bool
 }
 
-// A target is one way to reach a member.
-type target[C io.Closer] struct {
-	member *member[C]
-	// redial rules out the member's idle connections.
-	redial bool
-	// addr is empty until the member's host has been resolved.
-	addr string
-}
-
-// An attempt tries to get a greeted connection to a target, on a goroutine of its own.
+// An attempt is one step towards a greeted connection to a member, and runs on a goroutine of its own.
+// It greets on an idle link if it has one, or else dials addr if it has one, or else resolves the member's host.
 type attempt[C io.Closer] struct {
-	target[C]
-	// link is the idle connection to begin with, if any, and in the end the greeted one, if any.
-	link   *link[C]
-	reused bool
-	err    error
+	member *member[C]
+	// mayReuse is set for a member's first attempt, which takes an idle link if there is one.
+	mayReuse bool
+	link     *link[C]
+	addr     string
+
+	resolved []string
+	greeted  bool
+	err      error
 }
 
-func newSearch[C io.Closer](p *Pool[C], members []*member[C]) *search[C] {
-	s := &search[C]{pool: p}
+func (s *search[C]) run(ctx context.Context, q Question[C], members ...*member[C]) error {
 	for _, m := range members {
-		s.untried = append(s.untried, target[C]{member: m})
+		s.untried = append(s.untried, &attempt[C]{member: m, mayReuse: true})
 	}
-	return s
-}
-
-func (s *search[C]) run(ctx context.Context, q Question[C], subjects []uint64) error {
-	for l := s.connect(ctx); l != nil; l = s.connect(ctx) {
-		err := s.ask(ctx, l, q)
+	slices.SortStableFunc(s.untried, func(a, b *attempt[C]) int {
+		return cmp.Or(cmp.Compare(s.rank(a.member), s.rank(b.member)), len(b.member.idle)-len(a.member.idle))
+	})
+	for a := s.connect(ctx); a != nil; a = s.connect(ctx) {
+		err := s.ask(ctx, a.link, q)
 		if err == nil {
-			s.pool.noteAnswer(l.member, subjects)
+			s.noteAnswer(a)
 			return nil
 		}
-		s.fail(l.member, err, true)
+		s.noteFailure(a.member, err, true)
 	}
-	if s.muted != nil && !s.final {
+	switch {
+	case s.muted != nil && !s.final:
 		return s.muted
-	}
-	if err := ctx.Err(); err != nil && len(s.failures) == 0 {
-		return err
+	case ctx.Err() != nil && len(s.failures) == 0:
+		return ctx.Err()
 	}
 	return s.failures
 }
 
-// ask keeps the connection after an answer, and closes it after an error or a panic.
+// rank is lower the longer ago a member last failed or answered about the subjects. Seeds rank after all nodes.
+func (s *search[C]) rank(m *member[C]) int64 {
+	last := m.failed
+	for _, subject := range s.subjects {
+		last = max(last, m.answered[subject])
+	}
+	if m.id == "" {
+		return last + math.MaxInt64/2
+	}
+	return last
+}
+
+// ask runs the question with the pool unlocked. It closes the connection after an error or a panic.
 func (s *search[C]) ask(ctx context.Context, l *link[C], q Question[C]) error {
+	s.mu.Unlock()
+	defer s.mu.Lock()
 	answered := false
 	defer func() {
 		if !answered {
 			l.conn.Close()
 		}
 	}()
-	if err := q(ctx, l.conn); err != nil {
-		return err
-	}
-	answered = true
-	l.answeredAt, l.greetedOnly = time.Now(), false
-	s.pool.noteThrottle(l)
-	s.pool.keep(l)
-	return nil
+	err := q(ctx, l.conn)
+	answered = err == nil
+	return err
 }
 
-// connect returns the first connection to be greeted, or nil if no untried target gives
-// one. It returns only after all of its attempts have ended, so it leaves no goroutine.
-func (s *search[C]) connect(ctx context.Context) (winner *link[C]) {
+// connect returns the first attempt to end with a greeted connection, or nil if none
+// does. It returns only after all that it started have ended, so it leaves no goroutine.
+func (s *search[C]) connect(ctx context.Context) (winner *attempt[C]) {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	ended, resolved := make(chan *attempt[C]), make(chan []target[C])
-	// slow is nil while the next attempt may start.
-	var slow <-chan time.Time
+	ended := make(chan *attempt[C])
 	for running := 0; ; {
-		if slow == nil && ctx.Err() == nil && !s.final {
-			if a := s.next(); a != nil {
-				running++
-				slow = time.After(s.patience(ctx))
-				go func() {
-					s.pool.reach(ctx, a, resolved)
-					ended <- a
-				}()
-			}
+		var overdue <-chan time.Time
+		if a := s.next(ctx); a != nil {
+			running++
+			overdue = time.After(s.patience(ctx))
+			node := a.member.node()
+			go func() {
+				a.err = a.run(ctx, &s.config, node)
+				ended <- a
+			}()
 		}
 		if running == 0 {
 			return winner
 		}
+		var a *attempt[C]
+		s.mu.Unlock()
 		select {
-		case <-slow:
-			slow = nil
-		case others := <-resolved:
-			s.untried = append(others, s.untried...)
-		case a := <-ended:
+		case <-overdue:
+		case a = <-ended:
+		}
+		s.mu.Lock()
+		if a != nil {
 			running--
-			slow = nil
-			if winner != nil || s.final {
-				s.putBack(a)
-			} else {
-				winner = s.judge(a)
-			}
-			if winner != nil || s.final {
-				stop()
-			}
+			winner = cmp.Or(winner, s.settle(a, winner != nil || s.final))
+		}
+		if winner != nil || s.final {
+			stop()
 		}
 	}
 }
 
-// patience is the head start of an attempt, which is shorter if the untried targets would not all get one otherwise.
+// patience is the head start of an attempt, which is shorter if the untried ones would not all get one otherwise.
 func (s *search[C]) patience(ctx context.Context) time.Duration {
 	if deadline, ok := ctx.Deadline(); ok {
 		return min(headStart, time.Until(deadline)/time.Duration(len(s.untried)+1))
@@ -140,131 +140,116 @@ func (s *search[C]) patience(ctx context.Context) time.Duration {
 	return headStart
 }
 
-// next returns an attempt at the next target that may be asked, or nil.
-func (s *search[C]) next() *attempt[C] {
-	for len(s.untried) > 0 {
-		a := &attempt[C]{target: s.untried[0]}
+// next takes the next attempt that may start, or returns nil.
+func (s *search[C]) next(ctx context.Context) *attempt[C] {
+	for len(s.untried) > 0 && ctx.Err() == nil && !s.final {
+		a, m := s.untried[0], s.untried[0].member
 		s.untried = s.untried[1:]
-		node, named := s.pool.nodeOf(a.member)
-		if !named && s.muted != nil {
-			continue // a seed may be the muted node under another name
-		}
-		if wait := s.pool.muteLeft(node.ID); wait > 0 {
+		switch wait, last := s.muteLeft(m), len(m.idle)-1; {
+		case m.id == "" && s.muted != nil: // a seed may be the muted node under another name
+		case wait > 0:
 			s.noteMuted(wait)
-			continue
+		case a.mayReuse && last >= 0:
+			a.link, m.idle = m.idle[last], m.idle[:last]
+			a.link.expiry.Stop()
+			s.tryNext(m, "") // the connection may have been cut while it was idle, which says nothing about the node
+			return a
+		default:
+			return a
 		}
-		if !a.redial {
-			a.link = s.pool.takeIdle(a.member)
+	}
+	return nil
+}
+
+// tryNext puts attempts to dial a member at the head of the queue. An empty address has its host resolved first.
+func (s *search[C]) tryNext(m *member[C], addrs ...string) {
+	for i, addr := range addrs {
+		s.untried = slices.Insert(s.untried, i, &attempt[C]{member: m, addr: addr})
+	}
+}
+
+func (a *attempt[C]) run(ctx context.Context, config *Config[C], node driver.Node) (err error) {
+	defer netio.Recover(&err)
+	switch {
+	case a.link == nil && a.addr == "":
+		a.resolved, err = config.Resolve.Resolve(ctx, node.Addr)
+		return err
+	case a.link == nil:
+		conn, err := config.Dial(ctx, node, a.addr)
+		if err != nil {
+			return err
 		}
-		if a.reused = a.link != nil; a.reused {
-			// The connection may have been cut while it was idle, which says nothing about the node.
-			s.untried = slices.Insert(s.untried, 0, target[C]{member: a.member, redial: true})
+		a.link = &link[C]{conn: conn}
+	case a.link.greetedOnly || time.Since(a.link.answeredAt) < trustFor:
+		// A connection whose greeting was throttled is not greeted again, or its question might never be sent.
+		return nil
+	}
+	err = config.Greet(ctx, a.link.conn)
+	a.greeted = err == nil
+	return err
+}
+
+// settle takes in an attempt that has ended, and returns it if its connection may take the question.
+func (s *search[C]) settle(a *attempt[C], overtaken bool) *attempt[C] {
+	m := a.member
+	if a.greeted {
+		a.link.greetedOnly = true
+		s.noteThrottle(a)
+	}
+	if a.link != nil && (overtaken || a.err != nil) {
+		a.link.conn.Close()
+	}
+	switch wait := s.muteLeft(m); {
+	case overtaken:
+		s.clock++
+		m.failed = s.clock
+		// The member gets another try if the winner fails to answer. For a reused link, next has queued that already.
+		if reused := a.link != nil && a.addr == ""; !reused {
+			s.tryNext(m, a.addr)
 		}
+	case a.err != nil:
+		s.noteFailure(m, a.err, false)
+	case a.link == nil:
+		s.tryNext(m, a.resolved...)
+	case wait > 0:
+		s.noteMuted(wait)
+		s.keep(m, a.link)
+	default:
 		return a
 	}
 	return nil
 }
 
-// judge returns the attempt's connection if it may take the question.
-func (s *search[C]) judge(a *attempt[C]) *link[C] {
-	if a.err != nil {
-		s.fail(a.member, a.err, false)
-		return nil
+func (s *search[C]) noteAnswer(a *attempt[C]) {
+	m := a.member
+	if len(m.answered) >= maxSubjects {
+		clear(m.answered)
 	}
-	node, _ := s.pool.nodeOf(a.member)
-	if wait := s.pool.muteLeft(node.ID); wait > 0 {
-		s.noteMuted(wait)
-		s.pool.keep(a.link)
-		return nil
+	s.clock++
+	for _, subject := range s.subjects {
+		m.answered[subject] = s.clock
 	}
-	return a.link
+	m.failed, a.link.answeredAt, a.link.greetedOnly = 0, time.Now(), false
+	s.noteThrottle(a)
+	s.keep(m, a.link)
 }
 
-// putBack disposes of an attempt that was overtaken. Its target gets another try if the winner fails to answer.
-func (s *search[C]) putBack(a *attempt[C]) {
-	if a.err == nil {
-		a.link.conn.Close()
-	}
-	s.pool.noteFailure(a.member)
-	if !a.reused {
-		s.untried = slices.Insert(s.untried, 0, a.target)
-	}
+func (s *search[C]) noteFailure(m *member[C], err error, greeted bool) {
+	s.clock++
+	m.failed = s.clock
+	s.failures = append(s.failures, Failure{Addr: m.addr, Seed: slices.Contains(s.config.Seeds, m.addr), Greeted: greeted, Err: err})
+	s.final = s.config.Final != nil && s.config.Final(err)
 }
 
-func (s *search[C]) fail(m *member[C], err error, greeted bool) {
-	s.pool.noteFailure(m)
-	s.failures = append(s.failures, Failure{Addr: m.addr, Seed: s.pool.isSeed(m), Greeted: greeted, Err: err})
-	s.final = s.pool.config.Final != nil && s.pool.config.Final(err)
+// noteThrottle mutes a node if its latest answer asked for that.
+func (s *search[C]) noteThrottle(a *attempt[C]) {
+	if s.config.Throttle != nil && s.config.Throttle(a.link.conn) > 0 {
+		s.config.Mutes.Mute(a.member.node().ID, s.config.Throttle(a.link.conn))
+	}
 }
 
 func (s *search[C]) noteMuted(wait time.Duration) {
 	if s.muted == nil || wait < s.muted.Wait {
 		s.muted = &driver.MutedError{Wait: wait}
 	}
-}
-
-// reach carries out an attempt. If its host has further addresses, it sends their targets to resolved.
-func (p *Pool[C]) reach(ctx context.Context, a *attempt[C], resolved chan<- []target[C]) {
-	defer func() {
-		// Dial runs the user's code for credentials, and the engine cannot recover a panic on this goroutine.
-		if cause := recover(); cause != nil {
-			a.err = fmt.Errorf("panic: %v", cause)
-		}
-		if a.err != nil && a.link != nil {
-			a.link.conn.Close()
-		}
-	}()
-	if a.reused && (a.link.greetedOnly || time.Since(a.link.answeredAt) < trustFor) {
-		// A connection whose greeting was throttled is not greeted again, or its question might never be sent.
-		return
-	}
-	if !a.reused {
-		if a.link, a.err = p.dial(ctx, &a.target, resolved); a.err != nil {
-			return
-		}
-	}
-	if a.err = p.config.Greet(ctx, a.link.conn); a.err == nil {
-		a.link.greetedOnly = true
-		p.noteThrottle(a.link)
-	}
-}
-
-func (p *Pool[C]) dial(ctx context.Context, t *target[C], resolved chan<- []target[C]) (*link[C], error) {
-	if t.addr == "" {
-		targets, err := p.resolve(ctx, t.member)
-		if err != nil {
-			return nil, err
-		}
-		*t = targets[0]
-		resolved <- targets[1:]
-	}
-	node, _ := p.nodeOf(t.member)
-	conn, err := p.config.Dial(ctx, node, t.addr)
-	if err != nil {
-		return nil, err
-	}
-	return &link[C]{conn: conn, member: t.member}, nil
-}
-
-// resolve returns a target for each address of the member's host, and at least one.
-func (p *Pool[C]) resolve(ctx context.Context, m *member[C]) ([]target[C], error) {
-	if p.config.Resolve == nil {
-		return []target[C]{{member: m, redial: true, addr: m.addr}}, nil
-	}
-	host, port, err := net.SplitHostPort(m.addr)
-	if err != nil {
-		return nil, err
-	}
-	ips, err := p.config.Resolve(ctx, host)
-	if err != nil {
-		return nil, err
-	}
-	if len(ips) == 0 {
-		return nil, fmt.Errorf("%s has no address", host)
-	}
-	targets := make([]target[C], len(ips))
-	for i, ip := range ips {
-		targets[i] = target[C]{member: m, redial: true, addr: net.JoinHostPort(ip, port)}
-	}
-	return targets, nil
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/sluice/sluice/cmd/sluice/internal/wait"
 	"github.com/sluice/sluice/drivers"
 	"github.com/sluice/sluice/internal/fluss/flussrow"
-	"github.com/sluice/sluice/internal/network/hostport"
+	"github.com/sluice/sluice/internal/network/netio"
 )
 
 // schemes holds, for each kind of URL, the function that takes what follows "://".
@@ -98,9 +98,9 @@ func Parse(url string, access Access) (*Target, error) {
 
 // parseSeeds allows spaces around each seed, as people write lists.
 func parseSeeds(list string) ([]string, error) {
-	seeds := hostport.Trim(strings.Split(strings.TrimSuffix(list, "/"), ","))
+	seeds := netio.TrimAddrs(strings.Split(strings.TrimSuffix(list, "/"), ","))
 	for _, seed := range seeds {
-		if !hostport.Valid(seed) || strings.Contains(seed, "/") {
+		if !netio.ValidAddr(seed) || strings.Contains(seed, "/") {
 			return nil, fmt.Errorf("%q is not host:port with a port from 1 to 65535", seed)
 		}
 	}

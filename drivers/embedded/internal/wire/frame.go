@@ -8,12 +8,13 @@ package wire
 import (
 	"bytes"
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"io"
 	"time"
 
 	"github.com/vmihailenco/msgpack/v5"
+
+	"github.com/sluice/sluice/internal/network/frame"
 )
 
 const (
@@ -23,12 +24,10 @@ const (
 	MaxBatch = MaxFrame - 16
 
 	headerBytes = 12
-	// keptBuffer is the largest buffer that outlives its frame.
-	keptBuffer = 8 << 20
 )
 
 // ErrMalformed is the cause of every error about bytes that break the protocol.
-var ErrMalformed = errors.New("malformed frame")
+var ErrMalformed = frame.ErrMalformed
 
 // A Writer builds one frame at a time. It writes to memory, so its encoder cannot fail.
 type Writer struct {
@@ -46,7 +45,7 @@ func NewWriter() *Writer {
 
 // Begin starts a new frame.
 func (w *Writer) Begin() {
-	if w.frame.Cap() > keptBuffer {
+	if w.frame.Cap() > frame.MaxKept {
 		w.frame = bytes.Buffer{}
 	}
 	w.frame.Reset()
@@ -84,7 +83,7 @@ type Reader struct {
 	Sent time.Time
 
 	header  [headerBytes]byte
-	buffer  []byte
+	buffer  frame.Buffer
 	body    []byte
 	rest    bytes.Reader
 	decoder *msgpack.Decoder
@@ -108,24 +107,16 @@ func (r *Reader) Reset(body []byte) {
 
 // Next reads a frame, and overwrites the views of the one before.
 func (r *Reader) Next(from io.Reader) error {
-	if r.Reset(nil); cap(r.buffer) > keptBuffer {
-		r.buffer = nil
-	}
+	r.Reset(nil)
 	if _, err := io.ReadFull(from, r.header[:]); err != nil {
 		return err
 	}
-	size := int(binary.BigEndian.Uint32(r.header[:]))
-	if size > MaxFrame {
-		return fmt.Errorf("%w: %d bytes, and the limit is %d", ErrMalformed, size, MaxFrame)
-	}
-	if size > cap(r.buffer) {
-		r.buffer = make([]byte, min(size+size/4, MaxFrame))
-	}
-	if _, err := io.ReadFull(from, r.buffer[:size]); err != nil {
+	body, err := r.buffer.Body(from, int(binary.BigEndian.Uint32(r.header[:])), MaxFrame)
+	if err != nil {
 		return err
 	}
 	r.Sent = time.Unix(0, int64(binary.BigEndian.Uint64(r.header[4:])))
-	r.Reset(r.buffer[:size])
+	r.Reset(body)
 	return nil
 }
 
@@ -168,7 +159,8 @@ func (r *Reader) Int() int64 {
 // Between reads an integer from low to high, and returns low after an error.
 func (r *Reader) Between(low, high int64) int64 {
 	v := r.Int()
-	if r.Require(low <= v && v <= high, "a number is out of range"); !r.OK() {
+	r.Require(low <= v && v <= high, "a number is out of range")
+	if !r.OK() {
 		return low
 	}
 	return v
@@ -198,7 +190,8 @@ func (r *Reader) Float() float64 {
 // View reads bytes or a string without copying.
 func (r *Reader) View() []byte {
 	n, err := r.decoder.DecodeBytesLen()
-	if r.Require(err == nil && n <= r.rest.Len(), "bytes are missing"); !r.OK() || n < 0 {
+	r.Require(err == nil && n <= r.rest.Len(), "bytes are missing")
+	if !r.OK() || n < 0 {
 		return nil
 	}
 	start := r.Position()

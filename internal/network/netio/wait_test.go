@@ -1,4 +1,4 @@
-package detach
+package netio
 
 import (
 	"testing"
@@ -7,6 +7,6 @@ import (
 )
 
 func TestAPanicInTheWorkIsItsError(t *testing.T) {
-	_, err := Call(t.Context(), func() (int, error) { panic("damaged") })
+	_, err := Detach(t.Context(), func() (int, error) { panic("damaged") })
 	require.EqualError(t, err, "panic: damaged")
 }
