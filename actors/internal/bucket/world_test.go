@@ -80,7 +80,7 @@ func (w *world) TakeAll() batching.List                     { return w.inbox.Tak
 func (w *world) TakeFirst() batching.List                   { return w.inbox.TakeFirst() }
 func (w *world) SetNode(*memory.Node)                       {}
 func (w *world) Earn(int64)                                 {}
-func (w *world) Backlogged(*batching.Entry) bool            { return w.backlogged }
+func (w *world) Postpone(*batching.Entry) bool              { return w.backlogged }
 func (w *world) Abandoned(*batching.Entry, mono.Time) bool  { return w.backlogged }
 func (w *world) Wants(int64) bool                           { return !w.cancelled }
 
