@@ -8,6 +8,8 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/stretchr/testify/require"
+
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/drivers/embedded"
 	"github.com/sluice/sluice/test/rig"
@@ -34,6 +36,16 @@ func (b *blocker) block() {
 func (b *blocker) Write(line []byte) (int, error) {
 	b.block()
 	return len(line), nil
+}
+
+// routeOf makes the blocker the partitioner of one table.
+func (b *blocker) routeOf(table string) func(*sluice.Record) error {
+	return func(record *sluice.Record) error {
+		if record.Table == table {
+			b.block()
+		}
+		return nil
+	}
 }
 
 // blockLogger opens a client, and has it log that node 0 was held for a second. The caller must release the logger.
@@ -95,12 +107,7 @@ func TestAPartitionerThatBlocksWhileItsTableIsReroutedDelaysNoOtherTable(t *test
 		orders, unlocated, slow := r.Hashed(2), r.Ranged(2), r.Table("slow", embedded.TableConfig{Buckets: 2})
 		partitioner := newBlocker()
 		defer partitioner.release()
-		r.Script.Route = func(record *sluice.Record) error {
-			if record.Table == slow.Name {
-				partitioner.block()
-			}
-			return nil
-		}
+		r.Script.Route = partitioner.routeOf(slow.Name)
 		r.Open(noLinger)
 		r.Warm(orders)
 		waiting := r.Send(slow.Spread(5)) // The table is not known yet, so Send does not call the partitioner.
@@ -115,4 +122,48 @@ func TestAPartitionerThatBlocksWhileItsTableIsReroutedDelaysNoOtherTable(t *test
 		partitioner.release()
 		r.Applied(waiting)
 	})
+}
+
+func TestCloseGivesUpOnABlockedPartitionerAndEndsTheOtherTablesRecords(t *testing.T) {
+	rig.Run(t, 1, func(r *rig.Rig) {
+		orders, slow := r.Hashed(1), r.Table("slow", embedded.TableConfig{Buckets: 1})
+		partitioner := newBlocker()
+		defer partitioner.release()
+		r.Script.Route = partitioner.routeOf(slow.Name)
+		r.Open(fixedDiskBackoff(minute))
+		held, waiting := hold(r, orders, 0), r.Send(slow.Puts(0, 3))
+		r.Sleep(second)
+		r.True(partitioner.entered.Load())
+
+		r.InRange(r.Time(func() { r.Error(r.Client.Close(r.Timeout(second))) }), second, second+260*ms)
+
+		r.Failed(held, sluice.NotApplied, sluice.ErrClosed)
+		partitioner.release()
+		r.Failed(waiting, sluice.NotApplied, sluice.ErrClosed)
+	})
+}
+
+// This test runs in real time, because fake time stands still while a goroutine waits for a mutex.
+func TestACallThatWaitsForABlockedPartitionerDelaysNoOtherCallersRecords(t *testing.T) {
+	ctx, partitioner := t.Context(), newBlocker()
+	cluster, err := embedded.Start(embedded.ClusterConfig{Nodes: 1, InMemory: true})
+	require.NoError(t, err)
+	defer cluster.Close()
+	orders, err := cluster.CreateTable("orders", embedded.TableConfig{Buckets: 1})
+	require.NoError(t, err)
+	_, err = cluster.CreateTable("slow", embedded.TableConfig{Buckets: 1})
+	require.NoError(t, err)
+	client, err := sluice.Open(ctx, rig.Script{Route: partitioner.routeOf("slow")}.Around(cluster.Driver()))
+	require.NoError(t, err)
+	defer func() { require.NoError(t, client.Close(ctx)) }()
+	defer partitioner.release()
+	record := func(table string) *sluice.Record { return &sluice.Record{Table: table, Value: []byte("v")} }
+	require.NoError(t, client.Do(ctx, []*sluice.Record{record("orders")})[0].Err)
+	require.NoError(t, client.Send(ctx, record("slow"), nil))
+	require.Eventually(t, partitioner.entered.Load, 20*second, ms)
+
+	go client.Do(ctx, []*sluice.Record{record("orders"), record("slow")})
+
+	// Other callers' records would join the batch of the call's first record, so that batch must leave.
+	require.Eventually(t, func() bool { return orders.Bucket(0).Counters().Stored == 2 }, 20*second, ms)
 }
