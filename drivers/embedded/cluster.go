@@ -93,7 +93,8 @@ func Start(config ClusterConfig) (*Cluster, error) {
 	}
 	for i := range config.Nodes {
 		n := &Node{cluster: c, index: i, id: strconv.Itoa(i), dead: true, sessions: map[*session]struct{}{}}
-		if n.addr = net.JoinHostPort(host, "0"); port != 0 {
+		n.addr = net.JoinHostPort(host, "0")
+		if port != 0 {
 			n.addr = net.JoinHostPort(host, strconv.Itoa(port+i))
 		}
 		c.nodes = append(c.nodes, n)
@@ -161,7 +162,8 @@ func (c *Cluster) Heal() error {
 	for _, t := range c.tables {
 		t.faults = tableFaults{}
 		for _, b := range t.buckets {
-			if b.faults = (bucketFaults{}); b.node == nil {
+			b.faults = bucketFaults{}
+			if b.node == nil {
 				b.move(t.home(b.serial), false)
 			}
 		}

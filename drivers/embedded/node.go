@@ -119,7 +119,8 @@ func (n *Node) cut() {
 func (n *Node) Kill() {
 	n.cluster.mu.Lock()
 	defer n.cluster.mu.Unlock()
-	if n.dead = true; n.listener != nil {
+	n.dead = true
+	if n.listener != nil {
 		n.listener.Close()
 		n.listener = nil
 	}
@@ -131,12 +132,12 @@ func (n *Node) Evacuate() {
 	c := n.cluster
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	heirs := slices.DeleteFunc(c.Nodes(), func(other *Node) bool { return other == n || other.dead })
+	survivors := slices.DeleteFunc(c.Nodes(), func(other *Node) bool { return other == n || other.dead })
 	moved := 0
 	for _, name := range slices.Sorted(maps.Keys(c.tables)) {
 		for _, b := range c.tables[name].buckets {
-			if b.node == n && len(heirs) > 0 {
-				b.move(heirs[moved%len(heirs)], false)
+			if b.node == n && len(survivors) > 0 {
+				b.move(survivors[moved%len(survivors)], false)
 				moved++
 			}
 		}

@@ -55,7 +55,8 @@ func (t *Table) replay(log *[]chunk, yield func(Entry) bool) bool {
 	for _, c := range chunks {
 		bucket, stamps := c.bucket.ID(), c.stamps
 		for r := range decode(reader, c.data) {
-			if r.Table, r.Bucket = t.name, bucket; r.Timestamp.IsZero() {
+			r.Table, r.Bucket = t.name, bucket
+			if r.Timestamp.IsZero() {
 				r.Timestamp = time.UnixMilli(stamps[0]).UTC()
 			}
 			stamps = stamps[1:]

@@ -111,7 +111,8 @@ func decode(r *wire.Reader, data []byte) iter.Seq2[*messages.Record, []byte] {
 			r.Reset(data)
 			record = r.Record()
 			encoded := r.Since(0)
-			if data = data[len(encoded):]; !yield(&record, encoded) {
+			data = data[len(encoded):]
+			if !yield(&record, encoded) {
 				return
 			}
 		}
@@ -234,7 +235,8 @@ func (x *exchange) admit(b *Bucket, bt *batch) wire.Reply {
 	case b.faults.pressure >= 1 || exceeds(b.faults.pressedAbove):
 		reply.Status, reply.Pressure = wire.Pressure, 1
 	default:
-		if reply.Wait = b.table.quotaWait(x.node, bt); reply.Wait > 0 {
+		reply.Wait = b.table.quotaWait(x.node, bt)
+		if reply.Wait > 0 {
 			reply.Status = wire.OverQuota
 		} else {
 			reply.Pressure = b.faults.pressure
@@ -295,7 +297,8 @@ func (x *exchange) get(b *Bucket, bt *batch) {
 		} else if row := b.table.rows[string(r.Key)]; row != nil && row.exists {
 			reply = wire.RecordReply{Found: true, Value: row.value, Fields: row.columns}
 		}
-		if reply = project(reply, r.Fields); reply.Found && !x.fits(reply.Value, reply.Fields) {
+		reply = project(reply, r.Fields)
+		if reply.Found && !x.fits(reply.Value, reply.Fields) {
 			reply = wire.RecordReply{Status: wire.AnswerFull}
 		}
 		x.out.RecordReply(reply)

@@ -26,7 +26,8 @@ type Lookups struct {
 // SetLookups replaces the faults of lookups, on all nodes.
 func (c *Cluster) SetLookups(l Lookups) {
 	c.locked(func() {
-		if c.lookups, c.lookupSlots = l, nil; l.Concurrency > 0 {
+		c.lookups, c.lookupSlots = l, nil
+		if l.Concurrency > 0 {
 			c.lookupSlots = make(chan struct{}, l.Concurrency)
 		}
 	})
@@ -51,7 +52,7 @@ func (s *session) answerQuestion(kind wire.Kind) error {
 	c, event := s.node.cluster, s.event(EventLookup)
 	c.locked(func() { s.count(&event, counted) })
 	if kind == wire.Lookup {
-		if err := s.labour(); err != nil {
+		if err := s.awaitLookup(); err != nil {
 			return err
 		}
 	}
@@ -60,7 +61,8 @@ func (s *session) answerQuestion(kind wire.Kind) error {
 		for _, n := range c.nodes {
 			members.Nodes = append(members.Nodes, n.member())
 		}
-		if s.out.Members(members); kind == wire.NewProducer {
+		s.out.Members(members)
+		if kind == wire.NewProducer {
 			s.out.Int(c.newID())
 		}
 		room := wire.MaxFrame - 1<<20 // the rest is for the members and the schemas
@@ -75,11 +77,13 @@ func (s *session) answerQuestion(kind wire.Kind) error {
 	return s.send(s.out.Frame(), 0)
 }
 
-// labour takes the time that a lookup takes. Like a real server, it goes on when the client has left.
-func (s *session) labour() error {
+// awaitLookup waits for a free slot, and then for the delay that Lookups sets.
+// Like a real server, it goes on when the client has left.
+func (s *session) awaitLookup() error {
 	c := s.node.cluster
 	var slots chan struct{}
-	if c.locked(func() { slots = c.lookupSlots }); slots != nil {
+	c.locked(func() { slots = c.lookupSlots })
+	if slots != nil {
 		select {
 		case slots <- struct{}{}:
 			defer func() { <-slots }()

@@ -93,7 +93,8 @@ func (t *Table) apply(r *messages.Record, stamp int64) (reply wire.RecordReply, 
 }
 
 func (w *row) put(r *messages.Record) {
-	if w.exists = true; r.Value != nil {
+	w.exists = true
+	if r.Value != nil {
 		w.value = r.Value
 	}
 	for _, f := range r.Fields {

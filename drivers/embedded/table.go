@@ -257,7 +257,8 @@ func (t *Table) Merge(key []byte) error {
 // as HBase does. Several records of more than a second's worth together never fit.
 func (t *Table) SetQuota(bytesPerSecond int) {
 	t.cluster.locked(func() {
-		if t.faults.quotas = nil; bytesPerSecond > 0 {
+		t.faults.quotas = nil
+		if bytesPerSecond > 0 {
 			t.faults.quotas = slices.Repeat([]meter{{bytesPerSecond: bytesPerSecond}}, len(t.cluster.nodes))
 		}
 	})

@@ -76,7 +76,8 @@ func (c *cluster) Close() error {
 
 // controlError marks the refusals that asking again will not cure.
 func controlError(err error) error {
-	switch err = public(err); flusswire.CodeOf(err) {
+	err = public(err)
+	switch flusswire.CodeOf(err) {
 	case flusswire.TableNotExist, flusswire.DatabaseNotExist, flusswire.InvalidTable, flusswire.InvalidDatabase:
 		return fmt.Errorf("%w: %w", messages.ErrNoSuchTable, err)
 	case flusswire.Authorization, flusswire.PartitionSpecInvalid, flusswire.PartitionMaxNum, flusswire.BucketMaxNum,

@@ -37,22 +37,23 @@ func (b *bucket) String() string {
 
 func (c *cluster) Locate(ctx context.Context, queries []driver.Query) []driver.Located {
 	answers := make([]driver.Located, len(queries))
-	surveys := map[string]*survey{}
+	lookups := map[string]*tableLookup{}
 	for i, query := range queries {
-		s := surveys[query.Table]
-		if s == nil {
-			s = c.survey(ctx, queries[i:])
-			surveys[query.Table] = s
+		l := lookups[query.Table]
+		if l == nil {
+			l = c.beginLookup(ctx, queries[i:])
+			lookups[query.Table] = l
 		}
-		if answers[i].Err = s.err; s.err == nil {
-			answers[i] = s.locate(ctx, query)
+		answers[i].Err = l.err
+		if l.err == nil {
+			answers[i] = l.locate(ctx, query)
 		}
 	}
 	return answers
 }
 
-// A survey is what one call of Locate has learned about one table.
-type survey struct {
+// A tableLookup is what one call of Locate has learned about one table.
+type tableLookup struct {
 	*cluster
 	table *table
 	err   error
@@ -60,12 +61,12 @@ type survey struct {
 	found map[string]*flusswire.Metadata
 }
 
-// survey describes the first query's table, and tries to place all its partitions with one request.
-func (c *cluster) survey(ctx context.Context, queries []driver.Query) *survey {
-	s := &survey{cluster: c, found: map[string]*flusswire.Metadata{}}
+// beginLookup describes the first query's table, and tries to place all its partitions with one request.
+func (c *cluster) beginLookup(ctx context.Context, queries []driver.Query) *tableLookup {
+	l := &tableLookup{cluster: c, found: map[string]*flusswire.Metadata{}}
 	known, _ := queries[0].Known.(*table)
-	if s.table, s.err = c.describe(ctx, queries[0].Table, known); s.err != nil {
-		return s
+	if l.table, l.err = c.describe(ctx, queries[0].Table, known); l.err != nil {
+		return l
 	}
 	var partitions []string
 	for _, query := range queries {
@@ -73,19 +74,19 @@ func (c *cluster) survey(ctx context.Context, queries []driver.Query) *survey {
 			partitions = append(partitions, query.Space)
 		}
 	}
-	if len(partitions) > 1 && s.table.IsPartitioned() {
+	if len(partitions) > 1 && l.table.IsPartitioned() {
 		// One that is missing fails them all, and then each is asked for alone.
-		if m, err := c.control.Metadata(ctx, &s.table.path, partitions...); err == nil {
+		if m, err := c.control.Metadata(ctx, &l.table.path, partitions...); err == nil {
 			for _, name := range partitions {
-				s.found[name] = m
+				l.found[name] = m
 			}
 		}
 	}
-	return s
+	return l
 }
 
-func (s *survey) locate(ctx context.Context, query driver.Query) driver.Located {
-	t, space := s.table, query.Space
+func (l *tableLookup) locate(ctx context.Context, query driver.Query) driver.Located {
+	t, space := l.table, query.Space
 	answer := driver.Located{Table: t}
 	if space == "" && t.IsPartitioned() || space != "" && strings.Count(space, partitionSeparator)+1 != len(t.PartitionKey.Columns) {
 		// No row lives there, though some did if the table was re-created.
@@ -93,8 +94,9 @@ func (s *survey) locate(ctx context.Context, query driver.Query) driver.Located 
 		return answer
 	}
 	var err error
-	if answer.Locations, err = s.place(ctx, space); errors.Is(err, flusswire.PartitionNotExists) {
-		answer, err = s.locateMissing(ctx, query)
+	answer.Locations, err = l.place(ctx, space)
+	if errors.Is(err, flusswire.PartitionNotExists) {
+		answer, err = l.locateMissing(ctx, query)
 	}
 	if err != nil && space != "" {
 		err = fmt.Errorf("partition %q: %w", space, err)
@@ -104,45 +106,46 @@ func (s *survey) locate(ctx context.Context, query driver.Query) driver.Located 
 }
 
 // locateMissing answers for a partition that does not exist.
-func (s *survey) locateMissing(ctx context.Context, query driver.Query) (answer driver.Located, err error) {
-	t, space := s.table, query.Space
+func (l *tableLookup) locateMissing(ctx context.Context, query driver.Query) (answer driver.Located, err error) {
+	t, space := l.table, query.Space
 	answer.Table = t
 	expires := t.Retention != nil
 	switch now := time.Now(); {
 	case t.historical && expires && t.Retention.HasExpired(t.timeOf(space), now):
-		answer.Locations, err = s.place(ctx, historicalPartition)
+		answer.Locations, err = l.place(ctx, historicalPartition)
 	case !query.Writing:
 		// The server may have dropped the partition by another clock or zone, or somebody by hand.
-		if answer.Absent = true; t.historical {
-			answer.Locations, err = s.place(ctx, historicalPartition)
+		answer.Absent = true
+		if t.historical {
+			answer.Locations, err = l.place(ctx, historicalPartition)
 		}
-	case s.config.DisablePartitionCreation:
+	case l.config.DisablePartitionCreation:
 		err = driver.Permanent(errNoCreation)
 	case !t.historical && expires && t.Retention.HasExpiredHere(t.timeOf(space), now):
 		err = driver.Permanent(errExpired)
 	default:
-		answer.Locations, err = s.create(ctx, space)
+		answer.Locations, err = l.create(ctx, space)
 		// A server that has historical partitions refuses to create one that has expired by its own clock.
 		if t.historical && expires && errors.Is(err, flusswire.PartitionSpecInvalid) && t.Retention.IsTime(t.timeOf(space)) {
-			answer.Locations, err = s.place(ctx, historicalPartition)
+			answer.Locations, err = l.place(ctx, historicalPartition)
 		}
 	}
 	return answer, err
 }
 
 // create returns the buckets of a new partition, or none if the server that is asked has yet to hear of it.
-func (s *survey) create(ctx context.Context, partition string) ([]driver.Location, error) {
-	t := s.table
+func (l *tableLookup) create(ctx context.Context, partition string) ([]driver.Location, error) {
+	t := l.table
 	var columns []string
 	for _, i := range t.PartitionKey.Columns {
 		columns = append(columns, t.Row.Members[i].Name)
 	}
-	err := s.control.EnsurePartition(ctx, t.path, columns, strings.Split(partition, partitionSeparator))
+	err := l.control.EnsurePartition(ctx, t.path, columns, strings.Split(partition, partitionSeparator))
 	if err != nil && !errors.Is(err, flusswire.PartitionAlreadyExists) {
 		return nil, err
 	}
-	s.settings.Logger.Info("partition created", "table", t.path.String(), "partition", partition)
-	locations, err := s.place(ctx, partition)
+	l.settings.Logger.Info("partition created", "table", t.path.String(), "partition", partition)
+	locations, err := l.place(ctx, partition)
 	if errors.Is(err, flusswire.PartitionNotExists) {
 		return nil, nil
 	}
@@ -150,19 +153,19 @@ func (s *survey) create(ctx context.Context, partition string) ([]driver.Locatio
 }
 
 // place returns the buckets of a partition, or for "" those of a table that has no partitions.
-func (s *survey) place(ctx context.Context, partition string) (_ []driver.Location, err error) {
-	m := s.found[partition]
+func (l *tableLookup) place(ctx context.Context, partition string) (_ []driver.Location, err error) {
+	m := l.found[partition]
 	if m == nil {
 		var names []string
 		if partition != "" {
 			names = append(names, partition)
 		}
-		if m, err = s.control.Metadata(ctx, &s.table.path, names...); err != nil {
+		if m, err = l.control.Metadata(ctx, &l.table.path, names...); err != nil {
 			return nil, err
 		}
-		s.found[partition] = m
+		l.found[partition] = m
 	}
-	return s.table.locations(m, partition)
+	return l.table.locations(m, partition)
 }
 
 func (t *table) locations(m *flusswire.Metadata, partition string) ([]driver.Location, error) {

@@ -94,7 +94,8 @@ func newTable(config *Config, path flusswire.Path, info flusswire.TableInfo) (*t
 	if t.HasPrimaryKey() {
 		t.readMergeRules()
 	}
-	if t.fullLane = t.lane; t.HasPrimaryKey() && t.noPartialUpdate == nil {
+	t.fullLane = t.lane
+	if t.HasPrimaryKey() && t.noPartialUpdate == nil {
 		t.fullLane += strings.Repeat("1", len(columns))
 	}
 	t.pairs = t.holdsPairs()
@@ -176,7 +177,8 @@ func (c *cluster) loadEarlierSchemas(ctx context.Context, t, known *table) error
 	t.earlier = map[int16]*flussrow.Type{}
 	for id := int16(1); id < t.info.Schema; id++ {
 		key := schemaID{t.info.Incarnation, id}
-		if t.earlier[id] = cmp.Or(known.rowType(id), c.schemas[key]); t.earlier[id] != nil {
+		t.earlier[id] = cmp.Or(known.rowType(id), c.schemas[key])
+		if t.earlier[id] != nil {
 			continue
 		}
 		text, err := c.control.Schema(ctx, t.path, id)

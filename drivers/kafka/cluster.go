@@ -48,7 +48,8 @@ func (c *cluster) Identity(ctx context.Context, table driver.Table, previous dri
 		if resp, err = kafkawire.Call[*kmsg.InitProducerIDResponse](ctx, p.Conn, kmsg.NewPtrInitProducerIDRequest()); err != nil {
 			return err
 		}
-		if refusal = controlError(resp.ErrorCode, nil); refusal == nil && (resp.ProducerID < 0 || resp.ProducerEpoch < 0) {
+		refusal = controlError(resp.ErrorCode, nil)
+		if refusal == nil && (resp.ProducerID < 0 || resp.ProducerEpoch < 0) {
 			return fmt.Errorf("%w: producer id %d, epoch %d", kafkawire.ErrMalformed, resp.ProducerID, resp.ProducerEpoch)
 		}
 		return nil

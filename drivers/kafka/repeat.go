@@ -53,7 +53,8 @@ func (c *cluster) describeProducers(ctx context.Context, node driver.Node, p *pa
 		return nil, fmt.Errorf("DescribeProducers: %w: it is not about partition %d alone", kafkawire.ErrMalformed, p.number)
 	}
 	answer := &resp.Topics[0].Partitions[0]
-	if err = kafkawire.Refusal(answer.ErrorCode, answer.ErrorMessage); err != nil && !kerr.IsRetriable(err) {
+	err = kafkawire.Refusal(answer.ErrorCode, answer.ErrorMessage)
+	if err != nil && !kerr.IsRetriable(err) {
 		err = driver.Permanent(err) // such as for a client that may write to the topic but not read it
 	}
 	return answer.ActiveProducers, err

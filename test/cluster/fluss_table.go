@@ -9,6 +9,9 @@ import (
 	"github.com/sluice/sluice/internal/fluss/flusswire"
 )
 
+// flussAlterClusterConfigs is a request that only tests send.
+const flussAlterClusterConfigs flusswire.API = 1046
+
 // A FlussTable describes a table to create.
 type FlussTable struct {
 	Columns                             []FlussColumn
@@ -50,7 +53,7 @@ func (f *Fluss) Configure(ctx context.Context, settings map[string]string) error
 	}
 	control := flusswire.NewControl(f.seeds[FlussPlain], nil)
 	defer control.Close()
-	return control.Tell(ctx, flusswire.AlterClusterConfigs, changes)
+	return control.Tell(ctx, flussAlterClusterConfigs, changes)
 }
 
 // LockDisks makes every tablet server refuse writes, or take them again. Servers

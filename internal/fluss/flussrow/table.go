@@ -59,7 +59,8 @@ func (t *Table) IsPartitioned() bool { return len(t.PartitionKey.Columns) > 0 }
 func (t *Table) parseFormat() (err error) {
 	if t.HasPrimaryKey() {
 		name := cmp.Or(t.Properties["table.kv.format"], "COMPACTED")
-		if t.Format, err = ParseFormat(name); t.Format == Arrow {
+		t.Format, err = ParseFormat(name)
+		if t.Format == Arrow {
 			return fmt.Errorf("the KV format %q is not supported", name)
 		}
 		return err

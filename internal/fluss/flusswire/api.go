@@ -10,22 +10,20 @@ type API int16
 
 // The APIs in use.
 const (
-	APIVersions         API = 1000
-	CreateDatabase      API = 1001
-	CreateTable         API = 1005
-	DropTable           API = 1006
-	GetTableInfo        API = 1007
-	GetTableSchema      API = 1011
-	GetMetadata         API = 1012
-	ProduceLog          API = 1014
-	FetchLog            API = 1015
-	PutKV               API = 1016
-	Lookup              API = 1017
-	ListOffsets         API = 1021
-	InitWriter          API = 1026
-	CreatePartition     API = 1036
-	Authenticate        API = 1038
-	AlterClusterConfigs API = 1046
+	APIVersions     API = 1000
+	CreateDatabase  API = 1001
+	CreateTable     API = 1005
+	GetTableInfo    API = 1007
+	GetTableSchema  API = 1011
+	GetMetadata     API = 1012
+	ProduceLog      API = 1014
+	FetchLog        API = 1015
+	PutKV           API = 1016
+	Lookup          API = 1017
+	ListOffsets     API = 1021
+	InitWriter      API = 1026
+	CreatePartition API = 1036
+	Authenticate    API = 1038
 )
 
 type versionRange struct{ oldest, newest int16 }
