@@ -48,20 +48,21 @@ var quotaFloor = backoff.Range{Initial: 10 * time.Millisecond, Max: time.Second}
 
 // A policy is how one reason is treated. Adding a reason means adding a row below.
 type policy struct {
+	// delay returns the length of the hold. doublings is the batch's retries, or the scope's rejections in a row if those are more.
 	delay func(cfg *Config, o Observation, doublings int) time.Duration
-	// imposed holds are the server's wish, as opposed to the client's caution.
+	// imposed says that the hold is the server's wish, as opposed to the client's caution.
 	imposed bool
-	// common causes usually strike many of a node's buckets, which then share a probe.
-	common bool
+	// sharesProbe is for a cause that usually affects many of a node's buckets, so that one probe can stand for all.
+	sharesProbe bool
 }
 
 var policies = [...]policy{
 	messages.ReasonRetry:       {delay: ordinaryDelay},
 	messages.ReasonUnreachable: {delay: ordinaryDelay},
-	messages.ReasonUnavailable: {delay: ordinaryDelay, common: true},
-	messages.ReasonBusy:        {delay: ordinaryDelay, imposed: true, common: true},
-	messages.ReasonDisk:        {delay: diskDelay, imposed: true, common: true},
-	messages.ReasonPressure:    {delay: pressureDelay, imposed: true, common: true},
+	messages.ReasonUnavailable: {delay: ordinaryDelay, sharesProbe: true},
+	messages.ReasonBusy:        {delay: ordinaryDelay, imposed: true, sharesProbe: true},
+	messages.ReasonDisk:        {delay: diskDelay, imposed: true, sharesProbe: true},
+	messages.ReasonPressure:    {delay: pressureDelay, imposed: true, sharesProbe: true},
 	messages.ReasonQuota:       {delay: quotaDelay, imposed: true},
 }
 
@@ -69,7 +70,7 @@ var policies = [...]policy{
 func Imposed(r messages.Reason) bool { return policies[r].imposed }
 
 // SharesProbe reports whether the buckets that one node rejects for this reason take turns to probe.
-func SharesProbe(r messages.Reason) bool { return policies[r].common }
+func SharesProbe(r messages.Reason) bool { return policies[r].sharesProbe }
 
 func ordinaryDelay(_ *Config, o Observation, doublings int) time.Duration {
 	return max(backoff.Ordinary.Delay(doublings, o.Jitter), min(o.Signal.Wait, MaxWait))

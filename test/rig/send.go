@@ -112,7 +112,7 @@ func (r *Rig) Trickle(pause time.Duration, records Records) Records {
 }
 
 // Warm writes to every bucket, so that locations, connections and the identity
-// are in place. The timeline starts afresh.
+// are in place. It then lets a second pass, and starts the timeline afresh.
 func (r *Rig) Warm(tables ...*Table) {
 	r.t.Helper()
 	for _, t := range tables {

@@ -47,7 +47,7 @@ func (l *link) advance() mono.Time {
 	if until := l.heldUntil(); until > d.now {
 		return until
 	}
-	l.closeIfStale()
+	l.closeIfLongIdle()
 	if l.conn == nil {
 		l.dial()
 	}

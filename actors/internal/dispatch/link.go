@@ -15,11 +15,11 @@ import (
 )
 
 const (
-	// idleAfter is how long an unused connection is kept. Servers close theirs after about twice that.
-	idleAfter = 5 * time.Minute
-	// staleAfter is how long a connection may have been idle and still be used. Gateways forget idle
+	// closeIdleAfter is how long an unused connection is kept. Servers close theirs after about twice that.
+	closeIdleAfter = 5 * time.Minute
+	// replaceIdleAfter is how long a connection may have been idle and still be used. Gateways forget idle
 	// connections without closing them, and a request on such a connection would wait for its timeout.
-	staleAfter = 30 * time.Second
+	replaceIdleAfter = 30 * time.Second
 )
 
 var (
@@ -196,10 +196,10 @@ func (l *link) closeIfOverdue() {
 	}
 }
 
-// closeIfStale closes a connection that has been idle for too long to be trusted. Time under a quota does not count.
-func (l *link) closeIfStale() {
+// closeIfLongIdle closes a connection that has been idle for too long to be trusted. Time under a quota does not count.
+func (l *link) closeIfLongIdle() {
 	idleSince := max(l.lastHeard, l.gate.UntilFor(messages.ReasonQuota))
-	if l.up && len(l.requests) == 0 && l.dispatcher.now.Sub(idleSince) >= staleAfter {
+	if l.up && len(l.requests) == 0 && l.dispatcher.now.Sub(idleSince) >= replaceIdleAfter {
 		l.disconnect(errIdle, false)
 	}
 }
@@ -216,7 +216,7 @@ func (l *link) idleAt() mono.Time {
 	if !l.up || len(l.requests) > 0 || l.cycle != nil || l.ready.length > 0 {
 		return mono.Never
 	}
-	return l.lastHeard.Add(idleAfter)
+	return l.lastHeard.Add(closeIdleAfter)
 }
 
 // disconnect drops the connection, and holds the node unless the connection had worked and carried no request.
