@@ -104,7 +104,6 @@ func (c *connection) checkRepeats(r *request) {
 // claim puts the batches that have not been recalled into the driver's
 // request. Those that the client itself has refused get their verdict instead.
 func (r *request) claim(id int32) {
-	r.written = make([]*msg.Attempt, 0, len(r.Attempts))
 	r.wire = driver.Request{ID: id, Batches: make([]*driver.Batch, 0, len(r.Attempts)), Probe: r.Probe}
 	for _, a := range r.Attempts {
 		switch claimed := a.Claim(); {
@@ -112,8 +111,12 @@ func (r *request) claim(id int32) {
 		case a.Verdict.Err != nil:
 			a.Bucket.Send(&a.Verdict)
 		default:
-			r.written, r.wire.Batches = append(r.written, a), append(r.wire.Batches, &a.Offer.Batch)
+			r.wire.Batches = append(r.wire.Batches, &a.Offer.Batch)
 		}
+	}
+	r.written = r.Attempts
+	if len(r.wire.Batches) < len(r.Attempts) {
+		r.written = slices.DeleteFunc(slices.Clone(r.Attempts), func(a *msg.Attempt) bool { return a.Recalled() || a.Verdict.Err != nil })
 	}
 }
 

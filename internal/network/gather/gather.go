@@ -61,7 +61,10 @@ func Len(pieces [][]byte) (n int) {
 }
 
 // Write uses the pieces up, and sends them in one system call if w is a plain socket.
-func Write(w io.Writer, pieces net.Buffers) (int, error) {
-	n, err := pieces.WriteTo(w)
+func Write(w io.Writer, pieces [][]byte) (int, error) {
+	if len(pieces) == 1 { // A small request is spared the allocation of a net.Buffers.
+		return w.Write(pieces[0])
+	}
+	n, err := new(net.Buffers(pieces)).WriteTo(w)
 	return int(n), err
 }
