@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/sluice/sluice/internal/driver"
 	"github.com/sluice/sluice/internal/engine/msg"
@@ -32,10 +33,21 @@ type pick struct {
 	passes passes
 }
 
-// maxCycle bounds the buckets of one drain cycle. Those left for later cycles go on filling,
-// which with thousands of buckets on one node makes for fewer and fuller batches.
-// Under a rate limit there is no bound, since each cycle has to wait for its permits.
-const maxCycle = 256
+const (
+	// nearCycle bounds the buckets of one drain cycle on a link whose round trip is at most nearRoundTrip. Those left
+	// for later cycles go on filling, which with thousands of buckets on one node makes for fewer and fuller batches.
+	nearCycle     = 256
+	nearRoundTrip = 25 * time.Millisecond
+)
+
+// maxCycle returns the most buckets for one drain cycle. A far link carries few requests a second, so each
+// may take more buckets. Under a rate limit there is no bound, since each cycle has to wait for its permits.
+func (l *link) maxCycle() int {
+	if l.dispatcher.permits.Limited() {
+		return math.MaxInt
+	}
+	return nearCycle * max(int(l.roundTrip/nearRoundTrip), 1)
+}
 
 // advance takes the link's next step towards sending, or returns when it can.
 // Holds of every kind show here only as gates, so a new throttle policy changes nothing here.
@@ -121,10 +133,7 @@ func (l *link) drain(room driver.Size) {
 // pickBuckets takes the buckets that have waited longest off the ready list, as many as fit, and returns the
 // room that is left. Buckets that are still lingering come along, unless that would leave a due one behind.
 func (l *link) pickBuckets(room driver.Size) (picks []pick, spare driver.Size) {
-	now, most := l.dispatcher.now, maxCycle
-	if l.dispatcher.permits.Limited() {
-		most = math.MaxInt
-	}
+	now, most := l.dispatcher.now, l.maxCycle()
 	picks = l.picks
 	for next := l.ready.first; next != nil && len(picks) < most && l.gate.Open(now); {
 		b := next

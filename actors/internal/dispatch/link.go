@@ -38,6 +38,8 @@ type link struct {
 	gates     map[gateKey]*gate
 	window    throttle.Window
 	sizeLimit throttle.SizeLimit
+	// roundTrip is a moving average of the time that successful requests take.
+	roundTrip time.Duration
 	// probe, if set, is a table for which an empty request must succeed before any batch is sent.
 	probe    driver.Table
 	probedAt mono.Time
@@ -167,6 +169,7 @@ func (l *link) answered(m *msg.Answered) {
 		l.window.Overloaded(inFlight)
 	} else if stored && !m.Throttled {
 		l.window.Answered(now.Sub(r.sent), inFlight)
+		l.roundTrip += (now.Sub(r.sent) - l.roundTrip) / 4
 	}
 	if wasProbing && !l.gate.Probing() {
 		l.gate.lastError, l.statusChanged = nil, true
