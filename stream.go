@@ -23,7 +23,7 @@ import (
 // unread, or a record waits for room, it stops reading in.
 func (c *Client) Stream(ctx context.Context, in <-chan *Record, opts ...CallOption) <-chan Result {
 	unpack := func(records []*Record, r *Record) ([]*Record, int) { return append(records, r), 0 }
-	return actors.Stream(c.engine, ctx, in, unpack, func(r Result) Result { return r }, combine(opts))
+	return actors.Stream(c.engine, ctx, actors.Source[*Record]{Values: in, Unpack: unpack}, func(r Result) Result { return r }, combine(opts))
 }
 
 // StreamBatches is Stream with slices, which costs less per record. A slice

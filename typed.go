@@ -8,6 +8,7 @@ import (
 
 	"github.com/sluice/sluice/actors"
 	"github.com/sluice/sluice/internal/engine/memory"
+	"github.com/sluice/sluice/internal/codec/footprint"
 )
 
 // A Table puts, gets and deletes Go values of type T in one table. It is safe for concurrent use.
@@ -103,9 +104,12 @@ func (t *Table[T]) DoOne(ctx context.Context, op Op, v T, opts ...CallOption) Ta
 func (t *Table[T]) Stream(ctx context.Context, op Op, in <-chan T, opts ...CallOption) <-chan TableResult[T] {
 	encode := func(records []*Record, v T) ([]*Record, int) {
 		r := t.wrap(op, v)
-		return append(records, r), len(r.Key) + len(r.Value)
+		e := r.Tag.(*envelope[T])
+		e.retained = int64(reflect.TypeFor[T]().Size()) + footprint.Of(&e.value, t.client.engine.Ledger.Largest())
+		return append(records, r), len(r.Key) + len(r.Value) + int(e.retained)
 	}
-	return actors.Stream(t.client.engine, ctx, in, encode, t.unwrap, combine(opts))
+	retained := func(r *Record) int64 { return r.Tag.(*envelope[T]).retained }
+	return actors.Stream(t.client.engine, ctx, actors.Source[T]{Values: in, Unpack: encode, Retained: retained}, t.unwrap, combine(opts))
 }
 
 // An envelope takes a value through the engine, as the Tag of its own record.
@@ -113,6 +117,8 @@ type envelope[T any] struct {
 	record Record
 	value  T
 	err    error
+	// retained, in a stream, is the memory that the value keeps alive.
+	retained int64
 }
 
 // wrap leaves the record of a value that cannot be encoded without a table. The

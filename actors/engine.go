@@ -12,6 +12,7 @@
 package actors
 
 import (
+	"cmp"
 	"context"
 	"math/rand/v2"
 	"sync"
@@ -57,6 +58,9 @@ type Engine struct {
 	stopped    atomic.Bool
 }
 
+// bucketActorBytes is about the memory of one bucket's actor, with its inbox and what the dispatcher keeps of it.
+const bucketActorBytes = 3 << 10
+
 // Open connects to a cluster and starts the actors. ctx bounds opening only.
 func Open(ctx context.Context, d driver.Driver, s settings.Settings) (*Engine, error) {
 	e := &Engine{settings: s, scheduler: host.NewScheduler(s.ActorWorkers), locatorScheduler: host.NewScheduler(0)}
@@ -84,10 +88,11 @@ func Open(ctx context.Context, d driver.Driver, s settings.Settings) (*Engine, e
 		DeliveryTimeout: s.DeliveryTimeout, Clock: clock, Ledger: ledger, Epochs: memory.NewEpochs(), Counters: counters, Guard: guard,
 		Delivery: &deliver.Shared{Clock: clock, Ledger: ledger, Counters: counters, Workers: &e.workers, CallerShare: s.MemoryLimit / 4},
 		Locator:  &e.locator, TableName: t.Cluster.TableName, MemoryLow: dispatcher.memoryLow,
-		StartBucket: func(address *msg.Bucket, ports *admit.Bucket, at *msg.Location) {
+		MaxBuckets: cmp.Or(s.MaxBuckets, s.MemoryLimit/2/bucketActorBytes),
+		StartBucket: func(address *msg.Bucket, ports bucket.Ports, at *msg.Location, saved bucket.Saved) {
 			actor := new(host.Actor)
 			address.Address = actor
-			system.Spawn(actor, "bucket", bucket.New(buckets, address, ports, at), e.scheduler)
+			system.Spawn(actor, "bucket", bucket.New(buckets, address, ports, at, saved), e.scheduler)
 		},
 	})
 
@@ -140,15 +145,18 @@ func (d *dispatcherShell) Step(now mono.Time, m msg.Message, out *msg.Output) {
 	d.Dispatcher.Step(now, m, out)
 }
 
-// Stream admits the values that arrive on in, as the records that unpack makes of them, and returns one converted result for each.
-func Stream[In, Out any](e *Engine, ctx context.Context, in <-chan In, unpack admit.Unpacker[In], convert func(messages.Result) Out, opts settings.Call) <-chan Out {
-	return deliver.Values(admit.Stream(e.Admitter, ctx, in, unpack, opts), convert)
+// A Source is the input of a stream.
+type Source[T any] = admit.Source[T]
+
+// Stream admits the source's records, and returns one converted result for each.
+func Stream[In, Out any](e *Engine, ctx context.Context, source Source[In], convert func(messages.Result) Out, opts settings.Call) <-chan Out {
+	return deliver.Values(admit.Stream(e.Admitter, ctx, source, opts), convert)
 }
 
 // StreamBatches admits the slices of records that arrive on in, and returns their results in slices.
 func (e *Engine) StreamBatches(ctx context.Context, in <-chan []*messages.Record, opts settings.Call) <-chan []messages.Result {
 	unpack := func(records, more []*messages.Record) ([]*messages.Record, int) { return append(records, more...), 0 }
-	return deliver.Slices(admit.Stream(e.Admitter, ctx, in, unpack, opts))
+	return deliver.Slices(admit.Stream(e.Admitter, ctx, Source[[]*messages.Record]{Values: in, Unpack: unpack}, opts))
 }
 
 // Stats returns the client's totals, and what it is holding back. It waits for no actor.

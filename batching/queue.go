@@ -1,9 +1,11 @@
 package batching
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/sluice/sluice/internal/driver"
+	"github.com/sluice/sluice/internal/engine/memory"
 	"github.com/sluice/sluice/internal/mono"
 	"github.com/sluice/sluice/messages"
 )
@@ -60,6 +62,30 @@ func NewQueue(rules Rules, resolver Resolver) Queue {
 		rules.Window = 1
 	}
 	return Queue{rules: rules, resolver: resolver, limit: rules.BatchBytes, depth: depth}
+}
+
+// Saved is what an idle queue has learned. The zero value is that of a new queue.
+type Saved struct {
+	numbers              numbering
+	limit, largestStored int32
+}
+
+// ProducerID returns the last id that the queue used.
+func (s *Saved) ProducerID() driver.Identity { return s.numbers.last }
+
+// Idle reports whether the queue has no batch and blocks no row.
+func (q *Queue) Idle() bool {
+	return q.waiting.head == nil && q.setAside.head == nil && len(q.window) == 0 && len(q.unanswered) == 0
+}
+
+// Save returns what a new queue needs to take the place of this one, which must be idle.
+func (q *Queue) Save() Saved {
+	return Saved{q.numbers, int32(min(q.limit, memory.MaxCost)), int32(q.largestStored)}
+}
+
+// Restore has a new queue go on where a saved one left off.
+func (q *Queue) Restore(s Saved) {
+	q.numbers, q.limit, q.largestStored = s.numbers, cmp.Or(int(s.limit), q.limit), int(s.largestStored)
 }
 
 // Join adds batches behind those that are waiting.

@@ -30,6 +30,8 @@ type Settings struct {
 	BeforeMessage func(actor string)
 	// ActorWorkers, unless 0, is how many goroutines run the buckets and the dispatcher whenever they can.
 	ActorWorkers int
+	// MaxBuckets, unless 0, is how many bucket actors may be running before the idle ones are suspended.
+	MaxBuckets int64
 }
 
 // Default returns the settings of a client without options.

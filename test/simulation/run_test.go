@@ -102,6 +102,7 @@ func (r *run) drawOptions() {
 	s.RequestsPerSecond = pick[float64](d, 0, 0, 0, 50)
 	s.BytesPerSecond = pick[float64](d, 0, 0, 0, 1<<20)
 	s.ActorWorkers = pick(d, 0, 4)
+	s.MaxBuckets = pick[int64](d, 0, 1)
 	r.note("options %+v", s)
 	s.Logger, s.BeforeMessage = slog.New(panicLog{slog.DiscardHandler, r}), r.sabotage
 	r.options = s

@@ -64,7 +64,11 @@ type admission struct {
 // run returns nil if the record was accepted.
 func (a *admission) run() *messages.Error {
 	r := a.entry.Record
-	cost, err := a.memoryCost(r)
+	var retained func(*messages.Record) int64
+	if a.feeder != nil {
+		retained = a.feeder.retained
+	}
+	cost, err := a.memoryCost(r, retained)
 	if err != nil {
 		return a.invalid(err)
 	}
@@ -122,7 +126,6 @@ func (a *admission) enter() (full *memory.Account, refusal *messages.Error) {
 			dest.lackedRoom()
 			return &a.bucket.Account, nil
 		case closed:
-			a.bucket = nil
 		}
 		if a.feeder != nil {
 			a.feeder.tellBuckets() // The table's router may keep the sender waiting.
@@ -161,12 +164,15 @@ func (a *admission) enterInbox(h *batching.Header) receipt {
 	if b == nil {
 		return closed
 	}
-	got := closed
-	if !a.hasCredit {
-		got = b.tryAppend(h, &a.entry)
+	var got receipt
+	if a.hasCredit {
+		got = b.addPrepaid(h, &a.entry, &a.credit, a.now)
+	} else {
+		got = b.add(h, &a.entry, a.now)
 	}
-	if got != added {
-		got = b.add(h, a.entry, a.prepaid(), a.now)
+	if got == closed {
+		a.bucket = b.destination.successor(b)
+		return a.enterInbox(h)
 	}
 	if got == added || got == addedWithNews {
 		deliver.Track(&a.entry, b)
@@ -191,7 +197,8 @@ var (
 )
 
 // memoryCost checks what does not depend on the driver, and returns what the record is charged.
-func (ad *Admitter) memoryCost(r *messages.Record) (int32, error) {
+// retained, unless nil, says what else is kept with the record. That is charged too, but makes no record too large.
+func (ad *Admitter) memoryCost(r *messages.Record, retained func(*messages.Record) int64) (int32, error) {
 	switch {
 	case r == nil:
 		return 0, errNilRecord
@@ -210,6 +217,9 @@ func (ad *Admitter) memoryCost(r *messages.Record) (int32, error) {
 	}
 	if cost > limit {
 		return 0, fmt.Errorf("%w: it takes more than the %d bytes that the memory limit allows one record", messages.ErrTooLarge, limit)
+	}
+	if retained != nil {
+		cost = min(cost+retained(r), limit)
 	}
 	return int32(cost), nil
 }

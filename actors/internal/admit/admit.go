@@ -15,6 +15,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/sluice/sluice/actors/internal/bucket"
 	"github.com/sluice/sluice/actors/internal/deliver"
 	"github.com/sluice/sluice/actors/internal/task"
 	"github.com/sluice/sluice/internal/engine/memory"
@@ -38,7 +39,9 @@ type Config struct {
 	// MemoryLow stops records from lingering, because somebody needs their memory.
 	MemoryLow func()
 	// StartBucket starts the actor of a bucket, and sets the Address of its msg.Bucket.
-	StartBucket func(address *msg.Bucket, ports *Bucket, at *msg.Location)
+	StartBucket func(address *msg.Bucket, ports bucket.Ports, at *msg.Location, saved bucket.Saved)
+	// MaxBuckets is how many bucket actors may be running before the idle ones are suspended.
+	MaxBuckets int64
 }
 
 // An Admitter is the entrance of one client. It is safe for concurrent use.
@@ -81,6 +84,8 @@ func (a *Admitter) table(name string) *table {
 	}
 	return t.(*table)
 }
+
+func (a *Admitter) tooManyBuckets() bool { return a.inboxes.Load() > a.MaxBuckets }
 
 func (a *Admitter) allTables(yield func(*table) bool) {
 	a.tables.Range(func(_, t any) bool { return yield(t.(*table)) })

@@ -4,6 +4,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/sluice/sluice/actors/internal/bucket"
 	"github.com/sluice/sluice/actors/internal/deliver"
 	"github.com/sluice/sluice/batching"
 	"github.com/sluice/sluice/internal/driver"
@@ -15,7 +16,7 @@ import (
 
 // A destination is one physical bucket, as senders find it in the routes. It implements msg.Destination.
 type destination struct {
-	// writes and gets are nil until their first record.
+	// writes and gets are nil until their first record, and while they are suspended.
 	writes, gets atomic.Pointer[Bucket]
 	location     atomic.Pointer[msg.Location]
 	table        *table
@@ -28,12 +29,35 @@ type destination struct {
 	retired bool
 	// running counts the actors that have not stopped.
 	running int8
+	// keptWrites and keptGets are nil until their first record.
+	keptWrites, keptGets *kept
+}
+
+// kept is the little that outlasts the suspension of an idle bucket.
+type kept struct {
+	saved bucket.Saved
+	// callbacks is shared by the bucket's successive actors, which keeps them in order.
+	callbacks deliver.CallbackQueue
+	// used says that the bucket was suspended since the locator last asked.
+	used bool
 }
 
 func (d *destination) Table() msg.Table      { return d.table }
 func (d *destination) Info() *msg.BucketInfo { return &d.info }
 func (d *destination) Span() driver.Span     { return d.info.Span }
-func (d *destination) Started() bool         { return d.writes.Load() != nil || d.gets.Load() != nil }
+
+func (d *destination) Started() bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.keptWrites != nil || d.keptGets != nil
+}
+
+func (d *destination) side(gets bool) (*atomic.Pointer[Bucket], **kept) {
+	if gets {
+		return &d.gets, &d.keptGets
+	}
+	return &d.writes, &d.keptWrites
+}
 
 // buckets yields the destination's buckets that have started.
 func (d *destination) buckets(yield func(*Bucket) bool) {
@@ -50,20 +74,28 @@ func (d *destination) bucket(gets bool) *Bucket {
 	if d == nil {
 		return nil
 	}
-	slot := &d.writes
-	if gets {
-		slot = &d.gets
-	}
+	slot, state := d.side(gets)
 	if b := slot.Load(); b != nil {
 		return b
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if slot.Load() == nil && !d.retired {
+		if *state == nil {
+			*state = &kept{callbacks: deliver.CallbackQueue{Shared: d.table.admitter.Delivery}}
+		}
 		d.running++
-		slot.Store(startBucket(d, gets))
+		slot.Store(startBucket(d, gets, *state))
 	}
 	return slot.Load()
+}
+
+// successor returns the bucket that takes the place of one whose inbox has closed, or nil if that has closed for good.
+func (d *destination) successor(closed *Bucket) *Bucket {
+	if next := d.bucket(closed.address.Gets); next != closed {
+		return next
+	}
+	return nil
 }
 
 func (d *destination) Send(m msg.Message) {
@@ -99,6 +131,9 @@ func (d *destination) Retire() (pending bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.retired = true
+	if k := d.keptWrites; k != nil && k.saved.Queue.ProducerID().Valid {
+		d.info.ProducerIDs.Send(msg.ProducerIDUsed{ID: k.saved.Queue.ProducerID()})
+	}
 	for b := range d.buckets {
 		b.closeAndSend(msg.Retire{})
 	}
@@ -106,6 +141,13 @@ func (d *destination) Retire() (pending bool) {
 }
 
 func (d *destination) Used() (used bool) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, k := range [...]*kept{d.keptWrites, d.keptGets} {
+		if k != nil && k.used {
+			used, k.used = true, false
+		}
+	}
 	for b := range d.buckets {
 		own := b.takeUsed()
 		used = used || own
@@ -132,12 +174,12 @@ type Bucket struct {
 	stopped     atomic.Bool
 }
 
-func startBucket(d *destination, gets bool) *Bucket {
+func startBucket(d *destination, gets bool, state *kept) *Bucket {
 	ad, b := d.table.admitter, &Bucket{destination: d}
 	b.address.Destination, b.address.Info, b.address.Gets, b.address.Inbox = d, &d.info, gets, b
 	b.open(ad, d.info.Traits.BatchLimit(), gets)
-	b.outlet.Open(ad.Delivery, &b.Account, &d.info.Name)
-	ad.StartBucket(&b.address, b, d.location.Load())
+	b.outlet = deliver.Outlet{Account: &b.Account, Bucket: &d.info.Name, Callbacks: &state.callbacks}
+	ad.StartBucket(&b.address, b, d.location.Load(), state.saved)
 	ad.buckets.Add(b)
 	if ad.aborted.Load() { // Abort may have listed the buckets already.
 		b.closeAndSend(msg.Abort{})
@@ -158,6 +200,26 @@ func (b *Bucket) closeAndSend(m msg.Message) {
 func (b *Bucket) Gone() bool { return b.stopped.Load() }
 
 func (b *Bucket) status() status.Bucket { return b.address.StatusAt(b.destination.location.Load()) }
+
+// Suspend implements bucket.Ports. An actor takes about six times the memory of what is kept
+// without one, so idle buckets give theirs up while more are running than the memory limit allows for.
+func (b *Bucket) Suspend(saved bucket.Saved) bool {
+	d, ad := b.destination, b.admitter
+	if !ad.tooManyBuckets() {
+		return false
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	slot, state := d.side(b.address.Gets)
+	if idle := b.closeIfIdle(func() { slot.Store(nil) }); !idle {
+		return false
+	}
+	(*state).saved, (*state).used = saved, true
+	d.running--
+	b.stopped.Store(true)
+	ad.buckets.Remove(b)
+	return true
+}
 
 // HandBack implements bucket.Ports.
 func (b *Bucket) HandBack(records batching.List) bool {

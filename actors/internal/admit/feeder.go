@@ -5,7 +5,6 @@ import (
 
 	"github.com/sluice/sluice/actors/internal/deliver"
 	"github.com/sluice/sluice/batching"
-	"github.com/sluice/sluice/internal/driver"
 	"github.com/sluice/sluice/internal/engine/memory"
 	"github.com/sluice/sluice/internal/engine/msg"
 	"github.com/sluice/sluice/internal/mono"
@@ -25,6 +24,11 @@ type feeder struct {
 	flags  batching.Flags
 	shed   bool
 
+	// retained, unless nil, says how much memory the caller keeps with a record until its result is read.
+	retained func(*messages.Record) int64
+
+	// done marks the records of the current slice that have been admitted or refused out of turn.
+	done []bool
 	// tickets counts the records so far.
 	tickets int64
 	// waited says that a record of the current slice has had to wait.
@@ -68,18 +72,27 @@ func (f *feeder) submit(records []*messages.Record, budget locator.Budget) {
 	if f.stream != nil && f.order == nil && len(records) > 1 {
 		a.interruptAt = 0 // The later records' first deadline is not worked out until a record has to wait.
 	}
-	var expired []bool
-	for i := 0; i < len(records); i++ {
-		if expired == nil { // Otherwise some of the later records are their owner's again.
-			driver.WarmKeys(records, i)
-		} else if expired[i] {
+	// The records that are done must not be touched, since their owner may have them back.
+	f.done = append(f.done[:0], make([]bool, len(records))...)
+	together := f.order == nil
+	for i, examined := 0, 0; i < len(records); i++ {
+		if together && i >= examined && len(records)-i >= minTogether {
+			n := f.admitTogether(&a, records[i:], first+int64(i), f.done[i:])
+			examined = i + max(n+1, minTogether)
+			if n == maxChunk {
+				examined--
+			}
+		}
+		if f.done[i] {
 			continue
 		}
 		a.begin(records[i], first+int64(i))
 		switch refusal := f.admit(&a); refusal {
 		case nil:
 		case interrupted:
-			expired, a.interruptAt = f.expireLater(a, records, i, expired)
+			var someExpired bool
+			a.interruptAt, someExpired = f.expireLater(a, records, i)
+			together = together && !someExpired
 			i--
 		default:
 			f.refuse(&a, refusal)
@@ -111,26 +124,23 @@ func (f *feeder) admit(a *admission) *messages.Error {
 	return refusal
 }
 
-// expireLater refuses the overdue records behind the one at index waiting, since their deadlines must fire while it
-// waits. It marks them in expired, which it makes if that is nil, and returns the first deadline among the others.
-func (f *feeder) expireLater(a admission, records []*messages.Record, waiting int, expired []bool) (_ []bool, next mono.Time) {
+// expireLater refuses the overdue records behind the one at index waiting, since their
+// deadlines must fire while it waits. It returns the first deadline among the others.
+func (f *feeder) expireLater(a admission, records []*messages.Record, waiting int) (next mono.Time, someExpired bool) {
 	first, next := a.entry.Ticket-int64(waiting), mono.Never
 	for i := waiting + 1; i < len(records); i++ {
-		if records[i] == nil || expired != nil && expired[i] {
+		if f.done[i] || records[i] == nil {
 			continue
 		}
 		if deadline := a.deadlineOf(records[i]); deadline > a.now {
 			next = min(next, deadline)
 			continue
 		}
-		if expired == nil {
-			expired = make([]bool, len(records))
-		}
-		expired[i] = true
+		f.done[i], someExpired = true, true
 		a.begin(records[i], first+int64(i))
 		f.refuse(&a, a.abandoned(context.DeadlineExceeded))
 	}
-	return expired, next
+	return next, someExpired
 }
 
 // refuse gives the admission's record its result. An unread refusal counts towards a stream's share like any other result.
@@ -139,6 +149,9 @@ func (f *feeder) refuse(a *admission, refusal *messages.Error) {
 	e.Cost = memory.RecordOverhead
 	if e.Record != nil {
 		e.Cost += int32(min(len(e.Record.Key)+len(e.Record.Value), memory.MaxCost))
+	}
+	if f.retained != nil {
+		e.Cost = int32(min(int64(e.Cost)+f.retained(e.Record), memory.MaxCost))
 	}
 	if f.stream != nil {
 		f.stream.Admitted(int64(e.Cost))

@@ -75,25 +75,66 @@ func (in *inbox) open(ad *Admitter, limit driver.Size, gets bool) {
 	ad.inboxes.Add(1)
 }
 
-// tryAppend adds a copy of e to the last batch if the lease covers it, in which
-// case the bucket needs no message. Otherwise it returns closed, and add must be tried.
-func (in *inbox) tryAppend(h *batching.Header, e *batching.Entry) receipt {
+// add adds a copy of a new entry, and charges for it.
+func (in *inbox) add(h *batching.Header, e *batching.Entry, now mono.Time) receipt {
 	in.mu.Lock()
-	l, got := &in.lease, closed
-	n := len(l.slots)
-	if n < cap(l.slots) && e.Cost <= l.credit && e.Size <= l.maxBytes-l.bytes && e.Deadline >= l.earliest &&
-		e.Flags&^l.flags == 0 && l.epoch == in.admitter.Epochs.Current() &&
-		h.Table == l.table && h.Space == l.space && h.Lane == l.lane {
-		if n%warmSlots == 0 {
-			warm(l.slots[n:min(n+1+warmSlots, cap(l.slots))])
-		}
-		l.slots = l.slots[:n+1]
-		l.slots[n] = *e
-		l.slots[n].Epoch = l.epoch
-		l.credit, l.bytes, got = l.credit-e.Cost, l.bytes+e.Size, added
+	got := added
+	if in.leaseCovers(e) && in.lease.isFor(h) {
+		in.lease.append(e)
+	} else {
+		got = in.addSlowly(h, *e, nil, now)
 	}
 	in.mu.Unlock()
 	return got
+}
+
+// addLinked adds the entries from first on, following next until -1. It returns the first that
+// it could not add, or -1, and whether the bucket must be sent RecordsAdded.
+func (in *inbox) addLinked(h *batching.Header, entries []batching.Entry, next []int16, first int16, now mono.Time) (stop int16, news bool) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	leased := in.lease.isFor(h)
+	for at := first; at >= 0; at = next[at] {
+		if e := &entries[at]; leased && in.leaseCovers(e) {
+			in.lease.append(e)
+			continue
+		}
+		got := in.addSlowly(h, entries[at], nil, now)
+		if got == noRoom || got == closed {
+			return at, news
+		}
+		leased, news = true, news || got == addedWithNews
+	}
+	return -1, news
+}
+
+// addPrepaid adds an entry that has been charged for already. It joins the current epoch unless it has one.
+func (in *inbox) addPrepaid(h *batching.Header, e *batching.Entry, credit *memory.Credit, now mono.Time) receipt {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return in.addSlowly(h, *e, credit, now)
+}
+
+func (l *lease) isFor(h *batching.Header) bool {
+	return h.Table == l.table && h.Space == l.space && h.Lane == l.lane
+}
+
+// leaseCovers reports whether a new entry can join the last batch using prepaid memory. If so, the bucket needs no message.
+func (in *inbox) leaseCovers(e *batching.Entry) bool {
+	l := &in.lease
+	return len(l.slots) < cap(l.slots) && e.Cost <= l.credit && e.Size <= l.maxBytes-l.bytes && e.Deadline >= l.earliest &&
+		e.Flags&^l.flags == 0 && l.epoch == in.admitter.Epochs.Current()
+}
+
+func (l *lease) append(e *batching.Entry) {
+	n := len(l.slots)
+	if n%warmSlots == 0 {
+		warm(l.slots[n:min(n+1+warmSlots, cap(l.slots))])
+	}
+	l.slots = l.slots[:n+1]
+	l.slots[n] = *e
+	l.slots[n].Epoch = l.epoch
+	l.credit, l.bytes = l.credit-e.Cost, l.bytes+e.Size
 }
 
 // warm writes to empty slots. Unlocking waits for a write's cache miss, and this way several slots share one wait.
@@ -103,10 +144,9 @@ func warm(slots []batching.Entry) {
 	}
 }
 
-// add adds e, which joins the current epoch unless it has one. It is charged for unless prepaid is its credit.
-func (in *inbox) add(h *batching.Header, e batching.Entry, prepaid *memory.Credit, now mono.Time) receipt {
-	in.mu.Lock()
-	defer in.mu.Unlock()
+// addSlowly adds an entry that the lease does not cover, and renews the lease.
+// The entry is charged for unless prepaid is its credit. The caller holds the lock.
+func (in *inbox) addSlowly(h *batching.Header, e batching.Entry, prepaid *memory.Credit, now mono.Time) receipt {
 	in.countSlots()
 	before, isNew := in.list.Summary(), e.Epoch == nil
 	if isNew && !in.closed {
@@ -267,4 +307,22 @@ func (in *inbox) close() {
 	in.endLease()
 	in.mu.Unlock()
 	in.Dismiss()
+}
+
+// closeIfIdle closes an open inbox that has no records and no sender waiting for room, and reports whether
+// it did. It calls unlink first, so that a sender who finds the inbox closed cannot find it again.
+func (in *inbox) closeIfIdle(unlink func()) bool {
+	in.mu.Lock()
+	in.countSlots()
+	idle := !in.closed && in.list.Summary().Records == 0 && !in.HasWaiters()
+	if idle {
+		unlink()
+		in.closed = true
+		in.admitter.inboxes.Add(-1)
+	}
+	in.mu.Unlock()
+	if idle {
+		in.close()
+	}
+	return idle
 }

@@ -51,10 +51,7 @@ func TestAnInboxKeepsOrderAndGivesBackAllThatItLeased(t *testing.T) {
 				for range rapid.IntRange(1, 12).Draw(t, "records") {
 					n := rapid.Int32Range(1, 40).Draw(t, "size")
 					e := batching.Entry{Ticket: put, Size: n, Cost: n + 50, Deadline: math.MaxInt32 - mono.Time(n/39)}
-					got := in.tryAppend(&h, &e)
-					if got != added {
-						got = in.add(&h, e, nil, 1)
-					}
+					got := in.add(&h, &e, 1)
 					require.True(t, got == addedWithNews || got == added && put > collected)
 					put++
 				}

@@ -33,7 +33,7 @@ type lastRecord struct {
 const surelyFits = 16 << 10
 
 func newKeyOrder() *keyOrder {
-	return &keyOrder{seed: maphash.MakeSeed(), keys: map[uint64]lastRecord{}, oversized: -1}
+	return &keyOrder{seed: maphash.MakeSeed(), oversized: -1}
 }
 
 // mustFollow returns the ticket that must have its result before the entry may go to
@@ -70,6 +70,9 @@ func (o *keyOrder) mustFollow(table string, rs *routes, to *destination, e *batc
 	}
 	if previous >= next && (bucket == "" || bucket != last.bucket) {
 		return previous
+	}
+	if o.keys == nil {
+		o.keys = map[uint64]lastRecord{}
 	}
 	o.keys[key] = lastRecord{e.Ticket, previous, bucket}
 	return -1

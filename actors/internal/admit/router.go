@@ -127,13 +127,13 @@ func (t *table) publish(next *routes, now mono.Time) {
 // reroute moves an entry to its bucket or gives it its result, and reports whether it did either.
 func (t *table) reroute(next *routes, h *batching.Header, e *batching.Entry, opened, now mono.Time) (gone bool) {
 	dest, err := next.find(t.admitter.Guard, e, h, now)
-	if b := dest.bucket(e.IsGet()); b != nil {
+	for b := dest.bucket(e.IsGet()); b != nil; b = dest.successor(b) {
 		routed, credit := *h, t.account.Withdraw(int64(e.Cost))
 		routed.NextLookup = 0
-		got := b.add(&routed, *e, &credit, opened)
-		if got == closed { // The bucket has just been retired, so newer routes are on their way.
+		got := b.addPrepaid(&routed, e, &credit, opened)
+		if got == closed { // If the bucket has just been retired, newer routes are on their way.
 			t.account.Deposit(credit)
-			return false
+			continue
 		}
 		if got == addedWithNews {
 			b.Send(msg.RecordsAdded{})
@@ -141,7 +141,7 @@ func (t *table) reroute(next *routes, h *batching.Header, e *batching.Entry, ope
 		deliver.Track(e, b)
 		return true
 	}
-	if err == nil && !next.findsNothing(h, e) {
+	if dest != nil || err == nil && !next.findsNothing(h, e) {
 		return false
 	}
 	alone := batching.NewBatch(h, opened)

@@ -2,6 +2,7 @@ package admit
 
 import (
 	"context"
+	"sync"
 
 	"github.com/sluice/sluice/actors/internal/deliver"
 	"github.com/sluice/sluice/batching"
@@ -14,44 +15,88 @@ const (
 	maxChunk = 512
 	// maxUncharged bounds the bytes that a stream has produced, but not yet charged to the memory limit.
 	maxUncharged = 64 << 10
+	// maxIdleUntold is the most room for buckets to tell that a stream keeps while it waits for input.
+	maxIdleUntold = 64
 )
 
-// An Unpacker appends the records that a value from a stream's channel stands for.
-// It also returns how many bytes it had to produce for them.
-type Unpacker[T any] func(records []*messages.Record, value T) (_ []*messages.Record, produced int)
+// A Source is the input of a stream.
+type Source[T any] struct {
+	Values <-chan T
+	// Unpack appends the records that a value stands for, and returns how many bytes it had to produce for them.
+	Unpack func(records []*messages.Record, value T) (_ []*messages.Record, produced int)
+	// Retained, unless nil, says how much memory the caller keeps with a record until its result is read.
+	Retained func(*messages.Record) int64
+}
 
 // Stream starts a goroutine that admits what arrives on in, and returns the sink of the results.
 // ctx governs reading the input and waiting for room.
-func Stream[T any](ad *Admitter, ctx context.Context, in <-chan T, unpack Unpacker[T], opts settings.Call) *deliver.Stream {
+func Stream[T any](ad *Admitter, ctx context.Context, source Source[T], opts settings.Call) *deliver.Stream {
 	stream := ad.Delivery.NewStream(opts.InOrder)
-	f := &feeder{admitter: ad, ctx: ctx, caller: stream, stream: stream, flags: batching.Ticketed, shed: opts.Shed}
+	f := &feeder{admitter: ad, ctx: ctx, caller: stream, stream: stream, flags: batching.Ticketed, shed: opts.Shed, retained: source.Retained}
 	if opts.InOrder {
 		f.flags, f.order = f.flags|batching.Ordered, newKeyOrder()
 	}
 	go func() {
 		defer func() { stream.End(f.tickets) }()
-		var chunk []*messages.Record
 		for open := true; open; {
 			f.awaitReader()
 			if ctx.Err() != nil {
-				refuseBuffered(f, in, unpack)
+				source.refuseBuffered(f)
 				return
 			}
-			chunk, open = gather(ctx, in, unpack, chunk)
-			f.submit(chunk, ad.budgetFrom(ad.Clock.Now()))
-			clear(chunk)
-			chunk = chunk[:0]
-			if cap(chunk) > 2*maxChunk {
-				chunk = nil
-			}
+			open = source.feed(f)
 		}
 	}()
 	return stream
 }
 
+// chunks are lent to streams while they gather records, so that an idle stream keeps none.
+var chunks = sync.Pool{New: func() any { return new([]*messages.Record) }}
+
+// feed waits for a value, and admits it together with those behind it in the channel's buffer. They then share one
+// reading of the clock, and the channel's senders are woken less often. It reports whether the channel is still open.
+func (s Source[T]) feed(f *feeder) (open bool) {
+	var caughtUp <-chan struct{}
+	if f.order != nil && len(f.order.keys) > 0 {
+		caughtUp = f.stream.Advanced
+	}
+	if cap(f.done) > 2*maxChunk || cap(f.untold) > maxIdleUntold {
+		f.done, f.untold = nil, nil
+	}
+	var value T
+	select {
+	case value, open = <-s.Values:
+	case <-caughtUp:
+		if f.stream.Next() == f.tickets { // With no record under way, there is no order to keep.
+			f.order.keys = nil
+			f.stream.ForgetHolders()
+		}
+		return true
+	case <-f.ctx.Done():
+		return true
+	}
+
+	lent := chunks.Get().(*[]*messages.Record)
+	chunk := *lent
+	for got, uncharged, buffered := open, 0, len(s.Values); got; buffered-- {
+		var produced int
+		chunk, produced = s.Unpack(chunk, value)
+		uncharged += produced
+		got = false
+		if buffered > 0 && len(chunk) < maxChunk && uncharged < maxUncharged {
+			value, got = tryReceive(s.Values)
+		}
+	}
+	f.submit(chunk, f.admitter.budgetFrom(f.admitter.Clock.Now()))
+	clear(chunk)
+	*lent = chunk[:0]
+	chunks.Put(lent)
+	return open
+}
+
 // awaitReader waits until the stream is within its share of the memory, or its context has ended.
 func (f *feeder) awaitReader() {
-	for ad := f.admitter; f.stream.OverShare(f.shed) && f.ctx.Err() == nil; {
+	for ad := f.admitter; f.stream.ShareLeft(f.shed) < 0 && f.ctx.Err() == nil; {
 		ad.MemoryLow()
 		ad.Counters.StalledStreams.Add(1)
 		select {
@@ -62,38 +107,17 @@ func (f *feeder) awaitReader() {
 	}
 }
 
-// gather waits for a value from in, and adds it and those behind it in the buffer to the chunk.
-// They then share one reading of the clock, and the channel's senders are woken less often.
-func gather[T any](ctx context.Context, in <-chan T, unpack Unpacker[T], chunk []*messages.Record) (_ []*messages.Record, open bool) {
-	var value T
-	select {
-	case value, open = <-in:
-	case <-ctx.Done():
-		return chunk, true
-	}
-	for got, uncharged, buffered := open, 0, len(in); got; buffered-- {
-		var produced int
-		chunk, produced = unpack(chunk, value)
-		uncharged += produced
-		got = false
-		if buffered > 0 && len(chunk) < maxChunk && uncharged < maxUncharged {
-			value, got = tryReceive(in)
-		}
-	}
-	return chunk, open
-}
-
 // refuseBuffered gives results to the records in the channel's buffer, once the stream's context has ended.
 // Their sender has handed them over, and has no other way to learn what became of them.
-func refuseBuffered[T any](f *feeder, in <-chan T, unpack Unpacker[T]) {
+func (s Source[T]) refuseBuffered(f *feeder) {
 	a := admission{Admitter: f.admitter, feeder: f}
 	f.waited = false
-	for range len(in) {
-		value, got := tryReceive(in)
+	for range len(s.Values) {
+		value, got := tryReceive(s.Values)
 		if !got {
 			return
 		}
-		records, _ := unpack(nil, value)
+		records, _ := s.Unpack(nil, value)
 		for _, r := range records {
 			a.begin(r, f.tickets)
 			f.tickets++

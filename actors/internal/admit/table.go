@@ -70,7 +70,7 @@ func newTable(ad *Admitter, name string) *table {
 	t := &table{admitter: ad, name: name, missing: map[string]missingSpace{}, timerAt: mono.Never}
 	t.routes.Store(&routes{Routes: new(msg.Routes)})
 	t.account.Open(ad.Ledger, false)
-	t.outlet.Open(ad.Delivery, &t.account, new(messages.Bucket))
+	t.outlet = deliver.Outlet{Account: &t.account, Bucket: new(messages.Bucket), Callbacks: &deliver.CallbackQueue{Shared: ad.Delivery}}
 	return t
 }
 

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/engine/memory"
+	"github.com/sluice/sluice/internal/engine/msg"
 	"github.com/sluice/sluice/internal/engine/status"
 	"github.com/sluice/sluice/locator"
 	"github.com/sluice/sluice/messages"
@@ -49,7 +50,7 @@ func (a *admission) awaitRoom(account *memory.Account) *messages.Error {
 
 // awaitShare waits until a stream is within its share of the memory.
 func (a *admission) awaitShare() *messages.Error {
-	for s := a.feeder.stream; s.OverShare(a.shed); {
+	for s := a.feeder.stream; s.ShareLeft(a.shed) < 0; {
 		a.MemoryLow()
 		if a.shed {
 			return a.full(nil)
@@ -166,6 +167,9 @@ func (a *admission) full(endedBy error) *messages.Error {
 		refusal.Cause = fmt.Errorf("%w: %w", endedBy, refusal.Cause)
 	}
 	if a.bucket != nil {
+		if a.tooManyBuckets() {
+			a.bucket.Send(msg.RecordsAdded{}) // A bucket that was started for this record alone may now be suspended.
+		}
 		current := a.bucket.status()
 		current.Describe(refusal)
 		status.AddThrottle(refusal, current.ThrottledUntil(), a.now)

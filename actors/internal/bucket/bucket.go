@@ -40,6 +40,9 @@ type Ports interface {
 	TakeFirst() batching.List
 	// HandBack returns records to their table, to be routed again. It fails if the client has closed.
 	HandBack(batching.List) bool
+	// Suspend offers to give up the actor of an idle bucket, and reports whether that was accepted.
+	// If so, the bucket's next record starts a new actor with what was saved.
+	Suspend(Saved) bool
 
 	// SetNode, SetUnhealthy and Earn are those of the bucket's memory.Account.
 	SetNode(*memory.Node)
@@ -91,10 +94,17 @@ type Bucket struct {
 	held, needsLocation, needsProducerID bool
 }
 
+// Saved is what an idle bucket must remember while it has no actor. The zero value is that of a new bucket.
+type Saved struct {
+	Queue     batching.Saved
+	notBefore mono.Time
+}
+
 // New returns an empty bucket.
-func New(config *Config, address *msg.Bucket, ports Ports, at *msg.Location) *Bucket {
-	b := &Bucket{Config: config, address: address, ports: ports, location: at}
+func New(config *Config, address *msg.Bucket, ports Ports, at *msg.Location, saved Saved) *Bucket {
+	b := &Bucket{Config: config, address: address, ports: ports, location: at, notBefore: saved.notBefore}
 	b.queue = batching.NewQueue(batching.Rules{Traits: address.Info.Traits, Gets: address.Gets, MaxRetries: config.MaxRetries}, b)
+	b.queue.Restore(saved.Queue)
 	b.wakeup = msg.Wakeup{Bucket: address, Alarm: mono.Never}
 	b.tellLedgerOfNode()
 	return b
@@ -118,6 +128,7 @@ func (b *Bucket) Step(now mono.Time, m msg.Message, out *msg.Output) {
 	b.finishPending()
 	if !b.stopped {
 		b.report(m)
+		b.suspendIfIdle()
 	}
 }
 
@@ -222,6 +233,17 @@ func (b *Bucket) handBack() {
 func (b *Bucket) empty(cause error) batching.List {
 	b.queue.Join(b.ports.TakeAll())
 	return b.queue.Empty(cause)
+}
+
+// suspendIfIdle gives up the actor if the bucket has nothing under way and no trouble to remember.
+func (b *Bucket) suspendIfIdle() {
+	if !b.queue.Idle() || b.held || b.failedAt != nil || b.needsLocation {
+		return
+	}
+	if suspended := b.ports.Suspend(Saved{b.queue.Save(), b.notBefore}); suspended {
+		b.stopped, b.out.Stop = true, true
+		b.out.Send(b.Dispatcher, msg.Stopped{Bucket: b.address})
+	}
 }
 
 func (b *Bucket) stop() {

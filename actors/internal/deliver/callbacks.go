@@ -7,7 +7,6 @@ import (
 
 	"github.com/sluice/sluice/actors/internal/task"
 	"github.com/sluice/sluice/batching"
-	"github.com/sluice/sluice/internal/engine/memory"
 	"github.com/sluice/sluice/messages"
 )
 
@@ -17,10 +16,9 @@ type Callback func(messages.Result)
 // Wants is always true, since Send's context does not withdraw a record.
 func (Callback) Wants(int64) bool { return true }
 
-// A callbackQueue is the sink for an outlet's records from Send. It calls their callbacks in order, on one worker at a time.
-type callbackQueue struct {
+// A CallbackQueue is the sink for an outlet's records from Send. It calls their callbacks in order, on one worker at a time.
+type CallbackQueue struct {
 	*Shared
-	account *memory.Account
 	// answerBytes is the size of the answers in the queue.
 	answerBytes atomic.Int64
 
@@ -40,7 +38,7 @@ type queuedRun struct {
 var spareRuns = sync.Pool{New: func() any { return new(queuedRun) }}
 
 // Receive implements Sink.
-func (q *callbackQueue) Receive(run Run) {
+func (q *CallbackQueue) Receive(run Run) {
 	r := spareRuns.Get().(*queuedRun)
 	r.Run = run
 	for i := range run.Answers {
@@ -69,7 +67,7 @@ func (q *callbackQueue) Receive(run Run) {
 }
 
 // Run implements task.Job.
-func (q *callbackQueue) Run(w *task.Worker) {
+func (q *CallbackQueue) Run(w *task.Worker) {
 	for r := q.first; r != nil; {
 		result := r.First
 		for r.called < len(r.Entries) {
@@ -94,8 +92,8 @@ func (q *callbackQueue) Run(w *task.Worker) {
 }
 
 // free releases the memory of a run whose callbacks have returned.
-func (q *callbackQueue) free(r *queuedRun) {
-	r.Credit.Add(q.account.Withdraw(cost(r.Entries)))
+func (q *CallbackQueue) free(r *queuedRun) {
+	r.Credit.Add(r.account.Withdraw(cost(r.Entries)))
 	q.Ledger.Release(r.Credit)
 	leaveEpochs(r.Entries)
 	r.batch.Recycle()

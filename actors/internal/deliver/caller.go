@@ -97,6 +97,13 @@ func (w *withdrawals) Track(h Holder) {
 	}
 }
 
+// ForgetHolders frees the list of holders. The caller must have no record without a result.
+func (w *withdrawals) ForgetHolders() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.firstHolder, w.holders, w.pruneAt = nil, nil, 0
+}
+
 // A Call is the caller of one Do. It puts each result in the place of its record.
 type Call struct {
 	withdrawals

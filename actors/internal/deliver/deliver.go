@@ -38,8 +38,10 @@ type Run struct {
 	Answers []driver.Answer
 	// Credit is the entries' memory, which the sink releases once the caller has the results.
 	Credit memory.Credit
-	// batch, for the queue of callbacks, is the whole batch. That sink keeps it, to spare a copy.
-	batch *batching.Batch
+	// batch, for the queue of callbacks, is the whole batch. That sink keeps
+	// it, to spare a copy, and leaves its memory in the account until the callbacks have returned.
+	batch   *batching.Batch
+	account *memory.Account
 }
 
 // fill sets r, which must already be a result of the run, to the result of the record at index i.
@@ -74,6 +76,8 @@ type Shared struct {
 
 	// callbackAnswers is the size of all answers that wait for callbacks.
 	callbackAnswers atomic.Int64
+	// largeBuffers is the size of the streams' large buffers for results.
+	largeBuffers atomic.Int64
 	// backlogged is the buckets that have set gets aside.
 	backlogged task.Set[msg.Address]
 }
@@ -88,20 +92,17 @@ func (s *Shared) ResumeGets(closing bool) {
 
 // An Outlet delivers the results of one bucket, or of one table's unrouted records.
 type Outlet struct {
-	callbacks callbackQueue
-	bucket    *messages.Bucket
-}
-
-// Open ties the outlet to the account that holds its records' memory. bucket is what its results name.
-func (o *Outlet) Open(shared *Shared, account *memory.Account, bucket *messages.Bucket) {
-	o.callbacks.Shared, o.callbacks.account, o.bucket = shared, account, bucket
+	// Account holds the records' memory, and Bucket is what their results name.
+	Account   *memory.Account
+	Bucket    *messages.Bucket
+	Callbacks *CallbackQueue
 }
 
 // Deliver takes over a finished batch. err is nil if it was applied. Deliver never waits for a caller.
 func (o *Outlet) Deliver(b *batching.Batch, r batching.Resolution, err *messages.Error) {
-	whole := Run{Entries: b.Entries, Answers: r.Answers, batch: b}
-	whole.First = messages.Result{Outcome: r.Outcome, Bucket: *o.bucket, Offset: r.Offset}
-	counters, records := o.callbacks.Counters, int64(b.Unresolved())
+	whole := Run{Entries: b.Entries, Answers: r.Answers, batch: b, account: o.Account}
+	whole.First = messages.Result{Outcome: r.Outcome, Bucket: *o.Bucket, Offset: r.Offset}
+	counters, records := o.Callbacks.Counters, int64(b.Unresolved())
 	counters.Outcomes[r.Outcome].Add(records)
 	if err == nil {
 		counters.AppliedBytes.Add(int64(b.Bytes))
@@ -124,7 +125,7 @@ func (o *Outlet) Deliver(b *batching.Batch, r batching.Resolution, err *messages
 		}
 	}
 	if left > 0 {
-		o.callbacks.Receive(whole)
+		o.Callbacks.Receive(whole)
 	} else {
 		b.Recycle()
 	}
@@ -132,14 +133,14 @@ func (o *Outlet) Deliver(b *batching.Batch, r batching.Resolution, err *messages
 
 // handOver gives a Do or a stream its part of a batch, and empties those entries.
 func (o *Outlet) handOver(to Sink, run Run, start, end int) {
-	run.Entries, run.batch = run.Entries[start:end], nil
+	run.Entries = run.Entries[start:end]
 	if run.Answers != nil {
 		run.Answers = run.Answers[start:end]
 	}
 	if run.First.Offset >= 0 {
 		run.First.Offset += int64(start)
 	}
-	run.Credit = o.callbacks.account.Withdraw(cost(run.Entries))
+	run.Credit = o.Account.Withdraw(cost(run.Entries))
 	to.Receive(run)
 	leaveEpochs(run.Entries)
 	clear(run.Entries)
@@ -151,7 +152,7 @@ func (o *Outlet) Postpone(get *batching.Entry, bucket msg.Address) bool {
 	if !o.backlogged(get) {
 		return false
 	}
-	o.callbacks.backlogged.Add(bucket)
+	o.Callbacks.backlogged.Add(bucket)
 	return o.backlogged(get) // The caller may have caught up before the bucket was added.
 }
 
@@ -160,7 +161,7 @@ func (o *Outlet) backlogged(get *batching.Entry) bool {
 		stream, ok := get.Caller.(*Stream)
 		return ok && stream.backlogged(get.Ticket)
 	}
-	q := &o.callbacks
+	q := o.Callbacks
 	return q.answerBytes.Load() > 0 && q.callbackAnswers.Load() > q.CallerShare
 }
 

@@ -1,6 +1,7 @@
 package deliver
 
 import (
+	"reflect"
 	"slices"
 	"time"
 
@@ -36,13 +37,25 @@ func Slices(s *Stream) <-chan []messages.Result {
 	return out
 }
 
-// resultBuffer spares a stream a switch of goroutines for every result.
-const resultBuffer = 256
+// A buffer in the channel of results spares a stream a switch of goroutines for every result. A channel cannot
+// be resized, so streams get the large buffer only while all large buffers together stay within a small part of the limit.
+const (
+	largeBuffer, smallBuffer = 256, 8
+	largeBuffersPerShare     = 8
+)
 
 // Values starts the stream's pump, and returns a channel with one converted result for each record. It is closed after the last.
 func Values[T any](s *Stream, convert func(messages.Result) T) <-chan T {
-	p := &pump[T]{stream: s, convert: convert, out: make(chan T, resultBuffer)}
-	go p.run()
+	buffer, bytes := largeBuffer, largeBuffer*int64(reflect.TypeFor[T]().Size())
+	if total := s.shared.largeBuffers.Add(bytes); total > s.shared.CallerShare/largeBuffersPerShare {
+		s.shared.largeBuffers.Add(-bytes)
+		buffer, bytes = smallBuffer, 0
+	}
+	p := &pump[T]{stream: s, convert: convert, out: make(chan T, buffer)}
+	go func() {
+		defer s.shared.largeBuffers.Add(-bytes)
+		p.run()
+	}()
 	return p.out
 }
 
@@ -93,7 +106,7 @@ func (p *pump[T]) send(items []item) {
 			p.out <- value
 		}
 		p.costs.Push(items[i].cost)
-		if p.costs.Len() >= 2*resultBuffer {
+		if p.costs.Len() >= 2*cap(p.out) {
 			p.markRead(len(p.out))
 		}
 	}

@@ -1,6 +1,7 @@
 package deliver
 
 import (
+	"math"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -74,13 +75,17 @@ func (s *Shared) NewStream(ordered bool) *Stream {
 // Admitted counts the cost of records that the feeder has submitted.
 func (s *Stream) Admitted(cost int64) { s.admitted += cost }
 
-// OverShare reports whether the feeder should take no more input. A stream that
-// sheds counts only its unread results, so that held buckets cannot stall it.
-func (s *Stream) OverShare(shed bool) bool {
-	if shed {
-		return s.unread.Load() > s.shared.CallerShare
+// ShareLeft returns the cost that the feeder may still admit. It must take no input while that is negative.
+// A stream that sheds counts only its unread results, so that held buckets cannot stall it.
+func (s *Stream) ShareLeft(shed bool) int64 {
+	switch share := s.shared.CallerShare; {
+	case !shed:
+		return share - (s.admitted - s.settled.Load())
+	case s.unread.Load() > share:
+		return -1
+	default:
+		return math.MaxInt64
 	}
-	return s.admitted-s.settled.Load() > s.shared.CallerShare
 }
 
 // Next returns the first ticket of an ordered stream that has no result yet.
@@ -144,6 +149,9 @@ func (s *Stream) Receive(run Run) {
 	for len(s.early) > 0 && s.early[0].run != nil {
 		ready = append(ready, s.early[0])
 		s.early[0], s.early = item{}, s.early[1:]
+	}
+	if len(s.early) == 0 {
+		s.early = nil
 	}
 	*s.ready = ready
 

@@ -60,6 +60,13 @@ func (w *Waiter) Cancel() {
 	}
 }
 
+// HasWaiters reports whether a sender is waiting for room in the account.
+func (a *Account) HasWaiters() bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return len(a.waiters) > 0
+}
+
 // Dismiss sends all of the account's waiters away, so that they route their records again.
 func (a *Account) Dismiss() { a.dismiss(func(*Waiter) bool { return true }) }
 
