@@ -317,12 +317,13 @@ func (x *exchange) fits(value []byte, fields []messages.Field) bool {
 
 // project keeps only the columns that a get names, if it names any.
 func project(row wire.RecordReply, asked []messages.Field) wire.RecordReply {
-	if !row.Found || !namesColumns(asked) {
+	named := namedColumns(asked)
+	if !row.Found || len(named) == 0 {
 		return row
 	}
 	var projected wire.RecordReply
 	for _, f := range row.Fields {
-		if namesColumn(asked, f.Name) {
+		if named[f.Name] {
 			projected.Found, projected.Fields = true, append(projected.Fields, f)
 		}
 	}

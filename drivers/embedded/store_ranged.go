@@ -76,7 +76,7 @@ func (t *Table) apply(r *messages.Record, stamp int64) (reply wire.RecordReply, 
 	case messages.Put:
 		next.put(r)
 	default:
-		next.tombstone.wholeRow = next.tombstone.wholeRow || !namesColumns(r.Fields)
+		next.tombstone.wholeRow = next.tombstone.wholeRow || len(namedColumns(r.Fields)) == 0
 		next.tombstone.columns = slices.Concat(next.tombstone.columns, r.Fields)
 	}
 	if reply.Status != wire.OK {
@@ -97,16 +97,26 @@ func (w *row) put(r *messages.Record) {
 	if r.Value != nil {
 		w.value = r.Value
 	}
+	positions := w.positions()
 	for _, f := range r.Fields {
-		w.set(f)
+		w.set(positions, f)
 	}
 }
 
-func (w *row) set(f messages.Field) {
-	if i := indexOfField(w.columns, f.Name); i >= 0 {
+// positions returns the index of each column, so that a write of many columns need not search for each.
+func (w *row) positions() map[string]int {
+	positions := make(map[string]int, len(w.columns))
+	for i, f := range w.columns {
+		positions[f.Name] = i
+	}
+	return positions
+}
+
+func (w *row) set(positions map[string]int, f messages.Field) {
+	if i, found := positions[f.Name]; found {
 		w.columns[i] = f
 	} else {
-		w.columns = append(w.columns, f)
+		positions[f.Name], w.columns = len(w.columns), append(w.columns, f)
 	}
 }
 
@@ -117,8 +127,8 @@ func (w *row) removeDeleted() bool {
 		w.exists, w.value, w.columns = false, nil, nil
 		return existed
 	}
-	before := len(w.columns)
-	w.columns = slices.DeleteFunc(w.columns, func(f messages.Field) bool { return namesColumn(w.tombstone.columns, f.Name) })
+	before, deleted := len(w.columns), namedColumns(w.tombstone.columns)
+	w.columns = slices.DeleteFunc(w.columns, func(f messages.Field) bool { return deleted[f.Name] })
 	if len(w.columns) == before {
 		return false
 	}
@@ -127,28 +137,33 @@ func (w *row) removeDeleted() bool {
 }
 
 func (w *row) increment(amounts []messages.Field) wire.RecordReply {
-	reply := wire.RecordReply{Found: true}
+	reply, positions := wire.RecordReply{Found: true}, w.positions()
 	for _, amount := range amounts {
 		sum := amount.Int()
-		if i := indexOfField(w.columns, amount.Name); i >= 0 {
+		if i, found := positions[amount.Name]; found {
 			if !isInteger(w.columns[i]) {
 				return wire.RecordReply{Status: wire.NotAnInteger}
 			}
 			sum += w.columns[i].Int()
 		}
 		total := messages.Int64(amount.Name, sum)
-		w.set(total)
+		w.set(positions, total)
 		reply.Fields = append(reply.Fields, total)
 	}
 	w.exists = true
 	return reply
 }
 
-// namesColumns reports whether a get or a delete is about some columns, and not the whole row.
-func namesColumns(fields []messages.Field) bool {
-	return slices.ContainsFunc(fields, func(f messages.Field) bool { return f.Kind() == messages.KindColumn })
-}
-
-func namesColumn(fields []messages.Field, name string) bool {
-	return slices.ContainsFunc(fields, func(f messages.Field) bool { return f.Kind() == messages.KindColumn && f.Name == name })
+// namedColumns returns the columns that a get or a delete is about. None means the whole row.
+func namedColumns(fields []messages.Field) (named map[string]bool) {
+	for _, f := range fields {
+		if f.Kind() != messages.KindColumn {
+			continue
+		}
+		if named == nil {
+			named = make(map[string]bool, len(fields))
+		}
+		named[f.Name] = true
+	}
+	return named
 }

@@ -133,6 +133,7 @@ func TestPartitionsCostNoMoreThanTheyDoInFranzGo(t *testing.T) {
 		before := liveHeap()
 		client := open(t, cluster, sluice.WithMemoryLimit(limit))
 		writeEveryBucket(t, client, partitions)
+		cluster.Table(table).ForgetProducers() // What the cluster keeps of each partition is not the client's.
 		requireHeap(t, before, limit*3/2+keptByFranzGo)
 	})
 }
