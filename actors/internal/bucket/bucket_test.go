@@ -298,6 +298,25 @@ func TestExclusiveRows(t *testing.T) {
 	})
 }
 
+func TestSuspending(t *testing.T) {
+	run(t, numberedWrites, steps{
+		at(0, together(crowd, add("a b", urgent)), "ids: NeedProducerID"),
+		at(0, producerID(7), "dispatcher: Wakeup n1"),
+		at(0, drain(n1), "dispatcher: Offer [a b] id=7 sequence=0, then idle"),
+	}, rules{
+		"an idle bucket gives up its actor, and the next actor goes on with its numbers": {
+			at(0, verdict(1, stored), "caller: [a b] applied", "dispatcher: Stopped", "stop"),
+			at(0, together(restart, add("c", urgent)), "dispatcher: Wakeup n1"),
+			at(0, drain(n1), "dispatcher: Offer [c] id=7 sequence=2, then idle"),
+		},
+		"a bucket keeps its actor until its hold has ended": {
+			at(0, verdict(1, signalling(stored, messages.Signal{Reason: messages.ReasonPressure, Pressure: 0.5})),
+				"caller: [a b] applied", "ledger: held=true", "dispatcher: Wakeup idle alarm=750ms"),
+			at(750*ms, alarm, "ledger: held=false", "dispatcher: Wakeup idle", "dispatcher: Stopped", "stop"),
+		},
+	})
+}
+
 func TestGets(t *testing.T) {
 	run(t, gets, offered, rules{
 		"gets overlap, even across a move": {

@@ -47,11 +47,12 @@ func run(t *testing.T, kind batching.Rules, given steps, cases rules) {
 		w := &world{Trace: trace, kind: kind, epoch: memory.NewEpochs().Current(), unhealthy: map[memory.Reason]bool{}}
 		info := &msg.BucketInfo{Origin: &msg.Origin{Traits: kind.Traits, ProducerIDs: coretest.Name("ids")}}
 		w.address = &msg.Bucket{Destination: destination{}, Info: info, Gets: kind.Gets}
-		w.Core = bucket.New(&bucket.Config{
+		w.config = &bucket.Config{
 			Linger: 5 * ms, RequestTimeout: 30 * second, MaxRetries: 2,
 			Policies: &throttle.Config{Disk: backoff.Range{Initial: second, Max: 10 * second}}, Jitter: coretest.Jitter,
 			Counters: new(status.Counters), Dispatcher: coretest.Name("dispatcher"), Locator: coretest.Name("locator"),
-		}, w.address, w, &msg.Location{Node: n1})
+		}
+		w.start(bucket.Saved{})
 		return w
 	}, given, cases)
 }
@@ -72,7 +73,10 @@ type world struct {
 	// attempts has one attempt for each Drain so far. The inputs number them from 1.
 	attempts []*msg.Attempt
 
-	cancelled, backlogged, tableClosed bool
+	config *bucket.Config
+	saved  bucket.Saved
+
+	cancelled, backlogged, tableClosed, tooManyBuckets bool
 }
 
 func (w *world) Exchange(batching.Summary) batching.Summary { return w.inbox.Summary() }
@@ -83,6 +87,27 @@ func (w *world) Earn(int64)                                 {}
 func (w *world) Postpone(*batching.Entry) bool              { return w.backlogged }
 func (w *world) Abandoned(*batching.Entry, mono.Time) bool  { return w.backlogged }
 func (w *world) Wants(int64) bool                           { return !w.cancelled }
+
+func (w *world) start(saved bucket.Saved) {
+	w.Core = bucket.New(w.config, w.address, w, &msg.Location{Node: n1}, saved)
+}
+
+func (w *world) Suspend(saved bucket.Saved) bool {
+	w.saved = saved
+	return w.tooManyBuckets && w.inbox.Summary().Records == 0
+}
+
+// crowd makes the client have more bucket actors than it wants.
+func crowd(w *world) []msg.Message {
+	w.tooManyBuckets = true
+	return nil
+}
+
+// restart starts a new actor in the place of a suspended one.
+func restart(w *world) []msg.Message {
+	w.start(w.saved)
+	return nil
+}
 
 func (w *world) HandBack(records batching.List) bool {
 	for b := range records.All() {
