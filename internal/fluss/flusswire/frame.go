@@ -60,6 +60,7 @@ func NewFrameReader(input io.Reader) *FrameReader {
 
 // Read waits for the answer to any request.
 func (r *FrameReader) Read() (a Answer, err error) {
+	r.buffer.Release()
 	head, err := r.input.Peek(frame.SizeBytes + 1)
 	if err != nil {
 		return a, err

@@ -10,11 +10,13 @@ import (
 
 func TestFramesArriveWholeAndALargeOneIsNotKept(t *testing.T) {
 	var b Buffer
-	for _, size := range []int{0, 1, firstRead + 1, MaxKept + 1, 3} {
+	for _, size := range []int{0, 1, firstRead + 1, MaxKept + 1, maxShared + 1, 3} {
 		want := bytes.Repeat([]byte("abc"), size/3+1)[:size]
 		got, err := b.Next(bytes.NewReader(Append(nil, want)), size)
 		require.NoError(t, err)
 		require.True(t, bytes.Equal(want, got))
+		require.LessOrEqual(t, cap(b), maxShared)
+		b.Release()
 		require.LessOrEqual(t, cap(b), MaxKept)
 	}
 }

@@ -24,6 +24,8 @@ const (
 	MaxBatch = MaxFrame - 16
 
 	headerBytes = 12
+	// maxKeptFrame is the largest buffer that a Writer keeps for its next frame.
+	maxKeptFrame = 8 << 20
 )
 
 // ErrMalformed is the cause of every error about bytes that break the protocol.
@@ -45,7 +47,7 @@ func NewWriter() *Writer {
 
 // Begin starts a new frame.
 func (w *Writer) Begin() {
-	if w.frame.Cap() > frame.MaxKept {
+	if w.frame.Cap() > maxKeptFrame {
 		w.frame = bytes.Buffer{}
 	}
 	w.frame.Reset()
@@ -108,6 +110,7 @@ func (r *Reader) Reset(body []byte) {
 // Next reads a frame, and overwrites the views of the one before.
 func (r *Reader) Next(from io.Reader) error {
 	r.Reset(nil)
+	r.buffer.Release()
 	if _, err := io.ReadFull(from, r.header[:]); err != nil {
 		return err
 	}
