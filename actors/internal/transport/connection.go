@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 
 	"github.com/sluice/sluice/actors/internal/task"
 	"github.com/sluice/sluice/internal/driver"
@@ -31,6 +32,8 @@ type connection struct {
 	recalled bool
 	ended    bool
 
+	// bytesPerJob is a moving average of how much is encoded in jobTime.
+	bytesPerJob atomic.Int64
 	// jobs is guarded by the lock of the encoder pool, and lastID belongs to the writer.
 	jobs   fifo.Queue[job]
 	lastID int32
@@ -73,7 +76,7 @@ func (c *connection) Send(m msg.Message) {
 			giveBack(m)
 			return
 		}
-		r := &request{Request: m, ahead: !c.recalled && isLarge(m.Attempts)}
+		r := &request{Request: m, ahead: !c.recalled && c.isLarge(m.Attempts)}
 		if r.ahead {
 			c.encoders.add(c, r)
 		}

@@ -3,17 +3,26 @@ package transport
 import (
 	"runtime"
 	"sync"
+	"time"
 
 	"github.com/sluice/sluice/internal/driver"
 	"github.com/sluice/sluice/internal/engine/fifo"
 	"github.com/sluice/sluice/internal/engine/msg"
+	"github.com/sluice/sluice/internal/mono"
 	"github.com/sluice/sluice/messages"
 )
 
-// jobBytes is the least that is worth handing to another goroutine. The writer encodes a smaller request itself.
-const jobBytes = 64 << 10
+const (
+	// jobTime is the least work that is worth handing to another goroutine. The writer encodes a cheaper request itself.
+	jobTime = 500 * time.Microsecond
+	// minJobBytes is the size of a job until the connection knows how fast it encodes, and the least that it ever is.
+	minJobBytes = 64 << 10
+)
 
-func isLarge(attempts []*msg.Attempt) bool { return bytesOf(attempts) >= jobBytes }
+// jobBytes returns the size of the batches that take about jobTime to encode. Compression makes that a hundred times smaller.
+func (c *connection) jobBytes() int { return max(int(c.bytesPerJob.Load()), minJobBytes) }
+
+func (c *connection) isLarge(attempts []*msg.Attempt) bool { return bytesOf(attempts) >= c.jobBytes() }
 
 func bytesOf(attempts []*msg.Attempt) (bytes int) {
 	for _, a := range attempts {
@@ -45,7 +54,7 @@ func (p *encoderPool) add(c *connection, r *request) {
 	if c.jobs.Len() == 0 {
 		p.waiting.Push(c)
 	}
-	first, bytes := 0, 0
+	first, bytes, jobBytes := 0, 0, c.jobBytes()
 	for i, a := range r.Attempts {
 		bytes += a.Offer.Size.Bytes
 		if bytes < jobBytes && i < len(r.Attempts)-1 {
@@ -90,6 +99,9 @@ var recordLists = sync.Pool{New: func() any { return new(recordList) }}
 func (c *connection) encode(j job) {
 	list := recordLists.Get().(*recordList)
 	defer recordLists.Put(list)
+	if bytes := bytesOf(j.attempts); bytes >= minJobBytes {
+		defer c.measure(bytes, c.Clock.Now())
+	}
 	for _, a := range j.attempts {
 		if a.Verdict.Err != nil {
 			continue
@@ -110,6 +122,13 @@ func (c *connection) encode(j job) {
 		if err != nil {
 			a.Verdict.Verdict = driver.Refused(driver.Split, err)
 		}
+	}
+}
+
+// measure notes that so many bytes have been encoded since the start.
+func (c *connection) measure(bytes int, start mono.Time) {
+	if took := c.Clock.Now().Sub(start); took > 0 {
+		c.bytesPerJob.Store((3*c.bytesPerJob.Load() + int64(bytes)*int64(jobTime)/int64(took)) / 4)
 	}
 }
 

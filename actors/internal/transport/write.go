@@ -57,7 +57,7 @@ func (c *connection) transmit(r *request, stale bool) error {
 	case held:
 		giveBack(r.Request)
 	case r.ahead:
-	case isLarge(r.Attempts):
+	case c.isLarge(r.Attempts):
 		c.encoders.add(c, r)
 		r.encoding.Wait()
 	default:

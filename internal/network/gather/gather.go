@@ -7,8 +7,8 @@ import (
 	"sync"
 )
 
-// A Frame gathers a request for one write. It refers to large batches and
-// copies small ones, because under TLS each piece costs a system call.
+// A Frame gathers a request for one write. It refers to batches, except
+// that it copies small ones, for which that costs less than another piece.
 type Frame struct {
 	// Bytes is all that has been copied. The driver appends its headers to it.
 	Bytes []byte
@@ -24,7 +24,7 @@ func NewFrame() *Frame { return frames.Get().(*Frame) }
 
 // Add appends data, which must not change until the frame has been written.
 func (f *Frame) Add(data []byte) {
-	const largestCopied = 32 << 10
+	const largestCopied = 2 << 10
 	if len(data) <= largestCopied {
 		f.Bytes = append(f.Bytes, data...)
 	} else {
@@ -60,11 +60,17 @@ func Len(pieces [][]byte) (n int) {
 	return n
 }
 
-// Write uses the pieces up, and sends them in one system call if w is a plain socket.
-func Write(w io.Writer, pieces [][]byte) (int, error) {
-	if len(pieces) == 1 { // A small request is spared the allocation of a net.Buffers.
-		return w.Write(pieces[0])
+// Write uses the pieces up. A plain socket takes them all in one system call. Any other
+// writer, such as TLS, would make a system call for each, so it gets them joined.
+func Write(w io.Writer, pieces net.Buffers) (int, error) {
+	if _, plain := w.(*net.TCPConn); plain || len(pieces) == 1 {
+		n, err := pieces.WriteTo(w)
+		return int(n), err
 	}
-	n, err := new(net.Buffers(pieces)).WriteTo(w)
-	return int(n), err
+	joined := NewFrame()
+	defer joined.Release()
+	for _, piece := range pieces {
+		joined.Bytes = append(joined.Bytes, piece...)
+	}
+	return w.Write(joined.Bytes)
 }
