@@ -7,8 +7,8 @@ import (
 	"reflect"
 
 	"github.com/sluice/sluice/actors"
-	"github.com/sluice/sluice/internal/engine/memory"
 	"github.com/sluice/sluice/internal/codec/footprint"
+	"github.com/sluice/sluice/internal/engine/memory"
 )
 
 // A Table puts, gets and deletes Go values of type T in one table. It is safe for concurrent use.

@@ -3,12 +3,12 @@ package batching
 import (
 	"errors"
 	"hash/maphash"
-	"runtime"
 	"slices"
 	"sync"
 
 	"github.com/sluice/sluice/internal/driver"
 	"github.com/sluice/sluice/internal/mono"
+	"github.com/sluice/sluice/internal/prefetch"
 )
 
 // This file keeps the order of each row's writes, for tables with driver.Traits.ExclusiveRows.
@@ -93,13 +93,9 @@ func (q *Queue) postponeRepeatedRows(b *Batch) {
 	if len(b.Entries) < 2 {
 		return
 	}
-	var sum byte // Touching all keys first lets their cache misses overlap.
 	for i := range b.Entries {
-		if key := b.Entries[i].Record.Key; len(key) > 0 {
-			sum += key[0]
-		}
+		prefetch.Value(b.Entries[i].Record)
 	}
-	runtime.KeepAlive(sum)
 	rows := rowSets.Get().(rowSet)
 	repeated := b.extract(func(e *Entry) (seen bool) {
 		before := len(rows)

@@ -3,6 +3,7 @@ package embedded
 import (
 	"bytes"
 	"io"
+	"math"
 	"slices"
 	"testing"
 
@@ -71,14 +72,17 @@ func TestRoutingAndEncodingAllocateNothingPerRecord(t *testing.T) {
 	records := slices.Repeat([]*m.Record{put("k", m.String("s", "text"), m.Int64("n", 1))}, 1000)
 	req := &driver.Request{ID: 1, Batches: []*driver.Batch{{Handle: bucketID(1), Records: records, Stamps: make([]int64, len(records))}}}
 	var err error
-	allocations := testing.AllocsPerRun(10, func() {
-		for _, r := range records {
-			_, _ = table.Route(r)
-		}
-		err = drivertest.Encode(c, req.Batches...)
-	})
+	fewest := math.Inf(1) // The race detector empties the pool of writers at random, so the best run counts.
+	for range 20 {
+		fewest = min(fewest, testing.AllocsPerRun(1, func() {
+			for _, r := range records {
+				_, _, _ = table.Route(r)
+			}
+			err = drivertest.Encode(c, req.Batches...)
+		}))
+	}
 	require.NoError(t, err)
-	require.Less(t, allocations, 5.0) // the race detector empties the pool of writers at random
+	require.LessOrEqual(t, fewest, 1.0)
 }
 
 func FuzzAnswersAreReadOrRefused(f *testing.F) {

@@ -35,24 +35,24 @@ func (t *snapshot) Traits() driver.Traits {
 	return traits
 }
 
-func (t *snapshot) Route(r *messages.Record) (driver.Route, error) {
+func (t *snapshot) Route(r *messages.Record) (route driver.Route, path driver.Path, err error) {
 	if err := t.check(r); err != nil {
-		return driver.Route{}, err
+		return route, path, err
 	}
 	size, _, err := wire.Measure(r.Key, r.Value, r.Fields)
 	if err != nil {
-		return driver.Route{}, err
+		return route, path, err
 	}
-	route := driver.Route{Size: size, Once: r.Op == messages.Increment}
+	route = driver.Route{Size: size, Once: r.Op == messages.Increment}
 	if !t.Ranged {
 		route.Hash, route.Keyless = hashKey(r.Key), r.Key == nil
 	}
 	if t.SpaceField != "" {
 		if i := indexOfField(r.Fields, t.SpaceField); i >= 0 && r.Fields[i].Kind() == messages.KindString {
-			route.Space = r.Fields[i].Text()
+			path.Space = r.Fields[i].Text()
 		}
 	}
-	return route, nil
+	return route, path, nil
 }
 
 func hashKey(key []byte) uint32 { return uint32(xxhash.Sum64(key)) }

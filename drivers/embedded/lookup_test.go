@@ -56,9 +56,9 @@ func TestALookupThatIsRepeatedGoesToAnotherNode(t *testing.T) {
 
 func TestLookupsFollowGrownDroppedAndRecreatedTables(t *testing.T) {
 	inBubble(t, TableConfig{SpaceField: "day"}, func(r *rig) {
-		route, err := r.next.Table.Route(put("k", m.String("day", "monday")))
+		_, path, err := r.next.Table.Route(put("k", m.String("day", "monday")))
 		require.NoError(r, err)
-		require.Equal(r, "monday", route.Space)
+		require.Equal(r, "monday", path.Space)
 		require.NoError(r, r.table.AddBuckets(99_999))
 		both := r.remote.Locate(r.Context(), []driver.Query{{Table: "t", Known: r.next.Table, Space: "monday"}, {Table: "t"}})
 		require.Len(r, both[0].Locations, 100_000)

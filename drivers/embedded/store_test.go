@@ -27,7 +27,7 @@ func TestEveryKindOfFieldComesBackOverTCP(t *testing.T) {
 	for _, ranged := range []bool{false, true} {
 		r := newRig(t, false, TableConfig{Ranged: ranged})
 		record := put("k", everyKind()...)
-		route, err := r.next.Table.Route(record)
+		route, _, err := r.next.Table.Route(record)
 		require.NoError(t, err)
 		require.Equal(t, m.Applied, r.do(record).Outcome)
 		require.GreaterOrEqual(t, int64(route.Size), r.bucket.Counters().PayloadBytes)
@@ -151,7 +151,7 @@ func TestAHashedTableKeepsEachRecordsOwnStamp(t *testing.T) {
 func TestTheOptionsOfAnotherDriverAreRefused(t *testing.T) {
 	for _, table := range []*snapshot{{}, {wire.Schema{Ranged: true}}} {
 		for _, record := range []*m.Record{put("k", hbase.TTL(time.Hour)), put("k", hbase.SkipWAL.Field()), op(m.Delete, "k", hbase.Family("d"))} {
-			_, err := table.Route(record)
+			_, _, err := table.Route(record)
 			require.ErrorContains(t, err, "is a driver's option")
 		}
 	}
@@ -206,10 +206,10 @@ func TestRouteRefusesWhatATableCannotDo(t *testing.T) {
 		"too large":        {hashed, &m.Record{Value: make([]byte, wire.MaxRecord)}},
 		"nested":           {hashed, put("k", deep)},
 	} {
-		_, err := c.table.Route(c.record)
+		_, _, err := c.table.Route(c.record)
 		require.ErrorContains(t, err, cause)
 	}
-	route, err := ranged.Route(op(m.Increment, "k", m.Int8("n", 1)))
+	route, _, err := ranged.Route(op(m.Increment, "k", m.Int8("n", 1)))
 	require.NoError(t, err)
 	require.True(t, route.Once)
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/sluice/sluice/internal/driver"
 	"github.com/sluice/sluice/internal/fluss/flussrow"
 	"github.com/sluice/sluice/internal/fluss/flusswire"
+	"github.com/sluice/sluice/internal/prefetch"
 	"github.com/sluice/sluice/messages"
 )
 
@@ -47,7 +48,7 @@ func (b *binding) encodeKVRecords(t *table, batch *driver.Batch) {
 	buf := flussrow.BeginKVBatch(batch.Data)
 	var deletes []int
 	for i, r := range batch.Records {
-		driver.Warm(batch.Records, i)
+		prefetch.Contents(batch.Records, i)
 		_ = b.bind(t, r)
 		row := b.row
 		if r.Op == messages.Delete {
@@ -74,7 +75,7 @@ func (b *binding) encodeLogRecords(t *table, batch *driver.Batch) {
 	batch.Data = flussrow.BeginLogBatch(batch.Data)
 	if t.Format != flussrow.Arrow {
 		for i, r := range batch.Records {
-			driver.Warm(batch.Records, i)
+			prefetch.Contents(batch.Records, i)
 			_ = b.bind(t, r)
 			batch.Data = t.Row.AppendLogRecord(batch.Data, b.row, t.Format)
 		}
@@ -83,7 +84,7 @@ func (b *binding) encodeLogRecords(t *table, batch *driver.Batch) {
 	arrow := arrowWriters.Get().(*flussrow.ArrowWriter)
 	arrow.Reset(t.Row)
 	for i, r := range batch.Records {
-		if driver.Warm(batch.Records, i); t.isPair(r) {
+		if prefetch.Contents(batch.Records, i); t.isPair(r) {
 			arrow.AddPair(t.keyColumn, r.Key, r.Value)
 		} else {
 			_ = b.bind(t, r)

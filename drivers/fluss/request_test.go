@@ -67,7 +67,7 @@ func writerOf(t require.TestingT, description string, count int) func() {
 	e, frame := newEncoder(nil, time.Second), new(gather.Frame)
 	return func() {
 		for _, r := range records {
-			if _, err := described.Route(r); err != nil {
+			if _, _, err := described.Route(r); err != nil {
 				require.NoError(t, err)
 			}
 		}
@@ -103,7 +103,7 @@ func TestRouteSaysWhatIsWrongWithARecord(t *testing.T) {
 		`the table has no column "other"`:       {Op: messages.Get, Key: key, Fields: []messages.Field{messages.Column("other")}},
 		"Fluss has no append, only put, delete": {Op: messages.Append, Key: key},
 	} {
-		_, err := described.Route(&r)
+		_, _, err := described.Route(&r)
 		require.ErrorContains(t, err, mention)
 	}
 }
@@ -113,10 +113,11 @@ func TestTheShortCutForAKeyAndAValueChangesNoRoute(t *testing.T) {
 		described := tableOf(t, description)
 		for length := range 200 {
 			r := &messages.Record{Key: bytes.Repeat([]byte{byte(255 - length)}, length), Value: make([]byte, length)}
-			want, err := described.route(new(binding), r)
+			want, path, err := described.route(new(binding), r)
 			require.NoError(t, err)
 			if got, taken := described.routePair(r); taken || length < 128 {
 				require.Equal(t, want, got)
+				require.Equal(t, driver.Path{Lane: described.fullLane}, path)
 			}
 		}
 	}
@@ -153,9 +154,9 @@ func FuzzDecodeAnswer(f *testing.F) {
 func TestADeleteThatListsAllColumnsNamesThem(t *testing.T) {
 	described := tableOf(t, keyedTable)
 	r := &messages.Record{Op: messages.Delete, Key: []byte("k"), Fields: []messages.Field{messages.Column("value")}}
-	route, err := described.Route(r)
+	_, path, err := described.Route(r)
 	require.NoError(t, err)
-	require.NotEqual(t, described.lane, route.Lane, "it would share a request with deletes of whole rows")
+	require.NotEqual(t, described.lane, path.Lane, "it would share a request with deletes of whole rows")
 
 	frame, _ := frameOf(t, &driver.Batch{Table: described, Handle: &bucket{latest: described}, Records: []*messages.Record{r}})
 	require.True(t, bytes.Contains(frame, flusswire.Message{}.Int(3, 1000).Bytes(4, []byte{0, 1})), "the columns follow the timeout")

@@ -28,18 +28,18 @@ var (
 	errNoValue        = errors.New("a put needs a value for it, or Null")
 )
 
-func (t *table) Route(r *messages.Record) (driver.Route, error) {
+func (t *table) Route(r *messages.Record) (route driver.Route, path driver.Path, err error) {
 	if err := t.checkOp(r); err != nil {
-		return driver.Route{}, err
+		return route, path, err
 	}
 	if route, ok := t.routePair(r); ok {
-		return route, nil
+		return route, driver.Path{Lane: t.fullLane}, nil
 	}
 	b := bindings.Get().(*binding)
-	route, err := t.route(b, r)
+	route, path, err = t.route(b, r)
 	b.release()
 	bindings.Put(b)
-	return route, err
+	return route, path, err
 }
 
 func (t *table) checkOp(r *messages.Record) error {
@@ -65,7 +65,7 @@ func (t *table) routePair(r *messages.Record) (_ driver.Route, ok bool) {
 	if !t.isPair(r) || len(r.Key) > flussrow.ShortKey {
 		return driver.Route{}, false
 	}
-	route := driver.Route{Lane: t.fullLane, Size: flussrow.RecordRoom + t.Row.Room() + len(r.Key) + len(r.Value)}
+	route := driver.Route{Size: flussrow.RecordRoom + t.Row.Room() + len(r.Key) + len(r.Value)}
 	if len(t.BucketKey.Columns) > 0 {
 		route.Hash = flussrow.HashShort(r.Key)
 	} else {
@@ -82,23 +82,23 @@ func (t *table) isPair(r *messages.Record) bool {
 	return t.pairs && r.Op == messages.Put && len(r.Fields) == 0 && r.Key != nil && r.Value != nil
 }
 
-func (t *table) route(b *binding, r *messages.Record) (route driver.Route, err error) {
+func (t *table) route(b *binding, r *messages.Record) (route driver.Route, path driver.Path, err error) {
 	if err := b.bind(t, r); err != nil {
-		return route, err
+		return route, path, err
 	}
 	if route.Size, err = t.checkColumns(b, r); err != nil {
-		return route, err
+		return route, path, err
 	}
-	if route.Space, err = t.partitionOf(b); err != nil {
-		return route, err
+	if path.Space, err = t.partitionOf(b); err != nil {
+		return route, path, err
 	}
 	if r.Op == messages.Put {
-		if err := t.checkRetained(route.Space); err != nil {
-			return route, err
+		if err := t.checkRetained(path.Space); err != nil {
+			return route, path, err
 		}
 	}
-	if route.Lane, err = t.laneOf(b, r, route.Space); err != nil {
-		return route, err
+	if path.Lane, err = t.laneOf(b, r, path.Space); err != nil {
+		return route, path, err
 	}
 
 	keyBytes := 0
@@ -114,12 +114,12 @@ func (t *table) route(b *binding, r *messages.Record) (route driver.Route, err e
 		route.Keyless = true
 	}
 	if route.Size += keyBytes; route.Size > t.config.MaxRecordBytes {
-		return route, fmt.Errorf("%w: about %d bytes, where Config.MaxRecordBytes is %d", messages.ErrTooLarge, route.Size, t.config.MaxRecordBytes)
+		return route, path, fmt.Errorf("%w: about %d bytes, where Config.MaxRecordBytes is %d", messages.ErrTooLarge, route.Size, t.config.MaxRecordBytes)
 	}
 	if r.Op == messages.Get {
 		route.Size = keyBytes + getBytes
 	}
-	return route, nil
+	return route, path, nil
 }
 
 // checkColumns returns a bound on the size of the record's row.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/sluice/sluice/internal/driver"
 	"github.com/sluice/sluice/internal/hbase/hbasewire"
+	"github.com/sluice/sluice/internal/prefetch"
 	"github.com/sluice/sluice/messages"
 )
 
@@ -33,7 +34,7 @@ func (d *writeDefaults) Encode(b *driver.Batch) error {
 	body, batch := hbasewire.Message(b.Extra).Begin(regionAction)
 	body = body.Bytes(regionSpecifier, b.Handle.(*region).specifier)
 	for index, r := range b.Records {
-		driver.Warm(b.Records, index)
+		prefetch.Contents(b.Records, index)
 		var mark int
 		body, mark = body.Begin(actionMessage)
 		if body = body.Uint(actionIndex, uint64(index)); r.Op == messages.Get {

@@ -42,7 +42,7 @@ func TestABadRecordIsRefusedWithItsCause(t *testing.T) {
 		"timestamp: the time does not": {Key: []byte("row"), Value: []byte("v"), Timestamp: time.Unix(1<<60, 0)},
 		"a durability is":              with(messages.Put, Durability(5).Field()),
 	} {
-		_, err := (&table{defaults}).Route(&r)
+		_, _, err := (&table{defaults}).Route(&r)
 		require.ErrorContains(t, err, cause)
 	}
 }
@@ -83,14 +83,14 @@ func TestAnAcceptedRecordEncodesToWholeCellsWithinItsSize(t *testing.T) {
 		}
 		for _, f := range rapid.SliceOfN(field, 0, 8).Draw(t, "fields") {
 			r.Fields = append(r.Fields, f)
-			if _, err := (&table{defaults}).Route(r); err != nil {
+			if _, _, err := (&table{defaults}).Route(r); err != nil {
 				r.Fields = r.Fields[:len(r.Fields)-1]
 			}
 		}
 		if r.Op == messages.Increment {
 			r.Fields = append(r.Fields, messages.Int64("N", 1))
 		}
-		route, err := (&table{defaults}).Route(r)
+		route, _, err := (&table{defaults}).Route(r)
 		require.NoError(t, err)
 		require.Equal(t, r.Op == messages.Increment || r.Op == messages.Append, route.Once)
 
@@ -142,7 +142,7 @@ func putCycle(tb testing.TB, count int) func() {
 	var resp driver.Response
 	return func() {
 		for _, r := range records {
-			if _, err := t.Route(r); err != nil {
+			if _, _, err := t.Route(r); err != nil {
 				tb.Fatal(err)
 			}
 		}

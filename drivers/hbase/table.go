@@ -32,9 +32,9 @@ func (*table) Traits() driver.Traits {
 	return driver.Traits{Ranged: true, ExclusiveRows: true, Window: 1, BatchBytes: batchBytes, BatchRecords: batchRecords}
 }
 
-func (t *table) Route(r *messages.Record) (driver.Route, error) {
+func (t *table) Route(r *messages.Record) (route driver.Route, path driver.Path, err error) {
 	if err := checkRow(r); err != nil {
-		return driver.Route{}, err
+		return route, path, err
 	}
 	perCell := hbasewire.CellOverhead + len(r.Key)
 	size, cells := actionOverhead+len(r.Key), 0
@@ -45,7 +45,7 @@ func (t *table) Route(r *messages.Record) (driver.Route, error) {
 		f := &r.Fields[i]
 		if isOption(f) {
 			if err := checkOption(r.Op, f); err != nil {
-				return driver.Route{}, err
+				return route, path, err
 			}
 			continue
 		}
@@ -55,13 +55,13 @@ func (t *table) Route(r *messages.Record) (driver.Route, error) {
 			err = errFamily
 		}
 		if err != nil {
-			return driver.Route{}, fmt.Errorf("field %.100q: %w", f.Name, err)
+			return route, path, fmt.Errorf("field %.100q: %w", f.Name, err)
 		}
 		size, cells = size+perCell+len(c.family)+len(c.qualifier)+value, cells+1
 	}
 	if cells > 1 && stores(r.Op) {
 		if err := t.checkDistinct(r); err != nil {
-			return driver.Route{}, err
+			return route, path, err
 		}
 	}
 	if t.optionsOf(r).ttl > 0 {
@@ -69,11 +69,11 @@ func (t *table) Route(r *messages.Record) (driver.Route, error) {
 	}
 	switch {
 	case cells == 0 && stores(r.Op):
-		return driver.Route{}, fmt.Errorf("there is nothing to %v: the record has no Value and no field with one", r.Op)
+		return route, path, fmt.Errorf("there is nothing to %v: the record has no Value and no field with one", r.Op)
 	case size > maxRecord:
-		return driver.Route{}, fmt.Errorf("%w: it has %d bytes, and the limit is %d", messages.ErrTooLarge, size, maxRecord)
+		return route, path, fmt.Errorf("%w: it has %d bytes, and the limit is %d", messages.ErrTooLarge, size, maxRecord)
 	}
-	return driver.Route{Size: size, Once: r.Op == messages.Increment || r.Op == messages.Append}, nil
+	return driver.Route{Size: size, Once: r.Op == messages.Increment || r.Op == messages.Append}, path, nil
 }
 
 // checkDistinct refuses a record that writes a column twice. A server would

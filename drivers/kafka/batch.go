@@ -6,6 +6,7 @@ import (
 	"math/bits"
 
 	"github.com/sluice/sluice/internal/driver"
+	"github.com/sluice/sluice/internal/prefetch"
 	"github.com/sluice/sluice/messages"
 )
 
@@ -47,7 +48,7 @@ func (e *encoder) Encode(b *driver.Batch) error {
 	baseTime := timestampOf(b.Records[0], b.Stamps[0])
 	maxTime := baseTime
 	for i, r := range b.Records {
-		driver.Warm(b.Records, i)
+		prefetch.Contents(b.Records, i)
 		timestamp := timestampOf(r, b.Stamps[i])
 		maxTime = max(maxTime, timestamp)
 		buf = appendRecord(buf, r, timestamp-baseTime, int64(i))
@@ -98,7 +99,7 @@ func appendRecord(buf []byte, r *messages.Record, timeDelta, offsetDelta int64) 
 	}
 
 	buf = binary.AppendVarint(buf, int64(size))
-	buf = append(buf, 0) // no attributes
+	buf = append(buf, 0) // A record has no attributes.
 	buf = binary.AppendVarint(buf, timeDelta)
 	buf = binary.AppendVarint(buf, offsetDelta)
 	buf = append(binary.AppendVarint(buf, nullableLength(key)), key...)

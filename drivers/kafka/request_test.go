@@ -171,7 +171,7 @@ func requireBatchOf(t require.TestingT, want []*messages.Record, raw []byte) {
 		for j, header := range r.Fields {
 			require.Equal(t, kmsg.Header{Key: header.Name, Value: header.Bytes()}, got[i].Headers[j])
 		}
-		route, err := apples.Route(r)
+		route, _, err := apples.Route(r)
 		require.NoError(t, err)
 		latest, routed = max(latest, timestampOf(r, stamp+int64(i))), routed+route.Size
 	}
@@ -191,10 +191,10 @@ func TestTheLargestRecordThatIsRoutedFitsMaxRequestBytesAtEveryVersion(t *testin
 			config := &Config{ClientID: names, MaxRequestBytes: bound}
 			to := newTopic(config, names, [16]byte{1}, 1)
 			record := &messages.Record{Value: make([]byte, to.room-recordOverhead+1)}
-			_, err := to.Route(record)
+			_, _, err := to.Route(record)
 			require.ErrorIs(t, err, messages.ErrTooLarge)
 			record.Value = record.Value[1:]
-			_, err = to.Route(record)
+			_, _, err = to.Route(record)
 			require.NoError(t, err)
 			require.LessOrEqual(t, to.Traits().BatchBytes, to.room)
 

@@ -66,42 +66,42 @@ func (t *topic) Traits() driver.Traits {
 	return traits
 }
 
-func (t *topic) Route(r *messages.Record) (driver.Route, error) {
+func (t *topic) Route(r *messages.Record) (route driver.Route, path driver.Path, err error) {
 	if r.Op != messages.Put && r.Op != messages.Delete {
-		return driver.Route{}, fmt.Errorf("Kafka has no %s, only put and delete", r.Op)
+		return route, path, fmt.Errorf("Kafka has no %s, only put and delete", r.Op)
 	}
 	if !r.Timestamp.IsZero() {
 		if seconds := r.Timestamp.Unix(); seconds < 0 || seconds >= math.MaxInt64/1000 {
-			return driver.Route{}, fmt.Errorf("timestamp %v is outside Kafka's range, which starts in 1970", r.Timestamp)
+			return route, path, fmt.Errorf("timestamp %v is outside Kafka's range, which starts in 1970", r.Timestamp)
 		}
 	}
 	size := recordOverhead + len(r.Key) + len(valueOf(r))
 	for i := range r.Fields {
 		header := &r.Fields[i]
 		if kind := header.Kind(); kind != messages.KindString && kind != messages.KindBytes && kind != messages.KindNull {
-			return driver.Route{}, fmt.Errorf("header %q is of kind %s; Kafka takes string, bytes or null", header.Name, kind)
+			return route, path, fmt.Errorf("header %q is of kind %s; Kafka takes string, bytes or null", header.Name, kind)
 		}
 		// The Java consumer, and a broker that recompresses a batch, would replace the invalid bytes.
 		if !utf8.ValidString(header.Name) {
-			return driver.Route{}, fmt.Errorf("header name %.64q is not valid UTF-8", header.Name)
+			return route, path, fmt.Errorf("header name %.64q is not valid UTF-8", header.Name)
 		}
 		size += headerSize(header)
 	}
 	if size > t.room {
-		return driver.Route{}, fmt.Errorf("%w: %d bytes, where Config.MaxRequestBytes leaves room for %d", messages.ErrTooLarge, size, t.room)
+		return route, path, fmt.Errorf("%w: %d bytes, where Config.MaxRequestBytes leaves room for %d", messages.ErrTooLarge, size, t.room)
 	}
 	if choose := t.config.Partitioner; choose != nil && r.Bucket == (messages.Bucket{}) {
 		if n, chosen := choose(r, t.partitions); chosen {
 			if n < 0 || n >= t.partitions {
-				return driver.Route{}, fmt.Errorf("Config.Partitioner chose partition %d, outside 0 to %d", n, t.partitions-1)
+				return route, path, fmt.Errorf("Config.Partitioner chose partition %d, outside 0 to %d", n, t.partitions-1)
 			}
-			return driver.Route{Size: size, Hash: uint32(n)}, nil
+			return driver.Route{Size: size, Hash: uint32(n)}, path, nil
 		}
 	}
 	if r.Key == nil {
-		return driver.Route{Size: size, Keyless: true}, nil
+		return driver.Route{Size: size, Keyless: true}, path, nil
 	}
-	return driver.Route{Size: size, Hash: murmur2(r.Key) & math.MaxInt32}, nil
+	return driver.Route{Size: size, Hash: murmur2(r.Key) & math.MaxInt32}, path, nil
 }
 
 // A partition is the driver's Handle.

@@ -12,7 +12,7 @@ import (
 
 func TestKeysHashAsInJava(t *testing.T) {
 	for key, want := range map[string]int32{"21": -973932308, "foobar": -790332482, "abc": 479470107} {
-		route, err := apples.Route(&messages.Record{Key: []byte(key)})
+		route, _, err := apples.Route(&messages.Record{Key: []byte(key)})
 		require.NoError(t, err)
 		require.EqualValues(t, want&math.MaxInt32, route.Hash, key)
 	}
@@ -20,7 +20,7 @@ func TestKeysHashAsInJava(t *testing.T) {
 
 func TestOnlyANilKeyIsKeyless(t *testing.T) {
 	for _, key := range [][]byte{nil, {}} {
-		route, err := apples.Route(&messages.Record{Key: key})
+		route, _, err := apples.Route(&messages.Record{Key: key})
 		require.NoError(t, err)
 		require.Equal(t, key == nil, route.Keyless)
 	}
@@ -42,7 +42,7 @@ func TestWhatKafkaCannotStoreIsRefusedByName(t *testing.T) {
 		"outside Kafka's range":           {Timestamp: time.Unix(1<<60, 0)},
 		messages.ErrTooLarge.Error():      {Fields: headers},
 	} {
-		_, err := apples.Route(r)
+		_, _, err := apples.Route(r)
 		require.ErrorContains(t, err, want)
 	}
 }

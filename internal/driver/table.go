@@ -13,7 +13,7 @@ type Table interface {
 	// where it goes. It runs on the sender's goroutine for every record and
 	// should not allocate. An error fails that record alone; see also SchemaMismatch.
 	// The engine deals with Record.Bucket, and has bounded the depth of fields.
-	Route(r *messages.Record) (Route, error)
+	Route(r *messages.Record) (Route, Path, error)
 }
 
 // Traits say how a table must be written to.
@@ -50,13 +50,18 @@ const (
 	PerBatch
 )
 
-// A Route is where a record goes, and with what.
-type Route struct {
+// A Path is what the records of one batch have in common, besides their bucket.
+type Path struct {
 	// Space is a part of the table with buckets of its own, such as a Fluss partition.
 	Space string
 	// Lane says what may share a request: batches of the same lane, even of
 	// different tables. The engine keeps gets apart from writes in any case.
 	Lane string
+}
+
+// A Route is where a record goes. It is apart from Path because Go copies a struct of more than
+// four words through memory, which stalls the processor for every record.
+type Route struct {
 	// Size is at least the number of bytes that the record adds to a batch, before compression.
 	Size int
 	// Hash, modulo the number of buckets, is the bucket in a hashed table.

@@ -69,7 +69,7 @@ func TestIdleStreamsFitInTheLimitAndABusyOneKeepsItsQuarter(t *testing.T) {
 		ctx, stop := context.WithCancel(t.Context())
 		in := make(chan *sluice.Record)
 		results := client.Stream(ctx, in)
-		go offer(ctx, in, func() *sluice.Record { return &sluice.Record{Table: table, Value: make([]byte, 1024)} })
+		go keepSending(ctx, in, func() *sluice.Record { return &sluice.Record{Table: table, Value: make([]byte, 1024)} })
 		time.Sleep(10 * time.Second)
 		require.GreaterOrEqual(t, client.Stats().MemoryUsed, int64(limit/4*9/10))
 		stop()
@@ -78,7 +78,7 @@ func TestIdleStreamsFitInTheLimitAndABusyOneKeepsItsQuarter(t *testing.T) {
 	})
 }
 
-func offer[T any](ctx context.Context, in chan<- T, next func() T) {
+func keepSending[T any](ctx context.Context, in chan<- T, next func() T) {
 	for ctx.Err() == nil {
 		select {
 		case in <- next():
@@ -110,7 +110,7 @@ func TestTypedStreamsInAnOutageCountTheValuesThatTheyKeep(t *testing.T) {
 			in := make(chan event)
 			results := events.Stream(ctx, sluice.Put, in)
 			streams.Go(func() {
-				offer(ctx, in, func() event {
+				keepSending(ctx, in, func() event {
 					return event{Counts: make([]int64, 500), Labels: map[string]string{"zone": "a"}, Source: make([]byte, 4096)}
 				})
 				for range results {

@@ -156,13 +156,13 @@ type scriptedTable struct {
 	script Script
 }
 
-func (t *scriptedTable) Route(r *messages.Record) (driver.Route, error) {
-	err := t.script.before("Route")
+func (t *scriptedTable) Route(r *messages.Record) (route driver.Route, path driver.Path, err error) {
+	err = t.script.before("Route")
 	if err == nil && t.script.Route != nil {
 		err = t.script.Route(r)
 	}
 	if err != nil {
-		return driver.Route{}, err
+		return route, path, err
 	}
 	return t.Table.Route(r)
 }

@@ -7,10 +7,10 @@ import (
 
 	"github.com/sluice/sluice/actors/internal/deliver"
 	"github.com/sluice/sluice/batching"
-	"github.com/sluice/sluice/internal/driver"
 	"github.com/sluice/sluice/internal/engine/memory"
 	"github.com/sluice/sluice/internal/engine/msg"
 	"github.com/sluice/sluice/internal/mono"
+	"github.com/sluice/sluice/internal/prefetch"
 	"github.com/sluice/sluice/internal/settings"
 	"github.com/sluice/sluice/locator"
 	"github.com/sluice/sluice/messages"
@@ -18,8 +18,8 @@ import (
 
 // Send accepts one record, whose result goes to done. It waits for room, unless the record is to be shed.
 func (ad *Admitter) Send(ctx context.Context, r *messages.Record, done func(messages.Result), opts settings.Call) error {
-	driver.WarmRecord(r)
-	var a admission // It is filled in place, because a literal would be built aside and copied.
+	prefetch.Value(r) // The record arrives while the clock is read.
+	var a admission   // It is filled in place, because a literal would be built aside and copied.
 	a.Admitter, a.ctx, a.shed, a.interruptAt, a.entry.Record = ad, ctx, opts.Shed, mono.Never, r
 	if done != nil {
 		a.entry.Caller = deliver.Callback(done)
@@ -207,7 +207,7 @@ func (ad *Admitter) memoryCost(r *messages.Record, retained func(*messages.Recor
 	case len(r.Table) > maxTableName:
 		return 0, errLongTable
 	}
-	cost, limit := memory.RecordOverhead+int64(len(r.Key)+len(r.Value)), ad.Ledger.Largest()
+	cost, limit := memory.RecordOverhead+int64(len(r.Key)+len(r.Value)), ad.largest
 	if len(r.Fields) > 0 {
 		withFields, err := memory.AddFields(cost, r.Fields, limit)
 		if err != nil {

@@ -47,7 +47,9 @@ type Config struct {
 // An Admitter is the entrance of one client. It is safe for concurrent use.
 type Admitter struct {
 	Config
-	wall mono.Wall
+	// largest is the most that one record may be charged. The ledger's copy shares a cache line with its counters.
+	largest int64
+	wall    mono.Wall
 
 	tables sync.Map // It maps a name to its *table.
 	// recent is the table whose routes changed last. Most clients have one table, and this spares them the map.
@@ -66,7 +68,7 @@ type Admitter struct {
 
 // New returns an admitter that knows no table.
 func New(config Config) *Admitter {
-	a := &Admitter{Config: config, closing: make(chan struct{})}
+	a := &Admitter{Config: config, largest: config.Ledger.Largest(), closing: make(chan struct{})}
 	a.timers.New = func() any { return time.NewTimer(time.Hour) }
 	return a
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/sluice/sluice/internal/driver"
 	"github.com/sluice/sluice/internal/engine/memory"
 	"github.com/sluice/sluice/internal/mono"
+	"github.com/sluice/sluice/internal/prefetch"
 )
 
 // An inbox is where senders leave a bucket's records. It is safe for concurrent use.
@@ -51,8 +52,8 @@ const (
 	maxLeaseCredit = 64 << 10
 	// placesPerLease is twice the records of any batch.
 	placesPerLease = 1 << 24
-	// warmSlots is how many slots are brought into the cache at a time.
-	warmSlots = 8
+	// slotsAhead is how far ahead of its use a slot is prefetched.
+	slotsAhead = 2
 )
 
 // A receipt is what came of leaving a record with a bucket or a table.
@@ -128,20 +129,13 @@ func (in *inbox) leaseCovers(e *batching.Entry) bool {
 
 func (l *lease) append(e *batching.Entry) {
 	n := len(l.slots)
-	if n%warmSlots == 0 {
-		warm(l.slots[n:min(n+1+warmSlots, cap(l.slots))])
+	if n+slotsAhead < cap(l.slots) {
+		prefetch.Value(&l.slots[:cap(l.slots)][n+slotsAhead]) // Unlocking would otherwise wait for a slot's cache miss.
 	}
 	l.slots = l.slots[:n+1]
 	l.slots[n] = *e
 	l.slots[n].Epoch = l.epoch
 	l.credit, l.bytes = l.credit-e.Cost, l.bytes+e.Size
-}
-
-// warm writes to empty slots. Unlocking waits for a write's cache miss, and this way several slots share one wait.
-func warm(slots []batching.Entry) {
-	for i := range slots {
-		slots[i].Size = 0
-	}
 }
 
 // addSlowly adds an entry that the lease does not cover, and renews the lease.
@@ -196,7 +190,7 @@ func (in *inbox) pay(cost int32, records int) bool {
 	l := &in.lease
 	if short := cost - l.credit; short > 0 {
 		// All inboxes together hold at most an eighth of the memory for records that they merely expect.
-		maxPrefetch := in.admitter.Ledger.Largest() / 6 / max(in.admitter.inboxes.Load(), 1)
+		maxPrefetch := in.admitter.largest / 6 / max(in.admitter.inboxes.Load(), 1)
 		half := int64(cost) / 2
 		ahead := max(int64(records)*half, min(int64(in.usual)*half, maxPrefetch))
 		taken := in.Charge(int64(short), min(ahead, maxLeaseCredit))

@@ -76,15 +76,15 @@ func (rs *routes) find(guard *task.Guard, e *batching.Entry, h *batching.Header,
 		return nil, rs.root.Refusal.At(now, e.IsGet())
 	}
 	defer guard.Recover(&err)
-	route, err := rs.Snapshot.Route(r)
+	route, path, err := rs.Snapshot.Route(r)
 	if err != nil {
 		return nil, err
 	}
-	h.Table, h.Space, h.Lane, e.Size = rs.Snapshot, route.Space, route.Lane, int32(route.Size)
+	h.Table, h.Space, h.Lane, e.Size = rs.Snapshot, path.Space, path.Lane, int32(route.Size)
 	if route.Once {
 		e.Flags |= batching.Once
 	}
-	s := rs.space(route.Space)
+	s := rs.space(path.Space)
 	if s == nil {
 		return nil, nil
 	}

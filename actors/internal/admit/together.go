@@ -7,7 +7,7 @@ import (
 
 	"github.com/sluice/sluice/actors/internal/deliver"
 	"github.com/sluice/sluice/batching"
-	"github.com/sluice/sluice/internal/driver"
+	"github.com/sluice/sluice/internal/prefetch"
 	"github.com/sluice/sluice/messages"
 )
 
@@ -84,7 +84,7 @@ func (g *grouping) route(a *admission, records []*messages.Record, ticket int64)
 	}
 	template := batching.Entry{Caller: f.caller, Flags: f.flags, Accepted: a.wall.Stamp(a.Clock, a.now)}
 	for i, r := range records {
-		driver.WarmKeys(records, i)
+		prefetch.Keys(records, i)
 		cost, err := a.memoryCost(r, f.retained)
 		if err != nil || r.Table != name || room < 0 {
 			return i
