@@ -90,9 +90,16 @@ func Shed() CallOption { return CallOption{settings.Call{Shed: true}} }
 // [NotApplied] with [ErrAborted]. Calls other than streams ignore the option.
 func InOrder() CallOption { return CallOption{settings.Call{InOrder: true}} }
 
+// Atomic makes the records of a Do, or of each slice of StreamBatches, take effect together or not at all.
+// They share one outcome. If one record is at fault its result has the cause, and the others match [ErrAborted].
+//
+// On Kafka this needs a transactional id, and any number of calls share a transaction.
+// On HBase the records must be writes to one row. Fluss refuses the option.
+func Atomic() CallOption { return CallOption{settings.Call{Atomic: true}} }
+
 func combine(opts []CallOption) (all settings.Call) {
 	for _, o := range opts {
-		all.Shed, all.InOrder = all.Shed || o.call.Shed, all.InOrder || o.call.InOrder
+		all.Shed, all.InOrder, all.Atomic = all.Shed || o.call.Shed, all.InOrder || o.call.InOrder, all.Atomic || o.call.Atomic
 	}
 	return all
 }

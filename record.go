@@ -166,11 +166,12 @@ type Record = messages.Record
 type Op = messages.Op
 
 const (
-	Put       Op = messages.Put       // stores the record.
-	Delete    Op = messages.Delete    // removes the row or the named columns. On Kafka it is a tombstone.
-	Get       Op = messages.Get       // reads the row or the named columns.
-	Increment Op = messages.Increment // adds each field's integer to its column.
-	Append    Op = messages.Append    // adds each field's bytes to the end of its column.
+	Put          Op = messages.Put          // stores the record.
+	Delete       Op = messages.Delete       // removes the row or the named columns. On Kafka it is a tombstone.
+	Get          Op = messages.Get          // reads the row or the named columns.
+	Increment    Op = messages.Increment    // adds each field's integer to its column.
+	Append       Op = messages.Append       // adds each field's bytes to the end of its column.
+	CommitOffset Op = messages.CommitOffset // commits a Kafka consumer group's offset in a transaction. kafka.Offset makes such records.
 )
 
 // A Result is what became of one record. The caller owns everything in it.
@@ -230,6 +231,7 @@ const (
 //   - Throttled (time.Duration) is the time for which servers have held the client back, summed over nodes, tables and buckets.
 //   - Panics (int64) counts those recovered in the engine, a driver or a callback.
 //   - Lookups (Lookups) and Evictions (Evictions) count how often locations were fetched and dropped.
+//   - Transactions (Transactions) is all zero unless the client has a transactional id.
 //   - Nodes ([]NodeStats) and Tables ([]TableStats) are those in use, sorted by name.
 type Stats = messages.Stats
 
@@ -252,6 +254,11 @@ type Lookups = messages.Lookups
 //   - DialRefused (int64) is a refused connection.
 //   - e.Total() int64: returns the number of evictions.
 type Evictions = messages.Evictions
+
+// Transactions describes a client's transactions.
+//   - Committed (int64) and Aborted (int64) count those that have ended.
+//   - Waiting (int64) is how many records wait for a transaction to take them. No table's Backlog has them yet.
+type Transactions = messages.Transactions
 
 // A Hold is a reason not to send, and how much longer it lasts.
 //   - Reason (Reason) says why sending is held back, and Scope (Scope) for how much.
@@ -291,11 +298,13 @@ type BucketStats = messages.BucketStats
 // The causes to test for with errors.Is. A cancelled record also matches
 // context.Canceled, and an expired one context.DeadlineExceeded.
 var (
-	ErrClosed        = messages.ErrClosed        // means that the client was closed before the record finished.
-	ErrFull          = messages.ErrFull          // means that the memory limit left no room for the record.
-	ErrTooLarge      = messages.ErrTooLarge      // means that the record exceeds a limit of the client or the server.
-	ErrNoSuchTable   = messages.ErrNoSuchTable   // means that the cluster does not have the record's table.
-	ErrThrottled     = messages.ErrThrottled     // means that the server had asked the client to hold back. A silent network never matches it.
-	ErrLocateTimeout = messages.ErrLocateTimeout // means that time ran out while the record's bucket was being located.
-	ErrAborted       = messages.ErrAborted       // means that an earlier record of an InOrder stream failed.
+	ErrClosed          = messages.ErrClosed          // means that the client was closed before the record finished.
+	ErrFull            = messages.ErrFull            // means that the memory limit left no room for the record.
+	ErrTooLarge        = messages.ErrTooLarge        // means that the record exceeds a limit of the client or the server.
+	ErrNoSuchTable     = messages.ErrNoSuchTable     // means that the cluster does not have the record's table.
+	ErrThrottled       = messages.ErrThrottled       // means that the server had asked the client to hold back. A silent network never matches it.
+	ErrLocateTimeout   = messages.ErrLocateTimeout   // means that time ran out while the record's bucket was being located.
+	ErrAborted         = messages.ErrAborted         // means that another record failed: an earlier one of an InOrder stream, or one of the same Atomic call.
+	ErrConditionFailed = messages.ErrConditionFailed // means that a write's condition did not hold.
+	ErrFenced          = messages.ErrFenced          // means that a transactional client can never write again.
 )

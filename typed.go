@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 
 	"github.com/sluice/sluice/actors"
 	"github.com/sluice/sluice/internal/codec/footprint"
@@ -90,7 +91,23 @@ func (t *Table[T]) Do(ctx context.Context, op Op, values []T, opts ...CallOption
 	for i, r := range t.client.Do(ctx, records, opts...) {
 		results[i] = t.unwrap(r)
 	}
+	if combine(opts).Atomic {
+		nameFault(results)
+	}
 	return results
+}
+
+// nameFault has the aborted values of an atomic call name the cause of the one at fault. If
+// that could not be encoded, the engine has seen only a record without a table.
+func nameFault[T any](results []TableResult[T]) {
+	fault := slices.IndexFunc(results, func(r TableResult[T]) bool { return !errors.Is(r.Err, ErrAborted) })
+	for i := range results {
+		if aborted, ok := errors.AsType[*Error](results[i].Err); ok && fault >= 0 && errors.Is(aborted, ErrAborted) {
+			named := *aborted
+			named.Cause = fmt.Errorf("%w: value %d of the call: %s", ErrAborted, fault, results[fault].Err.(*Error).Cause.Error()) //nolint:errorlint // A result's error is never wrapped.
+			results[i].Err = &named
+		}
+	}
 }
 
 // DoOne is Do for one value.

@@ -35,6 +35,9 @@ func (e *Engine) Flush(ctx context.Context) error {
 // the linger. It returns a channel that is closed when they have their results.
 func (e *Engine) flush(ended *memory.Epoch) <-chan struct{} {
 	e.dispatcher.Send(msg.Flush{Epoch: ended.Number()})
+	if e.coordinator != nil {
+		e.coordinator.Send(msg.Flush{Epoch: ended.Number()})
+	}
 	return ended.Done()
 }
 
@@ -60,6 +63,7 @@ func (e *Engine) Close(ctx context.Context) error {
 	}
 	e.shutDownOnce.Do(func() {
 		e.cutShortBy = cmp.Or(ctx.Err(), errUnread)
+		e.stopCoordinator(ctx)
 		e.shutDown()
 	})
 	for idle := e.workers.Idle(); !task.IsClosed(idle); {

@@ -47,6 +47,10 @@ type Engine struct {
 	workers task.Workers
 
 	dispatcher, locator host.Actor
+	// coordinator is nil unless the client is transactional.
+	coordinator *coordinator
+	// lingerer is the actor that lets records linger: the coordinator if there is one, and otherwise the dispatcher.
+	lingerer *lingerer
 	// links returns the dispatcher's links that are in use.
 	links func() []*msg.Link
 	// The locator has a scheduler of its own, because an answer about thousands of buckets takes it milliseconds.
@@ -69,7 +73,7 @@ func Open(ctx context.Context, d driver.Driver, s settings.Settings) (*Engine, e
 	e.workers.Guard = guard
 
 	t, err := transport.Open(ctx, d, transport.Config{
-		RequestTimeout: s.RequestTimeout, Clock: clock, Counters: counters, Guard: guard,
+		RequestTimeout: s.RequestTimeout, DeliveryTimeout: s.DeliveryTimeout, Clock: clock, Counters: counters, Guard: guard,
 		Logger: guard.Logger.ForDrivers(), Dispatcher: &e.dispatcher, Locator: &e.locator,
 	})
 	if err != nil {
@@ -83,11 +87,18 @@ func Open(ctx context.Context, d driver.Driver, s settings.Settings) (*Engine, e
 		Linger: s.Linger, RequestTimeout: s.RequestTimeout, MaxRetries: s.MaxRetries,
 		Policies: policies, Jitter: rand.Float64, Counters: counters, Dispatcher: &e.dispatcher, Locator: &e.locator,
 	}
-	dispatcher := &dispatcherShell{clock: clock, actor: &e.dispatcher}
+	e.lingerer = &lingerer{clock: clock, actor: &e.dispatcher}
+	var transactions *admit.Transactions
+	newProducerIDs := t.NewProducerIDs
+	if t.Limits.Transactor != nil {
+		transactions = e.startCoordinator(system, counters)
+		newProducerIDs = func() msg.Address { return transactions.Coordinator }
+	}
 	e.Admitter = admit.New(admit.Config{
 		DeliveryTimeout: s.DeliveryTimeout, Clock: clock, Ledger: ledger, Epochs: memory.NewEpochs(), Counters: counters, Guard: guard,
 		Delivery: &deliver.Shared{Clock: clock, Ledger: ledger, Counters: counters, Workers: &e.workers, CallerShare: s.MemoryLimit / 4},
-		Locator:  &e.locator, TableName: t.Cluster.TableName, MemoryLow: dispatcher.memoryLow,
+		Locator:  &e.locator, TableName: t.Cluster.TableName, MemoryLow: e.lingerer.memoryLow,
+		NotAtomic: t.Limits.NotAtomic, Transactions: transactions,
 		MaxBuckets: cmp.Or(s.MaxBuckets, s.MemoryLimit/2/bucketActorBytes),
 		StartBucket: func(address *msg.Bucket, ports bucket.Ports, at *msg.Location, saved bucket.Saved) {
 			actor := new(host.Actor)
@@ -97,7 +108,7 @@ func Open(ctx context.Context, d driver.Driver, s settings.Settings) (*Engine, e
 	})
 
 	everyone := msg.AddressFunc(e.Broadcast)
-	dispatcher.Dispatcher = dispatch.New(dispatch.Config{
+	dispatcher := dispatch.New(dispatch.Config{
 		Settings: &e.settings, Limits: t.Limits, Policies: policies, Jitter: rand.Float64, Counters: counters,
 		Locator: &e.locator, Everyone: everyone, NewConnection: t.NewConnection,
 		Ledger: msg.AddressFunc(func(m msg.Message) {
@@ -106,23 +117,27 @@ func Open(ctx context.Context, d driver.Driver, s settings.Settings) (*Engine, e
 		}),
 	})
 	e.links = dispatcher.Links
-	system.Spawn(&e.dispatcher, "dispatcher", dispatcher, e.scheduler)
+	var dispatcherCore msg.Core = dispatcher
+	if e.coordinator == nil {
+		e.lingerer.Core, dispatcherCore = dispatcher, e.lingerer
+	}
+	system.Spawn(&e.dispatcher, "dispatcher", dispatcherCore, e.scheduler)
 	system.Spawn(&e.locator, "locator", locator.New(locator.Config{
 		Limits: t.Limits, MaxAge: s.LocationMaxAge, Jitter: rand.Float64, Counters: counters,
-		Lookups: t, Everyone: everyone, NewProducerIDs: t.NewProducerIDs,
+		Lookups: t, Everyone: everyone, NewProducerIDs: newProducerIDs,
 	}), e.locatorScheduler)
 	return e, nil
 }
 
-// A dispatcherShell keeps at most one MemoryLow in the dispatcher's mailbox, since every sender that lacks room asks for one.
-type dispatcherShell struct {
-	*dispatch.Dispatcher
+// A lingerer keeps at most one MemoryLow in its core's mailbox, since every sender that lacks room asks for one.
+type lingerer struct {
+	msg.Core
 	clock   mono.Clock
 	actor   msg.Address
 	pending atomic.Bool
 }
 
-func (d *dispatcherShell) memoryLow() {
+func (d *lingerer) memoryLow() {
 	if d.pending.Load() {
 		return
 	}
@@ -133,7 +148,7 @@ func (d *dispatcherShell) memoryLow() {
 
 // Step implements msg.Core. The clock is read again after the flag is
 // cleared, so that MemoryLow covers the records of every sender who found it set.
-func (d *dispatcherShell) Step(now mono.Time, m msg.Message, out *msg.Output) {
+func (d *lingerer) Step(now mono.Time, m msg.Message, out *msg.Output) {
 	original := m
 	if panicked, ok := m.(msg.Panicked); ok {
 		original = panicked.Message
@@ -142,7 +157,7 @@ func (d *dispatcherShell) Step(now mono.Time, m msg.Message, out *msg.Output) {
 		d.pending.Store(false)
 		now = d.clock.Now()
 	}
-	d.Dispatcher.Step(now, m, out)
+	d.Core.Step(now, m, out)
 }
 
 // A Source is the input of a stream.
@@ -177,6 +192,8 @@ func (e *Engine) Stats() messages.Stats {
 
 		Lookups:   messages.Lookups{Miss: c.Misses.Load(), Lost: c.Lost.Load(), Refresh: c.Refreshes.Load()},
 		Evictions: messages.Evictions{NotServed: c.NotServed.Load(), DialRefused: c.DialRefused.Load()},
+
+		Transactions: messages.Transactions{Committed: c.Committed.Load(), Aborted: c.Aborted.Load(), Waiting: c.Waiting.Load()},
 	}
 	if !e.stopped.Load() {
 		stats.Tables, stats.Nodes = e.Admitter.Stats(e.links())

@@ -15,6 +15,8 @@ type Header struct {
 	Space, Lane string
 	// NextLookup, for unrouted entries, is the number of the first lookup to begin after they arrived.
 	NextLookup int
+	// Transaction is nil, or the identity of the transaction that the entries belong to.
+	Transaction *driver.Identity
 	History
 }
 
@@ -181,6 +183,15 @@ func (b *Batch) detach(chosen func(*Entry) bool) *Batch {
 	}
 	b.recount()
 	return out
+}
+
+// setSent tells the callers of a transaction's entries whether those are on their way.
+func (b *Batch) setSent(sent bool) {
+	for i := 0; i < len(b.Entries) && b.Transaction != nil; i++ {
+		if w, ok := b.Entries[i].Caller.(Watcher); ok {
+			w.SetSent(sent)
+		}
+	}
 }
 
 // Unresolved counts the entries that still await a result.

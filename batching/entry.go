@@ -49,6 +49,13 @@ type Caller interface {
 	Wants(ticket int64) bool
 }
 
+// A Watcher is the Caller of an entry in a transaction. It is told when the
+// entry is offered for sending, and when an attempt has not stored it after all.
+type Watcher interface {
+	Caller
+	SetSent(sent bool)
+}
+
 // Flags describe an entry. A batch's flags include those of all its entries.
 type Flags uint8
 
@@ -66,6 +73,10 @@ const (
 	// Retained entries hold a copy of a record that got its result while its batch
 	// was sealed. The copy lets the batch be sent again unchanged.
 	Retained
+	// Combined entries stand for the records of an atomic call to one row. Their ticket is that of the first.
+	Combined
+	// Internal entries are the engine's own, such as a transaction's copies of a call's records. Stats does not count their results.
+	Internal
 )
 
 // Has reports whether any of the given flags is set.

@@ -58,7 +58,7 @@ func NewQueue(rules Rules, resolver Resolver) Queue {
 	switch {
 	case rules.Gets:
 		rules.Sequence, rules.ExclusiveRows, rules.Window, depth = driver.NoSequence, false, getWindow, getWindow
-	case rules.Sequence == driver.NoSequence:
+	case rules.Sequence == driver.NoSequence || rules.Transactional:
 		rules.Window = 1
 	}
 	return Queue{rules: rules, resolver: resolver, limit: rules.BatchBytes, depth: depth}
@@ -143,6 +143,7 @@ func (q *Queue) Take(now mono.Time, allowance driver.Size, postpone func(*Entry)
 	}
 	b.state, b.sentFirst, b.remainder = inFlight, b == q.window[0], false
 	b.Attempts++
+	b.setSent(true)
 	return b
 }
 

@@ -17,7 +17,8 @@ import (
 // send until every attempt at it and at its successors has been definitely
 // refused. Only then do its numbers return to the bucket. If a sealed batch
 // has to be given up, its numbers are spent, and the bucket starts again from
-// 0 under a new producer id.
+// 0 under a new producer id. In a transaction, the failure of the batch causes
+// an abort, and the next transaction brings that new id.
 
 // A state is what is known of a sealed batch's last attempt.
 type state uint8
@@ -43,7 +44,7 @@ type numbering struct {
 // NeedsProducerID reports whether nothing can be sent until SetProducerID is
 // called, and returns the last id used, which will not do a second time.
 func (q *Queue) NeedsProducerID() (spent driver.Identity, needs bool) {
-	return q.numbers.last, q.rules.Sequence != driver.NoSequence && !q.numbers.identity.Valid
+	return q.numbers.last, q.rules.Sequence != driver.NoSequence && !q.rules.Transactional && !q.numbers.identity.Valid
 }
 
 // SetProducerID starts numbering from 0 under an id that this bucket has never used.
@@ -93,6 +94,9 @@ func (q *Queue) seal(b *Batch) {
 	if q.rules.Sequence == driver.NoSequence {
 		return
 	}
+	if b.Transaction != nil && *b.Transaction != q.numbers.identity {
+		q.SetProducerID(*b.Transaction)
+	}
 	b.Identity, b.Sequence = q.numbers.identity, q.numbers.next
 	span := int32(1)
 	if q.rules.Sequence == driver.PerRecord {
@@ -112,6 +116,9 @@ func (q *Queue) popWindow() *Batch {
 // It reports whether the batch failed by its own fault and will be retried.
 func (q *Queue) ApplyVerdict(now mono.Time, b *Batch, v *driver.Verdict) (retrying bool) {
 	b.verdict, b.Lent = v, false
+	if v == nil || v.Action != driver.Done {
+		b.setSent(false)
+	}
 	switch {
 	case v == nil:
 		b.state = skipped
@@ -146,7 +153,11 @@ func (q *Queue) leavesDoubt(a driver.Answer) bool {
 	return a.Outcome == messages.Unknown && !q.rules.Gets
 }
 
-func (q *Queue) outOfRetries(b *Batch) bool { return int(b.Retries) > q.rules.MaxRetries }
+// outOfRetries reports whether a refused batch may not be sent again. One that is out
+// of sequence would need a new producer id, which it cannot have within its transaction.
+func (q *Queue) outOfRetries(b *Batch) bool {
+	return int(b.Retries) > q.rules.MaxRetries || b.Transaction != nil && b.verdict.Action == driver.OutOfSequence
+}
 
 func (q *Queue) succeeded(now mono.Time, b *Batch) {
 	q.lastSuccess, q.refusals, q.largestStored = now, 0, max(q.largestStored, b.Bytes)

@@ -23,8 +23,12 @@ var (
 	ErrThrottled = errors.New("throttled")
 	// ErrLocateTimeout means that time ran out while the record's bucket was being located.
 	ErrLocateTimeout = errors.New("timed out locating the bucket")
-	// ErrAborted means that an earlier record of an InOrder stream failed.
-	ErrAborted = errors.New("aborted after an earlier record failed")
+	// ErrAborted means that another record failed: an earlier one of an InOrder stream, or one of the same Atomic call.
+	ErrAborted = errors.New("aborted after another record failed")
+	// ErrConditionFailed means that a write's condition did not hold.
+	ErrConditionFailed = errors.New("the condition does not hold")
+	// ErrFenced means that a transactional client can never write again.
+	ErrFenced = errors.New("fenced: a newer client has the same transactional id, or a transaction outlived its timeout")
 )
 
 // An Error says why a record was not applied. Records that failed together

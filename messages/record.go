@@ -63,9 +63,11 @@ const (
 	Increment
 	// Append adds each field's bytes to the end of its column.
 	Append
+	// CommitOffset commits a Kafka consumer group's offset in a transaction. kafka.Offset makes such records.
+	CommitOffset
 )
 
-var opNames = []string{"put", "delete", "get", "increment", "append"}
+var opNames = []string{"put", "delete", "get", "increment", "append", "commit offset"}
 
 func (op Op) String() string { return nameOf(opNames, op) }
 

@@ -41,6 +41,9 @@ type Stats struct {
 	Lookups   Lookups   `json:"lookups"`
 	Evictions Evictions `json:"evictions"`
 
+	// Transactions is all zero unless the client has a transactional id.
+	Transactions Transactions `json:"transactions"`
+
 	// Nodes and Tables are those in use, sorted by name.
 	Nodes  []NodeStats  `json:"nodes"`
 	Tables []TableStats `json:"tables"`
@@ -87,6 +90,17 @@ type Evictions struct {
 
 // Total returns the number of evictions.
 func (e Evictions) Total() int64 { return e.NotServed + e.DialRefused }
+
+// Transactions describes a client's transactions.
+type Transactions struct {
+	_ struct{}
+
+	// Committed and Aborted count those that have ended.
+	Committed int64 `json:"committed"`
+	Aborted   int64 `json:"aborted"`
+	// Waiting is how many records wait for a transaction to take them. No table's Backlog has them yet.
+	Waiting int64 `json:"waiting"`
+}
 
 // A Hold is a reason not to send, and how much longer it lasts.
 type Hold struct {

@@ -2,6 +2,7 @@ package fluss
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 
@@ -42,6 +43,7 @@ func (c *cluster) Limits() driver.Limits {
 		Lookups:           1,
 		Queries:           spacesPerLookup,
 		EmptyProbe:        true,
+		NotAtomic:         errors.New("Fluss has no atomic writes, so it refuses Atomic()"),
 	}
 }
 

@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"errors"
 	"time"
 
 	"github.com/sluice/sluice/internal/driver"
@@ -31,5 +32,6 @@ func (c *cluster) Limits() driver.Limits {
 		Lookups:      1,
 		Queries:      min(topicsPerLookup, bound/lookupBytesPerTopic),
 		MissingFor:   3 * time.Second, // brokers hear of a new topic one by one
+		NotAtomic:    errors.New("on Kafka, Atomic() needs Config.TransactionalID"),
 	}
 }

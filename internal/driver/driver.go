@@ -27,6 +27,8 @@ type Driver interface {
 type Settings struct {
 	// RequestTimeout is for protocols that pass it on to the server. The engine enforces it.
 	RequestTimeout time.Duration
+	// DeliveryTimeout is the time that a record without a deadline has.
+	DeliveryTimeout time.Duration
 	// Logger takes one line per change of state.
 	Logger *slog.Logger
 	// Mutes is shared with the engine, so that lookups obey quotas too.
@@ -112,6 +114,10 @@ type Limits struct {
 	MissingFor time.Duration
 	// EmptyProbe says that a Request without batches asks whether a node takes writes again.
 	EmptyProbe bool
+	// Transactor, unless nil, makes every write part of a transaction.
+	Transactor Transactor
+	// NotAtomic, unless nil, is why the cluster refuses every atomic call.
+	NotAtomic error
 }
 
 // An Identity is the producer in whose name batches are numbered. Each
@@ -120,4 +126,6 @@ type Identity struct {
 	ID    int64
 	Epoch int16
 	Valid bool
+	// Protocol is the driver's own: which of its server's protocols the identity's transactions use.
+	Protocol uint8
 }

@@ -25,6 +25,8 @@ type Traits struct {
 	// Window is how many batches of one bucket the server can recognise as
 	// duplicates. Without a Sequence, one batch of writes is in flight at a time.
 	Window int
+	// Transactional says that batches are numbered under the identity of their transaction, one in flight at a time.
+	Transactional bool
 	// ExclusiveRows says that the server orders a row's writes by the millisecond of their arrival.
 	// A batch then holds one write per Record.Key, and leaves a millisecond after the answer to the
 	// one before. The server must drop a request that it has had for Settings.RequestTimeout: when a

@@ -37,6 +37,8 @@ type Answer struct {
 	Found  bool
 	Value  []byte
 	Fields []messages.Field
+	// Parts, for a Combined record, is nil or has the Value and Fields of each record that it stands for.
+	Parts []Answer
 	// Err is the server's reason, for any Action but Done. It wraps
 	// messages.ErrTooLarge or messages.ErrNoSuchTable where they apply.
 	Err error

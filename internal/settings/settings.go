@@ -83,4 +83,4 @@ func (s Settings) Validate() error {
 func isRate(r float64) bool { return r >= 0 && !math.IsInf(r, 1) }
 
 // Call holds the options of one call or stream.
-type Call struct{ Shed, InOrder bool }
+type Call struct{ Shed, InOrder, Atomic bool }

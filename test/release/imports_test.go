@@ -30,7 +30,7 @@ var layers = []string{
 const (
 	bucket     = "actors/internal/bucket"
 	dispatcher = "actors/internal/dispatch"
-	cores      = bucket + " " + dispatcher + " locator"
+	cores      = bucket + " " + dispatcher + " actors/internal/transact locator"
 	shells     = "actors/internal/admit actors/internal/deliver actors/internal/transport actors/internal/host actors/internal/task"
 	systems    = "drivers/kafka drivers/hbase drivers/fluss drivers/embedded internal/kafka internal/hbase internal/fluss"
 )

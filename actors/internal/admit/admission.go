@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 
 	"github.com/sluice/sluice/actors/internal/deliver"
 	"github.com/sluice/sluice/batching"
@@ -29,6 +30,9 @@ func (ad *Admitter) Send(ctx context.Context, r *messages.Record, done func(mess
 	}
 	a.now = ad.Clock.Now()
 	a.budget = ad.budgetFrom(a.now)
+	if opts.Atomic {
+		a.call = []*messages.Record{r}
+	}
 	if refusal := a.run(); refusal != nil {
 		return refusal
 	}
@@ -52,6 +56,10 @@ type admission struct {
 	interruptAt mono.Time
 
 	entry batching.Entry
+	// call, unless nil, is records that take effect together. The entry then stands for them all.
+	call []*messages.Record
+	// refusedAs is the counter of the latest refusal.
+	refusedAs *atomic.Int64
 	// hasCredit says that credit was charged for the entry at the end of a wait.
 	hasCredit bool
 	credit    memory.Credit
@@ -63,16 +71,9 @@ type admission struct {
 
 // run returns nil if the record was accepted.
 func (a *admission) run() *messages.Error {
-	r := a.entry.Record
-	var retained func(*messages.Record) int64
-	if a.feeder != nil {
-		retained = a.feeder.retained
-	}
-	cost, err := a.memoryCost(r, retained)
-	if err != nil {
+	if err := a.price(); err != nil {
 		return a.invalid(err)
 	}
-	a.entry.Cost, a.entry.Deadline = cost, a.deadlineOf(r)
 	if a.entry.Deadline <= a.now {
 		return a.abandoned(context.DeadlineExceeded)
 	}
@@ -95,8 +96,33 @@ func (a *admission) run() *messages.Error {
 	}
 }
 
+// price checks what does not depend on the driver, and sets the entry's cost and deadline.
+func (a *admission) price() (err error) {
+	r := a.entry.Record
+	if a.transactions != nil && a.call == nil && r != nil && r.Op != messages.Get {
+		a.call = []*messages.Record{r}
+	}
+	if a.call != nil {
+		return a.priceCall()
+	}
+	if a.entry.Cost, err = a.memoryCost(r, a.retained()); err == nil {
+		a.entry.Deadline = a.deadlineOf(r)
+	}
+	return err
+}
+
+func (a *admission) retained() func(*messages.Record) int64 {
+	if a.feeder == nil {
+		return nil
+	}
+	return a.feeder.retained
+}
+
 // enter leaves the entry with its bucket or its table, or returns the account that has no room for it.
 func (a *admission) enter() (full *memory.Account, refusal *messages.Error) {
+	if a.call != nil && a.transactions != nil {
+		return a.enterCall()
+	}
 	for !a.Epochs.Closed() {
 		t := a.Admitter.table(a.entry.Record.Table)
 		routes := t.routes.Load()

@@ -42,14 +42,18 @@ type Config struct {
 	StartBucket func(address *msg.Bucket, ports bucket.Ports, at *msg.Location, saved bucket.Saved)
 	// MaxBuckets is how many bucket actors may be running before the idle ones are suspended.
 	MaxBuckets int64
+	// NotAtomic, unless nil, is why every atomic call is refused. Transactions is nil unless the client is transactional.
+	NotAtomic    error
+	Transactions *Transactions
 }
 
 // An Admitter is the entrance of one client. It is safe for concurrent use.
 type Admitter struct {
 	Config
 	// largest is the most that one record may be charged. The ledger's copy shares a cache line with its counters.
-	largest int64
-	wall    mono.Wall
+	largest      int64
+	wall         mono.Wall
+	transactions *transactions
 
 	tables sync.Map // It maps a name to its *table.
 	// recent is the table whose routes changed last. Most clients have one table, and this spares them the map.
@@ -69,6 +73,9 @@ type Admitter struct {
 // New returns an admitter that knows no table.
 func New(config Config) *Admitter {
 	a := &Admitter{Config: config, largest: config.Ledger.Largest(), closing: make(chan struct{})}
+	if config.Transactions != nil {
+		a.transactions = newTransactions(*config.Transactions, a)
+	}
 	a.timers.New = func() any { return time.NewTimer(time.Hour) }
 	return a
 }

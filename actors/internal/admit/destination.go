@@ -74,20 +74,47 @@ func (d *destination) bucket(gets bool) *Bucket {
 	if d == nil {
 		return nil
 	}
-	slot, state := d.side(gets)
+	slot, _ := d.side(gets)
 	if b := slot.Load(); b != nil {
 		return b
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if slot.Load() == nil && !d.retired {
-		if *state == nil {
-			*state = &kept{callbacks: deliver.CallbackQueue{Shared: d.table.admitter.Delivery}}
-		}
 		d.running++
-		slot.Store(startBucket(d, gets, *state))
+		slot.Store(startBucket(d, gets, d.keep(gets)))
 	}
 	return slot.Load()
+}
+
+func (d *destination) isRetired() bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.retired
+}
+
+// callbacks returns the queue of the callbacks of the destination's writes.
+func (d *destination) callbacks() *deliver.CallbackQueue {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return &d.keep(false).callbacks
+}
+
+// keep returns what is kept of the writes or the gets. The caller holds mu.
+func (d *destination) keep(gets bool) *kept {
+	_, state := d.side(gets)
+	if *state == nil {
+		*state = &kept{callbacks: deliver.CallbackQueue{Shared: d.table.admitter.Delivery}}
+	}
+	return *state
+}
+
+// status returns how the destination's writes stand, whether or not their actor is running.
+func (d *destination) status() status.Bucket {
+	if b := d.writes.Load(); b != nil {
+		return b.status()
+	}
+	return (&msg.Bucket{Info: &d.info}).StatusAt(d.location.Load())
 }
 
 // successor returns the bucket that takes the place of one whose inbox has closed, or nil if that has closed for good.

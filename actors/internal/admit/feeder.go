@@ -23,6 +23,8 @@ type feeder struct {
 	order  *keyOrder
 	flags  batching.Flags
 	shed   bool
+	// atomic says that each slice is one call.
+	atomic bool
 
 	// retained, unless nil, says how much memory the caller keeps with a record until its result is read.
 	retained func(*messages.Record) int64
@@ -47,7 +49,7 @@ func (ad *Admitter) Do(ctx context.Context, records []*messages.Record, opts set
 		budget.End = ad.Clock.From(deadline)
 	}
 	call := ad.Delivery.NewCall(len(records), budget.Start)
-	f := feeder{admitter: ad, ctx: ctx, caller: call, flags: batching.Ticketed | batching.Urgent, shed: opts.Shed}
+	f := feeder{admitter: ad, ctx: ctx, caller: call, flags: batching.Ticketed | batching.Urgent, shed: opts.Shed, atomic: opts.Atomic}
 	if ctx.Done() != nil {
 		f.flags |= batching.Cancellable
 	}
@@ -65,16 +67,20 @@ func (ad *Admitter) Do(ctx context.Context, records []*messages.Record, opts set
 
 // submit admits the records in order. A record that is refused gets its result at once.
 func (f *feeder) submit(records []*messages.Record, budget locator.Budget) {
+	if f.atomic {
+		f.submitAtomic(records, budget)
+		return
+	}
 	defer f.tellBuckets()
 	first := f.tickets
 	f.tickets, f.waited = f.tickets+int64(len(records)), false
-	a := admission{Admitter: f.admitter, ctx: f.ctx, feeder: f, shed: f.shed, budget: budget, now: budget.Start, interruptAt: mono.Never}
+	a := f.newAdmission(budget)
 	if f.stream != nil && f.order == nil && len(records) > 1 {
 		a.interruptAt = 0 // The later records' first deadline is not worked out until a record has to wait.
 	}
 	// The records that are done must not be touched, since their owner may have them back.
 	f.done = append(f.done[:0], make([]bool, len(records))...)
-	together := f.order == nil
+	together := f.order == nil && f.admitter.transactions == nil
 	for i, examined := 0, 0; i < len(records); i++ {
 		if together && i >= examined && len(records)-i >= minTogether {
 			n := f.admitTogether(&a, records[i:], first+int64(i), f.done[i:])
@@ -100,11 +106,15 @@ func (f *feeder) submit(records []*messages.Record, budget locator.Budget) {
 	}
 }
 
+func (f *feeder) newAdmission(budget locator.Budget) admission {
+	return admission{Admitter: f.admitter, ctx: f.ctx, feeder: f, shed: f.shed, budget: budget, now: budget.Start, interruptAt: mono.Never}
+}
+
 // begin readies a feeder's admission for another record.
 func (a *admission) begin(r *messages.Record, ticket int64) {
 	e := &a.entry
 	e.Record, e.Caller, e.Ticket, e.Flags, e.Size = r, a.feeder.caller, ticket, a.feeder.flags, 0
-	a.hasCredit, a.table, a.bucket = false, nil, nil
+	a.hasCredit, a.table, a.bucket, a.call = false, nil, nil, nil
 }
 
 func (f *feeder) admit(a *admission) *messages.Error {

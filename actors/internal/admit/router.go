@@ -127,6 +127,13 @@ func (t *table) publish(next *routes, now mono.Time) {
 // reroute moves an entry to its bucket or gives it its result, and reports whether it did either.
 func (t *table) reroute(next *routes, h *batching.Header, e *batching.Entry, opened, now mono.Time) (gone bool) {
 	dest, err := next.find(t.admitter.Guard, e, h, now)
+	if e.Flags.Has(batching.Internal) && dest != nil { // The entry only stands in for a call.
+		if !dest.isRetired() {
+			t.outlet.DeliverOne(e, batching.Resolution{Outcome: messages.Applied, Offset: -1}, nil)
+			return true
+		}
+		return false
+	}
 	for b := dest.bucket(e.IsGet()); b != nil; b = dest.successor(b) {
 		routed, credit := *h, t.account.Withdraw(int64(e.Cost))
 		routed.NextLookup = 0

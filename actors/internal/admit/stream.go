@@ -32,7 +32,7 @@ type Source[T any] struct {
 // ctx governs reading the input and waiting for room.
 func Stream[T any](ad *Admitter, ctx context.Context, source Source[T], opts settings.Call) *deliver.Stream {
 	stream := ad.Delivery.NewStream(opts.InOrder)
-	f := &feeder{admitter: ad, ctx: ctx, caller: stream, stream: stream, flags: batching.Ticketed, shed: opts.Shed, retained: source.Retained}
+	f := &feeder{admitter: ad, ctx: ctx, caller: stream, stream: stream, flags: batching.Ticketed, shed: opts.Shed, atomic: opts.Atomic, retained: source.Retained}
 	if opts.InOrder {
 		f.flags, f.order = f.flags|batching.Ordered, newKeyOrder()
 	}
@@ -83,7 +83,7 @@ func (s Source[T]) feed(f *feeder) (open bool) {
 		chunk, produced = s.Unpack(chunk, value)
 		uncharged += produced
 		got = false
-		if buffered > 0 && len(chunk) < maxChunk && uncharged < maxUncharged {
+		if buffered > 0 && !f.atomic && len(chunk) < maxChunk && uncharged < maxUncharged {
 			value, got = tryReceive(s.Values)
 		}
 	}

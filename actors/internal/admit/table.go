@@ -94,20 +94,14 @@ func (t *table) addUnrouted(seen *routes, h *batching.Header, e *batching.Entry,
 		return closed
 	}
 	entry := *e
-	entry.Epoch = t.admitter.Epochs.Join(1)
+	if entry.Epoch == nil {
+		entry.Epoch = t.admitter.Epochs.Join(1)
+	}
 	if entry.Epoch == nil {
 		return closed
 	}
-	m := t.missing[h.Space]
-	if !m.told {
-		t.admitter.Locator.Send(msg.RouteMissing{Table: t, Space: h.Space})
-	}
-	m.told, m.writing = true, m.writing || !e.IsGet()
 	paid := t.pay(e, prepaid)
-	if !paid {
-		m.refused, m.refusedKey = true, bytes.Clone(e.Record.Key)
-	}
-	t.missing[h.Space] = m
+	t.noteMissing(h.Space, e.Record, paid)
 	if !paid {
 		entry.Epoch.Leave(1)
 		return noRoom
@@ -122,6 +116,28 @@ func (t *table) addUnrouted(seen *routes, h *batching.Header, e *batching.Entry,
 	t.unrouted.Append(h, &entry, unroutedBatch, 1, now)
 	t.setTimer()
 	return added
+}
+
+// noteMissing makes sure that the record's space is looked up, also if there was no room for it. The caller holds mu.
+func (t *table) noteMissing(space string, r *messages.Record, admitted bool) {
+	m := t.missing[space]
+	if !m.told {
+		t.admitter.Locator.Send(msg.RouteMissing{Table: t, Space: space})
+	}
+	m.told, m.writing = true, m.writing || r.Op != messages.Get
+	if !admitted {
+		m.refused, m.refusedKey = true, bytes.Clone(r.Key)
+	}
+	t.missing[space] = m
+}
+
+// askForLookup is for a call that the routes seen could not route. It may find no room to wait for the lookup in.
+func (t *table) askForLookup(seen *routes, space string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if !t.closed.Load() && t.routes.Load() == seen {
+		t.noteMissing(space, new(messages.Record), false)
+	}
 }
 
 // pay charges the table's account for an entry, and reports whether there was room.

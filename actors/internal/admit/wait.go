@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/sluice/sluice/internal/engine/memory"
@@ -28,9 +29,9 @@ func (a *admission) awaitRoom(account *memory.Account) *messages.Error {
 	if a.shed {
 		return a.full(nil)
 	}
-	waiter := account.Wait(int64(a.entry.Cost))
+	waiter := account.Wait(a.charge())
 	// When routes change, an account's waiters are dismissed. This one may have come just too late for that.
-	if a.bucket != nil && a.bucket.isClosed() || a.bucket == nil && a.table.routes.Load() != a.routes {
+	if a.bucket != nil && a.bucket.isClosed() || a.bucket == nil && a.table != nil && a.table.routes.Load() != a.routes {
 		waiter.Cancel()
 		return nil
 	}
@@ -122,7 +123,10 @@ func (a *admission) gaveUp(cause error) *messages.Error {
 	}
 }
 
-func (a *admission) refusal(cause error) *messages.Error {
+// refusal returns the error of a record that is not accepted, and counts it.
+func (a *admission) refusal(counter *atomic.Int64, cause error) *messages.Error {
+	counter.Add(1)
+	a.refusedAs = counter
 	refusal := &messages.Error{Outcome: messages.NotApplied, Cause: cause}
 	if r := a.entry.Record; r != nil {
 		refusal.Table = r.Table
@@ -131,13 +135,11 @@ func (a *admission) refusal(cause error) *messages.Error {
 }
 
 func (a *admission) invalid(cause error) *messages.Error {
-	a.Counters.Invalid.Add(1)
-	return a.refusal(cause)
+	return a.refusal(&a.Counters.Invalid, cause)
 }
 
 func (a *admission) closed() *messages.Error {
-	a.Counters.Closed.Add(1)
-	return a.refusal(messages.ErrClosed)
+	return a.refusal(&a.Counters.Closed, messages.ErrClosed)
 }
 
 // abandoned is for a record that its caller no longer wants.
@@ -146,8 +148,7 @@ func (a *admission) abandoned(cause error) *messages.Error {
 	if expired && a.feeder != nil && a.feeder.waited {
 		return a.full(cause) // The record's time ran out while those before it waited for room.
 	}
-	a.Counters.Abandoned.Add(1)
-	refusal := a.refusal(cause)
+	refusal := a.refusal(&a.Counters.Abandoned, cause)
 	refusal.Temporary = expired
 	return refusal
 }
@@ -157,8 +158,7 @@ const fullRetryAfter = 100 * time.Millisecond
 
 // full is for a record that found no room. endedBy is what ended its wait, if it waited.
 func (a *admission) full(endedBy error) *messages.Error {
-	a.Counters.Full.Add(1)
-	refusal := a.refusal(messages.ErrFull)
+	refusal := a.refusal(&a.Counters.Full, messages.ErrFull)
 	refusal.Temporary = true
 	if a.bucket == nil && a.table != nil && errors.Is(endedBy, context.DeadlineExceeded) {
 		endedBy = locator.TimeoutError(a.table.name, a.table.routes.Load().Routes, a.now.Sub(a.budget.Start))

@@ -222,9 +222,12 @@ func (b *Bucket) failAll() {
 var errBucketGone = errors.New("the bucket no longer exists")
 
 // handBack returns a retiring bucket's records to its table, to be routed again.
+// Those of a transaction fail instead, because it has not been readied for other buckets.
 func (b *Bucket) handBack() {
 	unsent := b.empty(errBucketGone)
-	if taken := b.ports.HandBack(unsent); !taken {
+	if b.address.Info.Traits.Transactional && !b.address.Gets {
+		unsent.Withdraw(batching.Everything(errBucketGone), b)
+	} else if taken := b.ports.HandBack(unsent); !taken {
 		unsent.Withdraw(batching.Everything(messages.ErrClosed), b)
 	}
 }

@@ -44,8 +44,8 @@ func Track(e *batching.Entry, at Holder) {
 	}
 }
 
-// withdrawals is the part of a Caller that knows which of its records are still wanted, and where they are.
-type withdrawals struct {
+// Withdrawals is the part of a Caller that knows which of its records are still wanted, and where they are.
+type Withdrawals struct {
 	// unwanted is math.MaxInt64 less the first ticket that is no longer wanted, so its zero value wants all.
 	unwanted atomic.Int64
 
@@ -57,10 +57,10 @@ type withdrawals struct {
 }
 
 // Wants implements batching.Caller.
-func (w *withdrawals) Wants(ticket int64) bool { return ticket < math.MaxInt64-w.unwanted.Load() }
+func (w *Withdrawals) Wants(ticket int64) bool { return ticket < math.MaxInt64-w.unwanted.Load() }
 
 // Withdraw stops wanting the records from the ticket on. It reports whether all were wanted until now.
-func (w *withdrawals) Withdraw(from int64) (first bool) {
+func (w *Withdrawals) Withdraw(from int64) (first bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if !w.Wants(from) {
@@ -77,7 +77,7 @@ func (w *withdrawals) Withdraw(from int64) (first bool) {
 }
 
 // Track implements Caller.
-func (w *withdrawals) Track(h Holder) {
+func (w *Withdrawals) Track(h Holder) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	switch {
@@ -98,7 +98,7 @@ func (w *withdrawals) Track(h Holder) {
 }
 
 // ForgetHolders frees the list of holders. The caller must have no record without a result.
-func (w *withdrawals) ForgetHolders() {
+func (w *Withdrawals) ForgetHolders() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.firstHolder, w.holders, w.pruneAt = nil, nil, 0
@@ -106,7 +106,7 @@ func (w *withdrawals) ForgetHolders() {
 
 // A Call is the caller of one Do. It puts each result in the place of its record.
 type Call struct {
-	withdrawals
+	Withdrawals
 	// Start is when the call's time budget began.
 	Start mono.Time
 	// Results may be read once Done is closed.

@@ -44,12 +44,17 @@ type Run struct {
 	account *memory.Account
 }
 
+// Offset returns that of the record at index i, or -1.
+func (run *Run) Offset(i int) int64 {
+	if run.First.Offset < 0 {
+		return -1
+	}
+	return run.First.Offset + int64(i)
+}
+
 // fill sets r, which must already be a result of the run, to the result of the record at index i.
 func (run *Run) fill(r *messages.Result, i int, record *messages.Record) {
-	r.Record = record
-	if run.First.Offset >= 0 {
-		r.Offset = run.First.Offset + int64(i)
-	}
+	r.Record, r.Offset = record, run.Offset(i)
 	if run.Answers != nil {
 		a := &run.Answers[i]
 		r.Found, r.Value, r.Fields = a.Found, a.Value, a.Fields
@@ -100,17 +105,17 @@ type Outlet struct {
 
 // Deliver takes over a finished batch. err is nil if it was applied. Deliver never waits for a caller.
 func (o *Outlet) Deliver(b *batching.Batch, r batching.Resolution, err *messages.Error) {
+	if b.Flags.Has(batching.Combined) {
+		o.deliverApart(b, r, err)
+		return
+	}
 	whole := Run{Entries: b.Entries, Answers: r.Answers, batch: b, account: o.Account}
 	whole.First = messages.Result{Outcome: r.Outcome, Bucket: *o.Bucket, Offset: r.Offset}
-	counters, records := o.Callbacks.Counters, int64(b.Unresolved())
-	counters.Outcomes[r.Outcome].Add(records)
-	if err == nil {
-		counters.AppliedBytes.Add(int64(b.Bytes))
-	} else {
+	if err != nil {
 		whole.First.Err, whole.First.Offset = err, -1
 	}
-	if err != nil && errors.Is(err.Cause, messages.ErrClosed) {
-		counters.CutShort.Add(records)
+	if !b.Flags.Has(batching.Internal) && b.Transaction == nil {
+		o.count(b, r.Outcome, err)
 	}
 	for i := 0; r.Detached && i < len(b.Entries); i++ {
 		b.Entries[i].Cost = 0
@@ -131,15 +136,24 @@ func (o *Outlet) Deliver(b *batching.Batch, r batching.Resolution, err *messages
 	}
 }
 
+func (o *Outlet) count(b *batching.Batch, outcome messages.Outcome, err *messages.Error) {
+	counters, records := o.Callbacks.Counters, int64(b.Unresolved())
+	counters.Outcomes[outcome].Add(records)
+	switch {
+	case err == nil:
+		counters.AppliedBytes.Add(int64(b.Bytes))
+	case errors.Is(err.Cause, messages.ErrClosed):
+		counters.CutShort.Add(records)
+	}
+}
+
 // handOver gives a Do or a stream its part of a batch, and empties those entries.
 func (o *Outlet) handOver(to Sink, run Run, start, end int) {
 	run.Entries = run.Entries[start:end]
 	if run.Answers != nil {
 		run.Answers = run.Answers[start:end]
 	}
-	if run.First.Offset >= 0 {
-		run.First.Offset += int64(start)
-	}
+	run.First.Offset = run.Offset(start)
 	run.Credit = o.Account.Withdraw(cost(run.Entries))
 	to.Receive(run)
 	leaveEpochs(run.Entries)

@@ -17,7 +17,7 @@ import (
 // keeps the stream within its share of the memory. One goroutine, the feeder, submits
 // the stream's records. Another, the pump, builds the results and sends them to the reader.
 type Stream struct {
-	withdrawals
+	Withdrawals
 	shared  *Shared
 	ordered bool
 	// Room tells the feeder that results have been read, and Advanced that more are ready.

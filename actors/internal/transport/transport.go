@@ -22,10 +22,10 @@ import (
 
 // Config is what a Transport needs from the rest of the client.
 type Config struct {
-	RequestTimeout time.Duration
-	Clock          mono.Clock
-	Counters       *status.Counters
-	Guard          *task.Guard
+	RequestTimeout, DeliveryTimeout time.Duration
+	Clock                           mono.Clock
+	Counters                        *status.Counters
+	Guard                           *task.Guard
 	// Logger is the driver's. It is never called by an actor.
 	Logger              *slog.Logger
 	Dispatcher, Locator msg.Address
@@ -34,8 +34,10 @@ type Config struct {
 // A Transport is an open cluster, and the goroutines that talk to it.
 type Transport struct {
 	Config
-	Cluster  driver.Cluster
-	Limits   driver.Limits
+	Cluster driver.Cluster
+	Limits  driver.Limits
+	// Identity is the first of a transactional client.
+	Identity driver.Identity
 	mutes    mutes
 	encoders encoderPool
 	// ctx ends all I/O, and tasks counts the goroutines that do it.
@@ -56,21 +58,37 @@ func Open(ctx context.Context, d driver.Driver, config Config) (*Transport, erro
 		ctx, cancel = context.WithTimeout(ctx, driver.LookupTimeout(t.RequestTimeout))
 		defer cancel()
 	}
-	var last error
-	for attempt := 0; ; attempt++ {
-		err := t.call(ctx, func(ctx context.Context) (err error) {
-			t.Cluster, err = d.Open(ctx, driver.Settings{RequestTimeout: t.RequestTimeout, Logger: t.Logger, Mutes: &t.mutes})
-			if err == nil {
-				t.Limits = t.Cluster.Limits()
-			}
+	err := t.retry(ctx, func(ctx context.Context) (err error) {
+		t.Cluster, err = d.Open(ctx, driver.Settings{RequestTimeout: t.RequestTimeout, DeliveryTimeout: t.DeliveryTimeout, Logger: t.Logger, Mutes: &t.mutes})
+		if err == nil {
+			t.Limits = t.Cluster.Limits()
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	t.ctx, t.cancel = context.WithCancelCause(context.Background())
+	// Of two clients with one transactional id, the one that was opened later must fence the other, whichever writes first.
+	if transactor := t.Limits.Transactor; transactor != nil {
+		err = t.retry(ctx, func(ctx context.Context) (err error) {
+			t.Identity, err = transactor.Init(ctx, driver.Identity{})
 			return err
 		})
-		switch {
-		case err == nil:
-			t.ctx, t.cancel = context.WithCancelCause(context.Background())
-			return t, nil
-		case driver.IsPermanent(err):
-			return nil, err
+	}
+	if err != nil {
+		return nil, errors.Join(err, t.Close(err))
+	}
+	return t, nil
+}
+
+// retry makes a call into the driver until it succeeds, fails for good, or ctx ends.
+func (t *Transport) retry(ctx context.Context, f func(context.Context) error) error {
+	var last error
+	for attempt := 0; ; attempt++ {
+		switch err := t.call(ctx, f); {
+		case err == nil || driver.IsPermanent(err):
+			return err
 		case last == nil:
 			t.Logger.Warn("waiting for the cluster", "error", err)
 			last = err
@@ -81,9 +99,9 @@ func Open(ctx context.Context, d driver.Driver, config Config) (*Transport, erro
 		case <-time.After(openBackoff.Delay(attempt, rand.Float64())):
 		case <-ctx.Done():
 			if errors.Is(last, ctx.Err()) {
-				return nil, last
+				return last
 			}
-			return nil, fmt.Errorf("%w: %w", ctx.Err(), last)
+			return fmt.Errorf("%w: %w", ctx.Err(), last)
 		}
 	}
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/sluice/sluice/messages"
 )
 
-// From a sender, or a reader of results, to a bucket.
+// From a sender, or a reader of results, to a bucket. Abort also goes to the coordinator.
 type (
 	// RecordsAdded says that the inbox has stopped being empty, has filled a batch, or has gained an urgent record or an earlier deadline.
 	RecordsAdded struct{}
@@ -26,7 +26,7 @@ type (
 	Abort struct{}
 )
 
-// From a sender to the dispatcher.
+// From a sender to the dispatcher, or to the coordinator if the client has one.
 type (
 	// Flush ends the linger of the records in this epoch and earlier ones.
 	Flush struct{ Epoch int64 }
@@ -172,10 +172,60 @@ type (
 	}
 	// ProducerIDUsed says that a bucket which numbered batches under the id has
 	// stopped. Its successor must get another id, or it would repeat those numbers.
+	// In a transactional client it goes to the coordinator.
 	ProducerIDUsed struct{ ID driver.Identity }
 )
 
-// From a table, a destination, a bucket or the dispatcher to the locator.
+// From a call to the coordinator.
+type (
+	// CallAccepted adds a call to the queue. Routes is nil if its buckets are not all known.
+	CallAccepted struct {
+		Call   Call
+		Routes []CallRoute
+	}
+	// CallRouted answers Call.Route, with the call's buckets or with why it has none.
+	CallRouted struct {
+		Call   Call
+		Routes []CallRoute
+		Err    error
+	}
+	// CallWritten answers Call.Write, once each record has been stored or has failed.
+	CallWritten struct {
+		Call        Call
+		Transaction *driver.Identity
+		Failures    []CallFailure
+	}
+	// CallCancelled says that the call's caller has withdrawn records, which may be this call's.
+	CallCancelled struct{ Call Call }
+)
+
+// Between the coordinator and the goroutine that asks the server for it, and from the coordinator to itself.
+type (
+	// InitProducer asks for one call of the driver's Transactor.Init.
+	InitProducer struct{ Current driver.Identity }
+	// BeginTransaction asks for one call of Transactor.Begin.
+	BeginTransaction struct {
+		ID      driver.Identity
+		Buckets []driver.Handle
+		Offsets []*messages.Record
+	}
+	// EndTransaction asks for one call of Transactor.End.
+	EndTransaction struct {
+		ID     driver.Identity
+		Commit bool
+	}
+	// TransactorDone answers each of those three.
+	TransactorDone struct {
+		ID     driver.Identity
+		Faults driver.Faults
+		Err    error
+	}
+	// StartTransaction has the coordinator choose the calls of a transaction. The message
+	// goes to the back of the mailbox, so that the calls ahead of it share the transaction.
+	StartTransaction struct{}
+)
+
+// From a table, a destination, a bucket, the dispatcher or the coordinator to the locator.
 type (
 	// RouteMissing says that records are waiting for a lookup of the space.
 	RouteMissing struct {
@@ -255,48 +305,57 @@ type (
 // are compared by identity, are sent by pointer, and the others by value.
 type Message interface{ isMessage() }
 
-func (RecordsAdded) isMessage()    {}
-func (Cancel) isMessage()          {}
-func (ResumeGets) isMessage()      {}
-func (Abort) isMessage()           {}
-func (Flush) isMessage()           {}
-func (MemoryLow) isMessage()       {}
-func (Wakeup) isMessage()          {}
-func (*Offer) isMessage()          {}
-func (Stopped) isMessage()         {}
-func (*Drain) isMessage()          {}
-func (AlarmDue) isMessage()        {}
-func (Returned) isMessage()        {}
-func (TableHeld) isMessage()       {}
-func (ResyncWakeup) isMessage()    {}
-func (Dial) isMessage()            {}
-func (*Request) isMessage()        {}
-func (Disconnect) isMessage()      {}
-func (LinkHealth) isMessage()      {}
-func (ServeLinks) isMessage()      {}
-func (*Verdict) isMessage()        {}
-func (Encoded) isMessage()         {}
-func (Connected) isMessage()       {}
-func (Disconnected) isMessage()    {}
-func (Answered) isMessage()        {}
-func (Throttled) isMessage()       {}
-func (NeedProducerID) isMessage()  {}
-func (ProducerID) isMessage()      {}
-func (ProducerIDUsed) isMessage()  {}
-func (RouteMissing) isMessage()    {}
-func (Rerouted) isMessage()        {}
-func (NeedLocation) isMessage()    {}
-func (NotServed) isMessage()       {}
-func (Suspect) isMessage()         {}
-func (Retired) isMessage()         {}
-func (NodeUnreachable) isMessage() {}
-func (RoutesChanged) isMessage()   {}
-func (Moved) isMessage()           {}
-func (Retire) isMessage()          {}
-func (NodeDied) isMessage()        {}
-func (ResyncLocations) isMessage() {}
-func (*Lookup) isMessage()         {}
-func (LookupDone) isMessage()      {}
-func (ReviewTables) isMessage()    {}
-func (Tick) isMessage()            {}
-func (Panicked) isMessage()        {}
+func (RecordsAdded) isMessage()     {}
+func (Cancel) isMessage()           {}
+func (ResumeGets) isMessage()       {}
+func (Abort) isMessage()            {}
+func (Flush) isMessage()            {}
+func (MemoryLow) isMessage()        {}
+func (Wakeup) isMessage()           {}
+func (*Offer) isMessage()           {}
+func (Stopped) isMessage()          {}
+func (*Drain) isMessage()           {}
+func (AlarmDue) isMessage()         {}
+func (Returned) isMessage()         {}
+func (TableHeld) isMessage()        {}
+func (ResyncWakeup) isMessage()     {}
+func (Dial) isMessage()             {}
+func (*Request) isMessage()         {}
+func (Disconnect) isMessage()       {}
+func (LinkHealth) isMessage()       {}
+func (ServeLinks) isMessage()       {}
+func (*Verdict) isMessage()         {}
+func (Encoded) isMessage()          {}
+func (Connected) isMessage()        {}
+func (Disconnected) isMessage()     {}
+func (Answered) isMessage()         {}
+func (Throttled) isMessage()        {}
+func (NeedProducerID) isMessage()   {}
+func (ProducerID) isMessage()       {}
+func (ProducerIDUsed) isMessage()   {}
+func (CallAccepted) isMessage()     {}
+func (CallRouted) isMessage()       {}
+func (CallWritten) isMessage()      {}
+func (CallCancelled) isMessage()    {}
+func (InitProducer) isMessage()     {}
+func (BeginTransaction) isMessage() {}
+func (EndTransaction) isMessage()   {}
+func (TransactorDone) isMessage()   {}
+func (StartTransaction) isMessage() {}
+func (RouteMissing) isMessage()     {}
+func (Rerouted) isMessage()         {}
+func (NeedLocation) isMessage()     {}
+func (NotServed) isMessage()        {}
+func (Suspect) isMessage()          {}
+func (Retired) isMessage()          {}
+func (NodeUnreachable) isMessage()  {}
+func (RoutesChanged) isMessage()    {}
+func (Moved) isMessage()            {}
+func (Retire) isMessage()           {}
+func (NodeDied) isMessage()         {}
+func (ResyncLocations) isMessage()  {}
+func (*Lookup) isMessage()          {}
+func (LookupDone) isMessage()       {}
+func (ReviewTables) isMessage()     {}
+func (Tick) isMessage()             {}
+func (Panicked) isMessage()         {}

@@ -22,6 +22,7 @@ type Counters struct {
 	Throttled, Panics                atomic.Int64
 	Misses, Lost, Refreshes          atomic.Int64
 	NotServed, DialRefused           atomic.Int64
+	Committed, Aborted, Waiting      atomic.Int64
 	// StalledStreams is how many streams take no input just now, because they hold their share of the memory.
 	StalledStreams atomic.Int64
 	// CutShort counts the accepted records that failed because the client was closed.
