@@ -65,6 +65,9 @@ type Cluster struct {
 	buckets     map[int64]*Bucket
 	lookups     Lookups
 	lookupSlots chan struct{}
+	// owners is by transactional id, and ownerOf by producer ID.
+	owners  map[string]*owner
+	ownerOf map[int64]*owner
 }
 
 var errClosed = errors.New("embedded: the cluster is closed")
@@ -86,7 +89,7 @@ func Start(config ClusterConfig) (*Cluster, error) {
 		}
 		config.AutoCreate = &checked
 	}
-	c := &Cluster{config: config, tables: map[string]*Table{}, buckets: map[int64]*Bucket{}}
+	c := &Cluster{config: config, tables: map[string]*Table{}, buckets: map[int64]*Bucket{}, owners: map[string]*owner{}, ownerOf: map[int64]*owner{}}
 	if !config.InMemory {
 		// A client that outlives a cluster must not take its successor's buckets for the old ones.
 		c.lastID = time.Now().UnixMicro()
@@ -118,11 +121,15 @@ func (c *Cluster) Close() {
 }
 
 // Driver returns the driver that connects a client to this cluster.
-func (c *Cluster) Driver() drivers.Driver {
+func (c *Cluster) Driver() drivers.Driver { return c.TransactionalDriver("", 0) }
+
+// TransactionalDriver is like Driver, with the TransactionalID and the TransactionTimeout of a [Config].
+func (c *Cluster) TransactionalDriver(id string, timeout time.Duration) drivers.Driver {
+	config := Config{Seeds: c.Seeds(), TransactionalID: id, TransactionTimeout: timeout}
 	if c.config.InMemory {
-		return &connector{seeds: c.Seeds(), dial: c.dialPipe}
+		return &connector{config: config, dial: c.dialPipe}
 	}
-	return New(Config{Seeds: c.Seeds()})
+	return New(config)
 }
 
 // Seeds returns the address of each node.

@@ -1,6 +1,7 @@
 package embedded
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -22,17 +23,24 @@ type Config struct {
 	_ struct{}
 	// Seeds are the addresses, as host:port, of one or more of its nodes.
 	Seeds []string
+	// TransactionalID makes every write part of a transaction, as on Kafka, so that sluice.Atomic spans
+	// buckets and tables. They must be hashed tables. Opening a client fences earlier ones with the same id.
+	TransactionalID string
+	// TransactionTimeout is how long a transaction may stay open before the cluster aborts it and
+	// fences the client, up to 24 hours. The default is a minute more than the delivery timeout.
+	TransactionTimeout time.Duration
 }
 
 // New returns the driver for a cluster that listens on TCP, in this process or
 // another. With the Cluster at hand, [Cluster.Driver] is simpler.
 func New(config Config) drivers.Driver {
-	return &connector{seeds: slices.Clone(config.Seeds), dial: dialTCP, resolve: net.DefaultResolver.LookupHost}
+	config.Seeds = slices.Clone(config.Seeds)
+	return &connector{config: config, dial: dialTCP, resolve: net.DefaultResolver.LookupHost}
 }
 
 type connector struct {
-	seeds []string
-	dial  func(ctx context.Context, addr string) (io.ReadWriteCloser, error)
+	config Config
+	dial   func(ctx context.Context, addr string) (io.ReadWriteCloser, error)
 	// resolve is nil for a cluster in memory, whose addresses are not on any network.
 	resolve netio.Resolver
 }
@@ -42,16 +50,23 @@ func dialTCP(ctx context.Context, addr string) (io.ReadWriteCloser, error) {
 }
 
 func (d *connector) Open(ctx context.Context, settings driver.Settings) (driver.Cluster, error) {
-	if err := netio.CheckAddrs("Seeds", d.seeds); err != nil {
+	if err := netio.CheckAddrs("Seeds", d.config.Seeds); err != nil {
 		return nil, driver.Permanent(fmt.Errorf("embedded: %w", err))
 	}
+	if timeout := d.config.TransactionTimeout; timeout < 0 || timeout > wire.MaxWait {
+		return nil, driver.Permanent(fmt.Errorf("embedded: TransactionTimeout is %v, and must be from 0 to %v", timeout, wire.MaxWait))
+	}
 	c := &remote{connector: d, timeout: settings.RequestTimeout}
+	if d.config.TransactionalID != "" {
+		c.transactor = &transactor{remote: c, timeout: cmp.Or(d.config.TransactionTimeout, min(settings.DeliveryTimeout, wire.MaxWait-time.Minute)+time.Minute)}
+	}
 	c.nodes = failover.New(failover.Config[*link]{
-		Seeds:   d.seeds,
-		Resolve: d.resolve,
-		Dial:    func(ctx context.Context, _ driver.Node, addr string) (*link, error) { return d.connect(ctx, addr) },
-		Greet:   func(ctx context.Context, l *link) error { return c.exchange(ctx, l, hello) },
-		Mutes:   settings.Mutes,
+		Seeds:    d.config.Seeds,
+		Resolve:  d.resolve,
+		Dial:     func(ctx context.Context, _ driver.Node, addr string) (*link, error) { return d.connect(ctx, addr) },
+		Greet:    func(ctx context.Context, l *link) error { return c.exchange(ctx, l, hello) },
+		Mutes:    settings.Mutes,
+		Throttle: func(l *link) time.Duration { return l.throttle },
 	})
 	ctx, cancel := context.WithTimeout(ctx, driver.LookupTimeout(settings.RequestTimeout))
 	defer cancel()
@@ -85,6 +100,8 @@ type remote struct {
 	*connector
 	timeout time.Duration
 	nodes   *failover.Pool[*link]
+	// transactor is nil without a transactional id.
+	transactor driver.Transactor
 }
 
 func (c *remote) TableName(name string) string { return name }
@@ -92,7 +109,7 @@ func (c *remote) TableName(name string) string { return name }
 func (c *remote) CheckRepeat(context.Context, driver.Node, driver.Repeat) error { return nil }
 
 func (c *remote) Limits() driver.Limits {
-	return driver.Limits{Requests: window, RequestBytes: wire.MaxRecord, Lookups: 4, Queries: wire.MaxQueries, EmptyProbe: true}
+	return driver.Limits{Requests: window, RequestBytes: wire.MaxRecord, Lookups: 4, Queries: wire.MaxQueries, EmptyProbe: true, Transactor: c.transactor}
 }
 
 // Identity raises the epoch while it can, which fences late batches of the one before.

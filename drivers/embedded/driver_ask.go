@@ -34,6 +34,7 @@ func (c *remote) exchange(ctx context.Context, l *link, q question) error {
 }
 
 func (l *link) roundTrip(q question) ([]driver.Node, error) {
+	l.throttle = 0
 	l.out.Begin()
 	q.write(l.out)
 	if _, err := l.socket.Write(l.out.Frame()); err != nil {

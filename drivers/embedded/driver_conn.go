@@ -18,6 +18,8 @@ type link struct {
 	buffered *bufio.Reader
 	in       *wire.Reader
 	out      *wire.Writer
+	// throttle is the throttle time in the answer to the latest question.
+	throttle time.Duration
 }
 
 func newLink(socket io.ReadWriteCloser) *link {

@@ -102,7 +102,7 @@ func FuzzAnswersAreReadOrRefused(f *testing.F) {
 		var located driver.Located
 		_, err := playing(framed(body)).roundTrip(question{
 			write: func(*wire.Writer) {},
-			read:  func(r *wire.Reader, nodes []driver.Node) { located = readLocated(r, driver.Query{}, nodes) },
+			read:  func(r *wire.Reader, nodes []driver.Node) { located = new(remote).readLocated(r, driver.Query{}, nodes) },
 		})
 		if err == nil && located.Err == nil {
 			require.NotEmpty(t, located.Locations)

@@ -45,7 +45,7 @@ func (c *remote) Locate(ctx context.Context, queries []driver.Query) []driver.Lo
 		},
 		read: func(r *wire.Reader, nodes []driver.Node) {
 			for i, q := range queries {
-				answers[i] = readLocated(r, q, nodes)
+				answers[i] = c.readLocated(r, q, nodes)
 			}
 		},
 	}, subjects...)
@@ -57,14 +57,14 @@ func (c *remote) Locate(ctx context.Context, queries []driver.Query) []driver.Lo
 	return answers
 }
 
-func readLocated(r *wire.Reader, q driver.Query, nodes []driver.Node) driver.Located {
+func (c *remote) readLocated(r *wire.Reader, q driver.Query, nodes []driver.Node) driver.Located {
 	if err := r.Status().Err(); err != nil {
 		return driver.Located{Err: fmt.Errorf("looking up %q: %w", q.Table, err)}
 	}
 	schema := r.Schema()
 	table, known := q.Known.(*snapshot)
 	if !known || table.Schema != schema {
-		table = &snapshot{schema}
+		table = &snapshot{Schema: schema, transactional: c.transactor != nil}
 	}
 	locations := make([]driver.Location, r.Count(wire.PlaceBytes))
 	r.Require(len(locations) > 0, "a table has no buckets")

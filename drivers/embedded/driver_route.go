@@ -1,13 +1,16 @@
 package embedded
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/sluice/sluice/drivers/embedded/internal/wire"
+	"github.com/sluice/sluice/internal/condition"
 	"github.com/sluice/sluice/internal/driver"
 	"github.com/sluice/sluice/messages"
 )
@@ -20,10 +23,14 @@ const (
 )
 
 // A snapshot is what a client knows about a table.
-type snapshot struct{ wire.Schema }
+type snapshot struct {
+	wire.Schema
+	// transactional says that the client has a transactional id.
+	transactional bool
+}
 
 func (t *snapshot) Traits() driver.Traits {
-	traits := driver.Traits{BatchBytes: t.BatchBytes, BatchRecords: maxBatchRecords}
+	traits := driver.Traits{BatchBytes: t.BatchBytes, BatchRecords: maxBatchRecords, Transactional: t.transactional && !t.Ranged}
 	switch {
 	case t.Ranged:
 		traits.Ranged, traits.ExclusiveRows, traits.Window = true, true, 1
@@ -36,6 +43,10 @@ func (t *snapshot) Traits() driver.Traits {
 }
 
 func (t *snapshot) Route(r *messages.Record) (route driver.Route, path driver.Path, err error) {
+	if parts := driver.PartsOf(r); parts != nil {
+		route, err = t.routeCall(r, parts)
+		return route, path, err
+	}
 	if err := t.check(r); err != nil {
 		return route, path, err
 	}
@@ -44,15 +55,54 @@ func (t *snapshot) Route(r *messages.Record) (route driver.Route, path driver.Pa
 		return route, path, err
 	}
 	route = driver.Route{Size: size, Once: r.Op == messages.Increment}
-	if !t.Ranged {
-		route.Hash, route.Keyless = hashKey(r.Key), r.Key == nil
+	if t.Ranged {
+		_, conditional, err := condition.Of(r)
+		route.Once = route.Once || conditional >= 0
+		return route, path, err
 	}
+	route.Hash, route.Keyless = hashKey(r.Key), r.Key == nil
 	if t.SpaceField != "" {
 		if i := indexOfField(r.Fields, t.SpaceField); i >= 0 && r.Fields[i].Kind() == messages.KindString {
 			path.Space = r.Fields[i].Text()
 		}
 	}
 	return route, path, nil
+}
+
+// routeCall is Route for a record that stands for an atomic call to one row.
+func (t *snapshot) routeCall(r *messages.Record, parts []*messages.Record) (route driver.Route, err error) {
+	if !t.Ranged {
+		return route, errors.New("an atomic call to a hashed table needs a TransactionalID")
+	}
+	var deleted tombstone
+	size, fields, _ := wire.Measure(r.Key, nil, nil) // the key is checked with each part
+	for i, part := range parts {
+		partSize, partFields, err := wire.Measure(part.Key, part.Value, part.Fields)
+		if err = cmp.Or(t.check(part), err, deleted.admit(part)); err != nil {
+			return route, &driver.RecordError{Index: i, Err: err}
+		}
+		size, fields = size+partSize, fields+partFields
+		if size > wire.MaxRecord || max(fields, len(parts)) > wire.MaxFields {
+			return route, fmt.Errorf("%w: an atomic call has at most %d bytes, and %d records or fields", messages.ErrTooLarge, wire.MaxRecord, wire.MaxFields)
+		}
+	}
+	_, conditional, err := condition.Of(r)
+	return driver.Route{Size: size, Once: conditional >= 0}, err
+}
+
+// admit takes in the next record of an atomic call, unless the call could not apply it.
+func (d *tombstone) admit(r *messages.Record) error {
+	switch r.Op {
+	case messages.Delete:
+		d.add(r)
+	case messages.Put:
+		if named := namedColumns(d.columns); d.wholeRow || slices.ContainsFunc(r.Fields, func(f messages.Field) bool { return named[f.Name] }) {
+			return errors.New("the put would be hidden by an earlier delete of the same atomic call")
+		}
+	default:
+		return fmt.Errorf("the embedded cluster takes no %v in an atomic call", r.Op)
+	}
+	return nil
 }
 
 func hashKey(key []byte) uint32 { return uint32(xxhash.Sum64(key)) }
@@ -63,6 +113,8 @@ func (t *snapshot) check(r *messages.Record) error {
 		return fmt.Errorf("the embedded cluster has no %v", r.Op)
 	case r.Op == messages.Increment && !t.Ranged:
 		return errors.New("a hashed table has no increment")
+	case t.Ranged && t.transactional && r.Op != messages.Get:
+		return errors.New("a client with a TransactionalID writes only to hashed tables, and this one is ranged")
 	case t.Ranged && len(r.Key) == 0:
 		return errors.New("a record of a ranged table needs a key that is not empty")
 	case t.Ranged && len(r.Key) > maxRowKey:
@@ -74,8 +126,11 @@ func (t *snapshot) check(r *messages.Record) error {
 	}
 	for i := range r.Fields {
 		switch f := &r.Fields[i]; {
+		case condition.Is(f) && t.Ranged:
+		case condition.Is(f):
+			return errors.New("a hashed table takes no condition")
 		case strings.HasPrefix(f.Name, ":"):
-			return fmt.Errorf("field %.100q is a driver's option, and the embedded cluster has none", f.Name)
+			return fmt.Errorf("field %.100q is a driver's option, and the embedded cluster has none but conditions", f.Name)
 		case r.Op == messages.Increment && !isInteger(*f):
 			return fmt.Errorf("field %q is a %v, and an increment needs an integer", f.Name, f.Kind())
 		case r.Op == messages.Put && f.Kind() == messages.KindColumn:

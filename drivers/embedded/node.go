@@ -52,7 +52,7 @@ func (n *Node) member() driver.Node { return driver.Node{ID: n.id, Addr: n.addr}
 // LockDisk makes the node reject whole requests that write, and probes. Gets go on.
 func (n *Node) LockDisk(on bool) { n.cluster.locked(func() { n.faults.diskLocked = on }) }
 
-// FillQueue makes the node reject writes, gets and probes because its call queue is full.
+// FillQueue makes the node reject all requests but lookups because its call queue is full.
 func (n *Node) FillQueue(on bool) { n.cluster.locked(func() { n.faults.queueFull = on }) }
 
 // A Quota is a node's limit on the bytes of records from all its clients, as in
@@ -71,7 +71,7 @@ func (n *Node) SetQuota(q Quota) {
 	n.cluster.locked(func() { n.faults.quota, n.faults.delaysThrottled = newMeter(q.BytesPerSecond), q.DelayAnswers })
 }
 
-// ThrottleNext gives the next write, get or probe a throttle time of at least d,
+// ThrottleNext gives the next request other than a lookup a throttle time of at least d,
 // in the way that Quota.DelayAnswers says.
 func (n *Node) ThrottleNext(d time.Duration) { n.cluster.locked(func() { n.faults.nextThrottle = d }) }
 
@@ -80,10 +80,10 @@ func (n *Node) LimitBandwidth(bytesPerSecond int) {
 	n.cluster.locked(func() { n.faults.bandwidth = newMeter(bytesPerSecond) })
 }
 
-// LoseAnswers makes the node carry out the next count writes, gets or probes without answering.
+// LoseAnswers makes the node carry out the next count requests, other than lookups, without answering.
 func (n *Node) LoseAnswers(count int) { n.cluster.locked(func() { n.faults.answersToLose = count }) }
 
-// DelayAnswers holds back the answers to writes, gets and probes by each of the
+// DelayAnswers holds back all answers but those to lookups by each of the
 // delays in turn, over and over. Requests are still carried out in order, so
 // unequal delays reorder the answers. No delays turns it off.
 func (n *Node) DelayAnswers(delays ...time.Duration) {

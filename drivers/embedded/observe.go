@@ -27,7 +27,7 @@ type Counters struct {
 	// PayloadBytes is the encoded size of the records in writes, whatever the answer.
 	PayloadBytes int64
 	// Stored counts the records applied. Duplicates counts those that were
-	// acknowledged without effect, for their sequence number.
+	// acknowledged without effect, for their sequence number. Both include aborted records.
 	Stored, Duplicates int64
 	// Hidden counts the writes to a ranged table that were acknowledged, but that
 	// a delete of the same millisecond hid, wholly or in part.
@@ -85,13 +85,18 @@ const (
 	EventWrite
 	EventGet
 	EventProbe
+	// These four are the requests to the transaction coordinator.
+	EventInit
+	EventBegin
+	EventCommit
+	EventAbort
 )
 
 func (k EventKind) String() string {
-	if k > EventProbe {
+	if k > EventAbort {
 		return fmt.Sprintf("invalid(%d)", k)
 	}
-	return [...]string{"connect", "disconnect", "lookup", "write", "get", "probe"}[k]
+	return [...]string{"connect", "disconnect", "lookup", "write", "get", "probe", "init", "begin", "commit", "abort"}[k]
 }
 
 // An Event is a connection or a request, as a node saw it. The observer may keep it.
@@ -102,7 +107,7 @@ type Event struct {
 	Node string
 	// Time is when the node took it up. A request was Sent earlier if the node was muted, frozen or slow.
 	Time, Sent time.Time
-	// Parts are the batches of a write or a get, the queries of a lookup, or the one answer to a probe.
+	// Parts are the batches of a write or a get, the queries of a lookup, or the one answer to any other request.
 	Parts []Part
 	// Throttle is the throttle time in the answer.
 	Throttle time.Duration
@@ -139,7 +144,7 @@ func (e Event) String() string {
 		switch e.Kind {
 		case EventLookup:
 			fmt.Fprintf(&s, " [%q: %s]", p.Table, p.Answer)
-		case EventProbe:
+		case EventProbe, EventInit, EventBegin, EventCommit, EventAbort:
 			fmt.Fprintf(&s, " [%s]", p.Answer)
 		default:
 			fmt.Fprintf(&s, " [%q/%v #%d.%d, %d records, %d B: %s]", p.Table, p.Bucket, p.Epoch, p.Sequence, p.Records, p.Bytes, p.Answer)

@@ -21,6 +21,8 @@ type Entry struct {
 // Entries yields every write that the table has applied, deletes and increments
 // too. A hashed table goes bucket by bucket, each in order. A ranged table goes
 // in order of application, across splits and merges. The loop may call the cluster.
+//
+// The writes of a transaction come in when it commits. Those of an aborted one leave a gap in the offsets.
 func (t *Table) Entries() iter.Seq[Entry] {
 	return func(yield func(Entry) bool) {
 		if t.config.Ranged {
@@ -51,20 +53,21 @@ func (b *Bucket) Entries() iter.Seq[Entry] {
 func (t *Table) replay(log *[]chunk, yield func(Entry) bool) bool {
 	var chunks []chunk
 	t.cluster.locked(func() { chunks = *log })
-	reader, offset := wire.NewReader(nil), int64(-1)
+	reader := wire.NewReader(nil)
 	for _, c := range chunks {
-		bucket, stamps := c.bucket.ID(), c.stamps
-		for r := range decode(reader, c.data) {
-			r.Table, r.Bucket = t.name, bucket
-			if r.Timestamp.IsZero() {
-				r.Timestamp = time.UnixMilli(stamps[0]).UTC()
+		bucket, stamps, offset := c.bucket.ID(), c.stamps, c.offset
+		for record := range decode(reader, c.data) {
+			for _, r := range mutationsOf(record) {
+				r.Table, r.Bucket = t.name, bucket
+				if r.Timestamp.IsZero() {
+					r.Timestamp = time.UnixMilli(stamps[0]).UTC()
+				}
+				if !yield(Entry{Record: *r, Offset: offset}) {
+					return false
+				}
 			}
-			stamps = stamps[1:]
-			if !t.config.Ranged {
+			if stamps = stamps[1:]; !t.config.Ranged {
 				offset++
-			}
-			if !yield(Entry{Record: *r, Offset: offset}) {
-				return false
 			}
 		}
 	}

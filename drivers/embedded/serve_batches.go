@@ -14,13 +14,13 @@ import (
 type batch struct {
 	wire.BatchHead
 	data []byte
-	// increments is set if any record is one.
-	increments bool
+	// needsRows is set if any record is an increment or an atomic call, which only a ranged table takes.
+	needsRows bool
 }
 
 func (b *batch) records() int { return len(b.Stamps) }
 
-// An exchange is a request for writes, gets or a probe, while it is carried out under the cluster's lock.
+// An exchange is a request other than a lookup, while it is carried out under the cluster's lock.
 type exchange struct {
 	*session
 	kind    wire.Kind
@@ -35,17 +35,24 @@ func (s *session) answerBatches(kind wire.Kind) error {
 	if err := s.in.End(); err != nil {
 		return err
 	}
-	c := s.node.cluster
 	x := exchange{session: s, kind: kind, event: s.event(EventWrite + EventKind(kind-wire.Write)), room: 2 * wire.MaxRecord}
+	return x.respond(payload, func(throttle driver.Throttle) {
+		s.out.ResponseHead(wire.ResponseHead{ID: id, Throttle: throttle})
+		x.carryOut()
+	})
+}
+
+// respond calls carryOut under the cluster's lock, and sends the answer that it writes as the node's faults allow.
+func (x *exchange) respond(payload int, carryOut func(driver.Throttle)) error {
+	s, c := x.session, x.node.cluster
 	var throttle driver.Throttle
 	var delay time.Duration
 	c.locked(func() {
 		// A request that was waiting for the lock must not be applied after Kill has returned.
 		if s.ctx.Err() == nil {
 			throttle, delay = s.node.throttle(payload), s.node.answerDelay()
-			s.out.ResponseHead(wire.ResponseHead{ID: id, Throttle: throttle})
 			x.event.Throttle = throttle.Wait
-			x.carryOut()
+			carryOut(throttle)
 		}
 	})
 	if x.event.Sent.IsZero() {
@@ -93,7 +100,7 @@ func (s *session) readBatches(kind wire.Kind) (payload int) {
 			op, _ := r.SkipRecord()
 			r.Require((op == messages.Get) == (kind == wire.Get), "gets are mixed with writes")
 			r.Require(r.Position()-before <= wire.MaxRecord, "a record is too large")
-			b.increments = b.increments || op == messages.Increment
+			b.needsRows = b.needsRows || op >= messages.Increment
 		}
 		b.data = r.Since(start)
 		payload += len(b.data)

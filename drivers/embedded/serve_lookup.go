@@ -57,11 +57,7 @@ func (s *session) answerQuestion(kind wire.Kind) error {
 		}
 	}
 	c.locked(func() {
-		members := wire.Members{Self: s.node.index}
-		for _, n := range c.nodes {
-			members.Nodes = append(members.Nodes, n.member())
-		}
-		s.out.Members(members)
+		s.out.Members(c.members(s.node))
 		if kind == wire.NewProducer {
 			s.out.Int(c.newID())
 		}
@@ -75,6 +71,14 @@ func (s *session) answerQuestion(kind wire.Kind) error {
 		c.observe(event)
 	}
 	return s.send(s.out.Frame(), 0)
+}
+
+func (c *Cluster) members(self *Node) wire.Members {
+	members := wire.Members{Self: self.index}
+	for _, n := range c.nodes {
+		members.Nodes = append(members.Nodes, n.member())
+	}
+	return members
 }
 
 // awaitLookup waits for a free slot, and then for the delay that Lookups sets.

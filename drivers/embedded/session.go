@@ -59,11 +59,14 @@ func (s *session) step(from io.Reader) error {
 	}
 	s.clockLag = max(s.clockLag, s.opened.Sub(s.in.Sent))
 	s.out.Begin()
-	kind := s.in.Kind()
-	if kind < wire.Write {
+	switch kind := s.in.Kind(); {
+	case kind < wire.Write:
 		return s.answerQuestion(kind)
+	case kind < wire.Init:
+		return s.answerBatches(kind)
+	default:
+		return s.answerControl(kind)
 	}
-	return s.answerBatches(kind)
 }
 
 // age returns how long ago the current request was sent, which includes its time in the socket.

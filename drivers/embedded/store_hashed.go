@@ -13,6 +13,8 @@ type chunk struct {
 	data   []byte
 	stamps []int64
 	bucket *Bucket
+	// offset is that of the first record, or -1 in a ranged table.
+	offset int64
 }
 
 // A producer is what a bucket remembers of one identity.
@@ -30,8 +32,12 @@ type numbered struct {
 
 // append stores all of a batch in a hashed bucket, or none of it.
 func (x *exchange) append(b *Bucket, bt *batch, counted *Counters) (_ wire.Status, offset int64) {
-	if bt.increments || x.hasInvalid(b.table, bt) {
+	if bt.needsRows || x.hasInvalid(b.table, bt) {
 		return wire.BatchInvalid, -1
+	}
+	log := b.table.cluster.logFor(bt.Identity, b)
+	if log == nil {
+		return wire.NoTransaction, -1
 	}
 	offset = b.counters.Stored
 	if bt.Identity.Valid {
@@ -46,7 +52,7 @@ func (x *exchange) append(b *Bucket, bt *batch, counted *Counters) (_ wire.Statu
 	}
 	counted.Stored = int64(bt.records())
 	if !b.table.config.Discard {
-		b.log = append(b.log, chunk{data: bytes.Clone(bt.data), stamps: bt.Stamps, bucket: b})
+		*log = append(*log, chunk{data: bytes.Clone(bt.data), stamps: bt.Stamps, bucket: b, offset: offset})
 	}
 	return wire.OK, offset
 }

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/drivers/embedded/internal/wire"
+	"github.com/sluice/sluice/internal/condition"
+	"github.com/sluice/sluice/internal/driver"
 	"github.com/sluice/sluice/messages"
 )
 
@@ -25,20 +27,21 @@ type tombstone struct {
 	columns  []messages.Field
 }
 
+func (d *tombstone) add(deletion *messages.Record) {
+	d.wholeRow = d.wholeRow || len(namedColumns(deletion.Fields)) == 0
+	d.columns = slices.Concat(d.columns, deletion.Fields)
+}
+
 // mutate applies and answers each write of a batch for a ranged bucket, and stamps it with the node's clock.
 func (x *exchange) mutate(b *Bucket, bt *batch, counted *Counters) {
 	t, data, stamp := b.table, bt.data, time.Now().UnixMilli()
 	if !t.config.Discard {
 		data = bytes.Clone(data) // rows and the log share it
 	}
-	applied := chunk{bucket: b}
+	applied := chunk{bucket: b, offset: -1}
 	for r, encoded := range decode(x.records, data) {
-		reply, hidden := wire.RecordReply{Status: wire.RecordInvalid}, false
-		switch {
-		case t.rejects(r):
-		case r.Op == messages.Increment && !x.fits(nil, r.Fields):
-			reply.Status = wire.AnswerFull
-		default:
+		reply, hidden := wire.RecordReply{Status: wire.AnswerFull}, false
+		if r.Op != messages.Increment || x.fits(nil, r.Fields) {
 			reply, hidden = t.apply(r, stamp)
 		}
 		x.out.RecordReply(reply)
@@ -60,36 +63,53 @@ func (x *exchange) mutate(b *Bucket, bt *batch, counted *Counters) {
 	}
 }
 
-// apply carries out one write, and reports whether a tombstone hides any of it.
+// apply carries out one write or atomic call, all of it or none, and reports whether a tombstone hides any of it.
 func (t *Table) apply(r *messages.Record, stamp int64) (reply wire.RecordReply, hidden bool) {
+	refusal := func(status wire.Status, culprit int) (wire.RecordReply, bool) {
+		return wire.RecordReply{Status: status, Combined: r.Op == driver.Combined, Culprit: culprit}, false
+	}
 	var next row
 	if old := t.rows[string(r.Key)]; old != nil {
 		next = *old
 		next.columns = slices.Clone(old.columns) // a refusal must leave the row as it was
 	}
+	switch c, index, err := condition.Of(r); {
+	case err != nil:
+		return refusal(wire.RecordInvalid, 0)
+	case index >= 0 && next.test(c) != wire.OK:
+		return refusal(next.test(c), index)
+	}
 	if next.tombstone.stamp != stamp {
 		next.tombstone = tombstone{stamp: stamp}
 	}
-	switch r.Op {
-	case messages.Increment:
-		reply = next.increment(r.Fields)
-	case messages.Put:
-		next.put(r)
-	default:
-		next.tombstone.wholeRow = next.tombstone.wholeRow || len(namedColumns(r.Fields)) == 0
-		next.tombstone.columns = slices.Concat(next.tombstone.columns, r.Fields)
-	}
-	if reply.Status != wire.OK {
-		return reply, false
-	}
-	hidden = next.removeDeleted() && r.Op != messages.Delete
-	if _, _, err := wire.Measure(r.Key, next.value, next.columns); err != nil {
-		return wire.RecordReply{Status: wire.RowTooLarge}, false
+	for i, m := range mutationsOf(r) {
+		if t.rejects(m) {
+			return refusal(wire.RecordInvalid, i)
+		}
+		if reply = next.change(m); reply.Status != wire.OK {
+			return refusal(reply.Status, i)
+		}
+		hidden = next.removeDeleted() && m.Op != messages.Delete || hidden
+		if _, _, err := wire.Measure(r.Key, next.value, next.columns); err != nil {
+			return refusal(wire.RowTooLarge, i)
+		}
 	}
 	if !t.config.Discard {
 		t.rows[string(r.Key)] = &next
 	}
 	return reply, hidden
+}
+
+func (w *row) change(r *messages.Record) (reply wire.RecordReply) {
+	switch r.Op {
+	case messages.Increment:
+		reply = w.increment(r.Fields)
+	case messages.Put:
+		w.put(r)
+	default:
+		w.tombstone.add(r)
+	}
+	return reply
 }
 
 func (w *row) put(r *messages.Record) {

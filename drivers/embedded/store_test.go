@@ -149,7 +149,7 @@ func TestAHashedTableKeepsEachRecordsOwnStamp(t *testing.T) {
 }
 
 func TestTheOptionsOfAnotherDriverAreRefused(t *testing.T) {
-	for _, table := range []*snapshot{{}, {wire.Schema{Ranged: true}}} {
+	for _, table := range []*snapshot{{}, {Schema: wire.Schema{Ranged: true}}} {
 		for _, record := range []*m.Record{put("k", hbase.TTL(time.Hour)), put("k", hbase.SkipWAL.Field()), op(m.Delete, "k", hbase.Family("d"))} {
 			_, _, err := table.Route(record)
 			require.ErrorContains(t, err, "is a driver's option")
@@ -192,7 +192,7 @@ func TestRouteRefusesWhatATableCannotDo(t *testing.T) {
 	for range wire.MaxDepth {
 		deep = m.List("", deep)
 	}
-	hashed, ranged := &snapshot{}, &snapshot{wire.Schema{Ranged: true}}
+	hashed, ranged := &snapshot{}, &snapshot{Schema: wire.Schema{Ranged: true}}
 	for cause, c := range map[string]struct {
 		table  *snapshot
 		record *m.Record

@@ -24,6 +24,7 @@ func (r *Rig) audit() {
 		stats := client.Stats()
 		r.Zero(stats.MemoryUsed, "memory in use after Close")
 		r.Zero(stats.Waiters, "waiters after Close")
+		r.Zero(stats.Transactions.Waiting, "records waiting for a transaction after Close")
 		r.Equal(r.ExpectPanics, stats.Panics > 0, "%d panics", stats.Panics)
 	}
 	r.cleared = 0
@@ -36,6 +37,22 @@ func (r *Rig) audit() {
 		}
 	}
 	r.auditOrder(places)
+	r.auditCalls(places)
+}
+
+// auditCalls checks that the records of each atomic call have one fate.
+func (r *Rig) auditCalls(places map[*Fate]*place) {
+	for n, call := range r.calls {
+		stored := map[bool]bool{}
+		for _, record := range call {
+			f := FateOf(record)
+			r.Equal(FateOf(call[0]).Outcome, f.Outcome, "the outcomes of atomic call %d", n)
+			if f.op == sluice.Put {
+				stored[places[f] != nil] = true
+			}
+		}
+		r.LessOrEqual(len(stored), 1, "atomic call %d is stored in part", n)
+	}
 }
 
 // readBack finds the record behind each put that the tables hold.

@@ -47,6 +47,7 @@ type Rig struct {
 	clients []*sluice.Client
 	tables  []*Table
 	streams []*Stream
+	calls   []Records
 	tasks   sync.WaitGroup
 
 	mu       sync.Mutex
@@ -86,10 +87,16 @@ func Each[Case any](t *testing.T, nodes int, cases map[string]Case, test func(r 
 // Open opens a client, through the Script, and makes it the rig's.
 func (r *Rig) Open(opts ...sluice.Option) *sluice.Client {
 	r.t.Helper()
+	return r.OpenTransactional("", 0, opts...)
+}
+
+// OpenTransactional is Open with a transactional id and a transaction timeout.
+func (r *Rig) OpenTransactional(id string, timeout time.Duration, opts ...sluice.Option) *sluice.Client {
+	r.t.Helper()
 	if r.ExpectPanics {
 		opts = append(opts, sluice.WithLogger(slog.New(slog.DiscardHandler)))
 	}
-	client, err := sluice.Open(r.Ctx, r.Script.Around(r.Cluster.Driver()), opts...)
+	client, err := sluice.Open(r.Ctx, r.Script.Around(r.Cluster.TransactionalDriver(id, timeout)), opts...)
 	r.NoError(err)
 	r.Client, r.clients = client, append(r.clients, client)
 	return client

@@ -2,6 +2,7 @@ package rig
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/sluice/sluice"
@@ -90,6 +91,16 @@ func (r *Rig) Do(records Records) Records { return r.Sender().Do(r.Ctx, records)
 // DoWithin calls Client.Do with a time budget.
 func (r *Rig) DoWithin(budget time.Duration, records Records) Records {
 	return r.Sender().Do(r.Timeout(budget), records)
+}
+
+// Atomic makes an atomic call from a goroutine of its own, and returns when that has got as far as it can at this instant.
+// The audit checks that the records share one outcome, and that all or none are stored.
+func (r *Rig) Atomic(ctx context.Context, parts ...Records) Records {
+	records, s := slices.Concat(parts...), r.NewSender()
+	r.calls = append(r.calls, records)
+	r.Go(func() { s.Do(ctx, records, sluice.Atomic()) })
+	r.Sleep(0)
+	return records
 }
 
 // Flood sends the records from a goroutine of their own, as fast as there is room.

@@ -26,6 +26,11 @@ const (
 	Get
 	// Probe has an ID and no batches, and gets one Reply.
 	Probe
+	// Init, Begin, Commit and Abort have a Control, and are answered with the Members, a ResponseHead and a ControlReply.
+	Init
+	Begin
+	Commit
+	Abort
 )
 
 // MaxWait bounds every time that a server may ask a client to wait.
@@ -33,7 +38,7 @@ const MaxWait = 24 * time.Hour
 
 func (w *Writer) Kind(k Kind) { w.Int(int64(k)) }
 
-func (r *Reader) Kind() Kind { return Kind(r.Between(0, int64(Probe))) }
+func (r *Reader) Kind() Kind { return Kind(r.Between(0, int64(Abort))) }
 
 func (w *Writer) wait(d time.Duration) { w.Int(int64(min(d, MaxWait))) }
 
@@ -68,27 +73,18 @@ func AppendBatch(buf []byte, h BatchHead, records []*messages.Record) []byte {
 func (w *Writer) BatchHead(h BatchHead) {
 	w.Int(h.Bucket)
 	w.wait(h.Timeout)
-	if w.Bool(h.Identity.Valid); h.Identity.Valid {
-		w.Int(h.Identity.ID)
-		w.Int(int64(h.Identity.Epoch))
+	if w.identity(h.Identity); h.Identity.Valid {
 		w.Int(int64(h.Sequence))
 	}
-	w.Count(len(h.Stamps))
-	for _, stamp := range h.Stamps {
-		w.Int(stamp)
-	}
+	w.integers(h.Stamps)
 }
 
 func (r *Reader) BatchHead() BatchHead {
-	h := BatchHead{Bucket: r.Int(), Timeout: r.wait()}
-	if r.Bool() {
-		h.Identity = driver.Identity{ID: r.Int(), Epoch: int16(r.Between(0, math.MaxInt16)), Valid: true}
+	h := BatchHead{Bucket: r.Int(), Timeout: r.wait(), Identity: r.identity()}
+	if h.Identity.Valid {
 		h.Sequence = int32(r.Between(0, math.MaxInt32))
 	}
-	h.Stamps = make([]int64, r.Count(8))
-	for i := range h.Stamps {
-		h.Stamps[i] = r.Int()
-	}
+	h.Stamps = r.integers()
 	return h
 }
 
@@ -158,6 +154,9 @@ func (r *Reader) Verdict(records int) driver.Verdict {
 		v.Answers = make([]driver.Answer, records)
 		for i := range v.Answers {
 			a := r.Status().Answer()
+			if a.Err != nil && r.Bool() {
+				a.Err = &driver.RecordError{Index: int(r.Between(0, MaxFields)), Err: a.Err}
+			}
 			if a.Found = r.Bool(); a.Found {
 				a.Value, a.Fields = r.Bytes(), r.Fields()
 			}
@@ -173,10 +172,17 @@ type RecordReply struct {
 	Found  bool
 	Value  []byte
 	Fields []messages.Field
+	// Combined says that a refusal is of an atomic call, and Culprit is then the index of its record at fault.
+	Combined bool
+	Culprit  int
 }
 
 func (w *Writer) RecordReply(p RecordReply) {
-	w.Status(p.Status)
+	if w.Status(p.Status); p.Status.Err() != nil {
+		if w.Bool(p.Combined); p.Combined {
+			w.Count(p.Culprit)
+		}
+	}
 	if w.Bool(p.Found); p.Found {
 		w.Bytes(p.Value)
 		w.Fields(p.Fields)

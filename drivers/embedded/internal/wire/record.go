@@ -1,11 +1,13 @@
 package wire
 
 import (
+	"bytes"
 	"fmt"
 	"math"
 	"math/big"
 	"time"
 
+	"github.com/sluice/sluice/internal/driver"
 	"github.com/sluice/sluice/messages"
 )
 
@@ -71,13 +73,26 @@ func (w *Writer) Record(r *messages.Record) {
 		w.time(r.Timestamp)
 	}
 	w.Fields(r.Fields)
+	if parts := driver.PartsOf(r); parts != nil {
+		w.Count(len(parts))
+		for _, part := range parts {
+			w.Record(part)
+		}
+	}
 }
 
 // Record reads a record whose Key and Value are views.
 func (r *Reader) Record() (record messages.Record) {
 	r.head(&record)
 	record.Fields = r.Fields()
-	return record
+	if record.Op != driver.Combined {
+		return record
+	}
+	parts := make([]*messages.Record, r.Between(1, MaxFields))
+	for i := range parts {
+		parts[i] = new(r.Record())
+	}
+	return *driver.Combine(parts)
 }
 
 // SkipRecord checks a record without allocating, and returns its op and a view of its key.
@@ -86,11 +101,20 @@ func (r *Reader) SkipRecord() (messages.Op, []byte) {
 	r.head(&record)
 	left := MaxFields
 	r.fields(1, &left, false)
+	if record.Op == driver.Combined {
+		for range r.Between(1, MaxFields) {
+			var part messages.Record
+			r.head(&part)
+			r.fields(1, &left, false)
+			r.Require(part.Op <= messages.Delete && bytes.Equal(part.Key, record.Key), "an atomic call is not puts and deletes of one row")
+		}
+	}
 	return record.Op, record.Key
 }
 
 func (r *Reader) head(record *messages.Record) {
-	record.Op = messages.Op(r.Between(0, int64(messages.Increment)))
+	record.Op = messages.Op(r.Between(0, int64(driver.Combined)))
+	r.Require(record.Op <= messages.Increment || record.Op == driver.Combined, "an operation is unknown")
 	record.Key = r.View()
 	record.Value = r.View()
 	if r.Bool() {

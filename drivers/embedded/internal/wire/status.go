@@ -34,6 +34,9 @@ const (
 	AnswerFull
 	NoSuchTable
 	LookupRefused
+	NoTransaction
+	ConditionFailed
+	NotComparable
 )
 
 type meaning struct {
@@ -71,6 +74,10 @@ var meanings = [...]meaning{
 	AnswerFull:     {action: driver.Resend, err: errors.New("answer is full")},
 	NoSuchTable:    {action: driver.Fail, err: messages.ErrNoSuchTable},
 	LookupRefused:  {action: driver.Retry, err: errors.New("lookups are overloaded")},
+
+	NoTransaction:   {action: driver.OutOfSequence, err: errors.New("bucket is in no open transaction of this producer")},
+	ConditionFailed: {action: driver.Fail, err: messages.ErrConditionFailed},
+	NotComparable:   {action: driver.Fail, err: errors.New("the embedded cluster compares a condition only with bytes, strings and integers")},
 }
 
 // Err returns nil for OK and Duplicate, and otherwise the reason for the refusal.
