@@ -160,10 +160,16 @@ func (t *Table[T]) unwrap(r Result) TableResult[T] {
 		if err == nil {
 			return TableResult[T]{Result: r, Value: stored}
 		}
-		failure := t.failure(err)
-		r.Outcome, r.Err, failure.Bucket = NotApplied, failure, r.Bucket
+		r = t.failed(r, err)
 	}
 	return TableResult[T]{Result: r, Value: e.value}
+}
+
+// failed turns a result into the failure to encode or decode its value.
+func (t *Table[T]) failed(r Result, cause error) Result {
+	failure := t.failure(cause)
+	r.Outcome, r.Err, failure.Bucket = NotApplied, failure, r.Bucket
+	return r
 }
 
 func (t *Table[T]) failure(cause error) *Error {

@@ -108,14 +108,19 @@ func (m *mapping[T]) decode(r *Result, asked *T) (v T, err error) {
 	if m.Layout == AsValue {
 		v, err = m.Codec.Decode(r.Value)
 	} else {
-		if t := reflect.TypeFor[T](); t.Kind() == reflect.Pointer {
-			reflect.ValueOf(&v).Elem().Set(reflect.New(t.Elem()))
-		}
-		err = m.plan.Decode(membersOf(&v), r.Fields)
+		v, err = m.decodeFields(r.Fields)
 	}
 	if members := membersOf(&v); members.IsValid() {
 		m.plan.FillKeys(members, membersOf(asked))
 	}
+	return v, err
+}
+
+func (m *mapping[T]) decodeFields(fields []Field) (v T, err error) {
+	if t := reflect.TypeFor[T](); t.Kind() == reflect.Pointer {
+		reflect.ValueOf(&v).Elem().Set(reflect.New(t.Elem()))
+	}
+	err = m.plan.Decode(membersOf(&v), fields)
 	return v, err
 }
 

@@ -33,9 +33,13 @@ func (e *encoder) Encode(batch *driver.Batch) error {
 // encodeGets notes the columns that the gets ask for, since the records may be gone when the answer comes.
 func (b *binding) encodeGets(t *table, batch *driver.Batch) {
 	var listed [][]string
+	key := &t.StoredKey
+	if t.isPrefixLane(batch.Lane) {
+		key = &t.PrefixKey
+	}
 	for i, r := range batch.Records {
 		_ = b.bind(t, r)
-		batch.Data = flusswire.Message(batch.Data).Bytes(3, b.encodeKey(&t.StoredKey))
+		batch.Data = flusswire.Message(batch.Data).Bytes(3, b.encodeKey(key))
 		if names := listedBy(r); names != nil {
 			listed = append(append(listed, make([][]string, i-len(listed))...), names)
 		}

@@ -17,6 +17,8 @@ type binding struct {
 	// key and value stand for the record's Key and Value in row.
 	key, value messages.Field
 	scratch    []byte
+	// prefix says that the record has the field Prefix.
+	prefix bool
 }
 
 func (b *binding) bind(t *table, r *messages.Record) error {
@@ -24,6 +26,7 @@ func (b *binding) bind(t *table, r *messages.Record) error {
 	b.row, b.named = slices.Grow(b.row[:0], width)[:width], slices.Grow(b.named[:0], width)[:width]
 	clear(b.row)
 	clear(b.named)
+	b.prefix = false
 	if r.Key != nil {
 		if t.keyColumn < 0 {
 			return noColumn(t.config.KeyColumn)
@@ -66,6 +69,8 @@ func noColumn(name string) error {
 
 func (b *binding) set(column int, f *messages.Field) error {
 	switch {
+	case column < 0 && f.Name == driver.PrefixField && f.Bool():
+		b.prefix = true
 	case column < 0:
 		return noColumn(f.Name)
 	case f.Kind() == messages.KindColumn:

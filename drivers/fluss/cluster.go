@@ -62,7 +62,7 @@ func (c *cluster) Dial(ctx context.Context, node driver.Node) (driver.Conn, erro
 		return nil, public(err)
 	}
 	versions := map[flusswire.API]int16{}
-	for _, api := range []flusswire.API{flusswire.ProduceLog, flusswire.PutKV, flusswire.Lookup} {
+	for _, api := range []flusswire.API{flusswire.ProduceLog, flusswire.PutKV, flusswire.Lookup, flusswire.PrefixLookup} {
 		if versions[api], err = wire.Version(api); err != nil {
 			wire.Close()
 			return nil, err

@@ -83,11 +83,19 @@ func (c *conn) Read(inFlight driver.InFlight, resp *driver.Response) error {
 
 func (c *conn) decode(m *manifest, answer flusswire.Answer, resp *driver.Response) error {
 	// Large rows can add up to too much. Hanging up would only have them asked for again.
-	if answer.Oversized > 0 && m.api == flusswire.Lookup {
+	switch {
+	case answer.Oversized == 0 || !m.isRead():
+		return m.decode(answer, resp)
+	case len(m.entries) == 1:
 		m.answerAll(resp, verdictOnOversized(answer.Oversized))
 		return c.wire.Skip(answer)
+	default: // One bucket's rows must not fail the gets of another.
+		trimmed, err := c.wire.Trim(answer, len(m.entries))
+		if err != nil {
+			return err
+		}
+		return m.decode(trimmed, resp)
 	}
-	return m.decode(answer, resp)
 }
 
 func (c *conn) Close() error {

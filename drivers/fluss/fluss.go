@@ -3,8 +3,8 @@
 // A table is named database.table, or is in the database "fluss". A record's
 // Fields are its columns, and its Key and Value are the columns "key" and "value".
 // A log table takes Put. A primary-key table takes Put, which sets the columns
-// that it names and leaves the rest, Delete and Get. A write that the server would
-// acknowledge and then ignore or drop, such as a put to an expired partition, is refused.
+// that it names and leaves the rest, Delete, and Get by key or by [Prefix]. A write that the
+// server would acknowledge and then ignore or drop, such as a put to an expired partition, is refused.
 //
 // Writes are idempotent and acknowledged by all in-sync replicas, and a row goes
 // to the same partition and bucket as with the Java client. Errors from a server

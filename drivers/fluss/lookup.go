@@ -2,6 +2,7 @@ package fluss
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -10,6 +11,8 @@ import (
 	"github.com/sluice/sluice/internal/fluss/flusswire"
 	"github.com/sluice/sluice/messages"
 )
+
+var errNewSchema = errors.New("which is not known yet")
 
 // listedBy returns the names of the columns that a get asks for, or nil if it asks for all.
 func listedBy(r *messages.Record) (names []string) {
@@ -21,28 +24,20 @@ func listedBy(r *messages.Record) (names []string) {
 	return names
 }
 
-// decodeRows reads what one bucket found: a value for each key, in order.
-func (e *entry) decodeRows(result flusswire.Field) (driver.Verdict, error) {
+// decodeRows reads what one bucket found: the values of each key, in order.
+func (e *entry) decodeRows(result flusswire.Field, answerOf func(*table, flusswire.Field, []string) driver.Answer) (driver.Verdict, error) {
 	verdict := driver.Stored(-1)
 	verdict.Answers = make([]driver.Answer, 0, e.records)
-	for f := range result.Fields() {
-		if f.Number != 5 {
-			continue
-		}
-		if len(verdict.Answers) == e.records {
+	for values := range result.Select(5) {
+		i := len(verdict.Answers)
+		if i == e.records {
 			return verdict, fmt.Errorf("it has more than %d rows", e.records)
 		}
-		answer := verdict.Answer
-		for value := range f.Fields() {
-			if value.Number != 1 {
-				continue
-			}
-			var listed []string
-			if i := len(verdict.Answers); i < len(e.listed) {
-				listed = e.listed[i]
-			}
-			answer = e.latest.answerOf(value.Bytes(), listed)
+		var listed []string
+		if i < len(e.listed) {
+			listed = e.listed[i]
 		}
+		answer := answerOf(e.latest, values, listed)
 		if answer.Action == driver.Retry {
 			return with(driver.Refused(driver.Retry, answer.Err), driver.Suspect, messages.ReasonNone), nil
 		}
@@ -54,37 +49,58 @@ func (e *entry) decodeRows(result flusswire.Field) (driver.Verdict, error) {
 	return verdict, nil
 }
 
-// answerOf gives a stored row to the get that listed these columns, or none.
-func (t *table) answerOf(value []byte, listed []string) driver.Answer {
+// answerToGet gives a stored row, if there is one, to the get that listed these columns, or none.
+func (t *table) answerToGet(values flusswire.Field, listed []string) driver.Answer {
+	answer := driver.Stored(-1).Answer
+	for value := range values.Select(1) {
+		fields, err := t.decodeRow(value.Bytes())
+		if err != nil {
+			return answerToUndecoded(err)
+		}
+		if t.valueColumn >= 0 && (listed == nil || slices.Contains(listed, t.config.ValueColumn)) {
+			answer.Value = fields[t.valueColumn].Bytes()
+		}
+		if answer.Found = true; listed == nil {
+			answer.Fields = slices.DeleteFunc(fields, t.hasOwnPlace)
+		} else {
+			answer.Fields = t.project(fields, listed)
+		}
+	}
+	return answer
+}
+
+func answerToUndecoded(err error) driver.Answer {
+	if errors.Is(err, errNewSchema) {
+		return driver.Refused(driver.Retry, err).Answer
+	}
+	return driver.Refused(driver.Fail, err).Answer
+}
+
+// decodeRow returns a field for each of t's columns, whichever schema the stored row has.
+func (t *table) decodeRow(value []byte) ([]messages.Field, error) {
 	schema, row, err := flussrow.SplitValue(bytes.Clone(value))
 	if err != nil {
-		return driver.Refused(driver.Fail, err).Answer
+		return nil, err
 	}
 	stored := t.rowType(schema)
 	if stored == nil {
-		return driver.Refused(driver.Retry, fmt.Errorf("a row has schema %d, which is not known yet", schema)).Answer
+		return nil, fmt.Errorf("a row has schema %d, %w", schema, errNewSchema)
 	}
 	fields, err := stored.DecodeRow(row, t.Format)
-	if err != nil {
-		return driver.Refused(driver.Fail, err).Answer
-	}
-	if stored != t.Row {
+	if err == nil && stored != t.Row {
 		fields = t.upgrade(stored, fields)
 	}
+	return fields, err
+}
 
-	answer := driver.Answer{Action: driver.Done, Outcome: messages.Applied, Found: true}
-	if t.valueColumn >= 0 && (listed == nil || slices.Contains(listed, t.config.ValueColumn)) {
-		answer.Value = fields[t.valueColumn].Bytes()
-	}
+func (t *table) project(row []messages.Field, listed []string) []messages.Field {
+	fields := make([]messages.Field, 0, len(listed))
 	for _, name := range listed {
 		if column := t.position(name); column >= 0 {
-			answer.Fields = append(answer.Fields, fields[column])
+			fields = append(fields, row[column])
 		}
 	}
-	if listed == nil {
-		answer.Fields = slices.DeleteFunc(fields, t.hasOwnPlace)
-	}
-	return answer
+	return fields
 }
 
 // hasOwnPlace reports whether a column is the record's Key or the result's Value.

@@ -26,8 +26,10 @@ type manifest struct {
 	id      int32
 	api     flusswire.API
 	entries []entry // sorted by address
-	// tooOld says that the server cannot take the batches, so that the request went without them.
-	tooOld bool
+	// unsent says why the server cannot take the batches, if the request went without them.
+	unsent error
+	// decoded is the memory that the rows found by prefix take so far.
+	decoded int
 }
 
 // An entry is one batch of a request.
@@ -52,7 +54,7 @@ func (e entry) compare(to address) int {
 
 func (m *manifest) list(req *driver.Request, e *encoder) {
 	_, api := targetOf(req)
-	*m = manifest{id: req.ID, api: api, entries: m.entries[:0], tooOld: e.tooOld(api, req)}
+	*m = manifest{id: req.ID, api: api, entries: m.entries[:0], unsent: e.checkHistorical(api, req)}
 	for i, batch := range req.Batches {
 		b := batch.Handle.(*bucket)
 		listed, _ := batch.Notes.([][]string)
@@ -61,12 +63,17 @@ func (m *manifest) list(req *driver.Request, e *encoder) {
 	slices.SortFunc(m.entries, func(a, b entry) int { return a.compare(b.address) })
 }
 
+func (m *manifest) isRead() bool { return m.api == flusswire.Lookup || m.api == flusswire.PrefixLookup }
+
 // targetOf returns a request's table and API. All its batches have one lane, and so one table.
 func targetOf(req *driver.Request) (*table, flusswire.API) {
 	t, _ := req.Probe.(*table)
 	if len(req.Batches) > 0 {
 		t = req.Batches[0].Table.(*table)
-		if req.Batches[0].Gets {
+		switch {
+		case t.isPrefixLane(req.Batches[0].Lane):
+			return t, flusswire.PrefixLookup
+		case req.Batches[0].Gets:
 			return t, flusswire.Lookup
 		}
 	}
@@ -83,10 +90,18 @@ func newEncoder(versions map[flusswire.API]int16, timeout time.Duration) encoder
 	return encoder{versions: versions, timeoutMillis: min(max(timeout.Milliseconds(), 1), math.MaxInt32)}
 }
 
-// tooOld reports whether the server cannot take one of the batches. The answer then fails all, so none may be sent.
-func (e *encoder) tooOld(api flusswire.API, req *driver.Request) bool {
-	return e.versions[api] < firstHistorical[api] &&
-		slices.ContainsFunc(req.Batches, func(b *driver.Batch) bool { return b.Handle.(*bucket).historical })
+// checkHistorical says why the server cannot take one of the batches. The answer then fails all, so none may be sent.
+func (e *encoder) checkHistorical(api flusswire.API, req *driver.Request) error {
+	switch {
+	case !slices.ContainsFunc(req.Batches, func(b *driver.Batch) bool { return b.Handle.(*bucket).historical }):
+		return nil
+	case api == flusswire.PrefixLookup:
+		return errNoHistoricalPrefix
+	case e.versions[api] < firstHistorical[api]:
+		return errNoHistoricalWrites
+	default:
+		return nil
+	}
 }
 
 // fill puts a request for the encoded batches into the frame.
@@ -95,7 +110,7 @@ func (e *encoder) fill(frame *gather.Frame, req *driver.Request) {
 	head := flusswire.BeginFrame(frame.Bytes, api, e.versions[api], req.ID)
 	var buckets protowire.Number
 	switch api {
-	case flusswire.Lookup:
+	case flusswire.Lookup, flusswire.PrefixLookup:
 		head, buckets = head.Int(1, t.info.ID), 2
 	case flusswire.ProduceLog:
 		head, buckets = head.Int(1, allReplicas).Int(2, t.info.ID).Int(3, e.timeoutMillis), 4
@@ -106,20 +121,24 @@ func (e *encoder) fill(frame *gather.Frame, req *driver.Request) {
 		}
 	}
 	frame.Bytes = head
-	if !e.tooOld(api, req) {
+	if e.checkHistorical(api, req) == nil {
 		for _, batch := range req.Batches {
-			addBucket(frame, buckets, batch)
+			addBucket(frame, api, buckets, batch)
 		}
 	}
 }
 
 // addBucket adds a bucket's message. Its keys or records go last, so that they need not be copied.
-func addBucket(frame *gather.Frame, field protowire.Number, batch *driver.Batch) {
+func addBucket(frame *gather.Frame, api flusswire.API, field protowire.Number, batch *driver.Batch) {
 	b, head := batch.Handle.(*bucket), make(flusswire.Message, 0, 64)
 	if b.partition != flusswire.None {
 		head = head.Int(1, b.partition)
 	}
-	head = head.Int(2, int64(b.number)).Int(5, int64(b.count))
+	count := protowire.Number(5)
+	if api == flusswire.PrefixLookup {
+		count = 4
+	}
+	head = head.Int(2, int64(b.number)).Int(count, int64(b.count))
 	if b.historical {
 		head = head.Text(4, batch.Space)
 	}

@@ -131,8 +131,9 @@ func FuzzDecodeAnswer(f *testing.F) {
 	f.Add(both(flusswire.Message{}.Int(5, 12)), uint8(0))
 	f.Add(both(flusswire.Message{}.Float(6, 0.5)), uint8(1))
 	f.Add(both(flusswire.Message{}.Bytes(5, nil).Bytes(5, flusswire.Message{}.Text(1, "\x01\x00\x00\x01k\x01v"))), uint8(2))
+	f.Add(both(flusswire.Message{}.Bytes(5, nil).Bytes(5, bytes.Repeat(flusswire.Message{}.Text(1, "\x01\x00\x00\x01k\x01v"), 2))), uint8(3))
 	f.Fuzz(func(t *testing.T, body []byte, kind uint8) {
-		m := manifest{api: []flusswire.API{flusswire.ProduceLog, flusswire.PutKV, flusswire.Lookup}[kind%3]}
+		m := manifest{api: []flusswire.API{flusswire.ProduceLog, flusswire.PutKV, flusswire.Lookup, flusswire.PrefixLookup}[kind%4]}
 		for i := range 2 {
 			m.entries = append(m.entries, entry{address: address{flusswire.None, int32(i)}, latest: described, batch: i, records: 2})
 		}

@@ -26,8 +26,8 @@ func (m *manifest) decode(answer flusswire.Answer, resp *driver.Response) error 
 	if err := answer.CheckSize(); err != nil {
 		return err
 	}
-	if m.tooOld {
-		m.answerAll(resp, driver.Refused(driver.Fail, errNoHistoricalWrites))
+	if m.unsent != nil {
+		m.answerAll(resp, driver.Refused(driver.Fail, m.unsent))
 		return nil
 	}
 	m.answerAll(resp, driver.Stored(-1))
@@ -52,6 +52,7 @@ func (m *manifest) decodeBucket(result flusswire.Field, verdicts []driver.Verdic
 	from, verdict := address{flusswire.None, flusswire.None}, driver.Stored(-1)
 	var code flusswire.Code
 	var message []byte
+	trimmed := 0
 	for f := range result.Fields() {
 		switch {
 		case f.Number == 1:
@@ -62,6 +63,8 @@ func (m *manifest) decodeBucket(result flusswire.Field, verdicts []driver.Verdic
 			code = flusswire.Code(f.Int32())
 		case f.Number == 4:
 			message = f.Bytes()
+		case f.Number == flusswire.TrimmedSize && m.isRead():
+			trimmed = int(f.Int())
 		case f.Number == 5 && m.api == flusswire.ProduceLog:
 			verdict.Offset = max(f.Int(), -1)
 		case f.Number == 6 && m.api == flusswire.PutKV && f.Float() > 0:
@@ -74,12 +77,16 @@ func (m *manifest) decodeBucket(result flusswire.Field, verdicts []driver.Verdic
 	}
 	e := &m.entries[i]
 	switch e.answered = true; {
-	case code == flusswire.DuplicateSequence && m.api != flusswire.Lookup:
+	case code == flusswire.DuplicateSequence && !m.isRead():
 		verdict = driver.Stored(-1)
 	case code != 0:
 		verdict = verdictOn(flusswire.NewError(code, message), messages.ScopeBucket)
+	case trimmed > 0:
+		verdict = verdictOnLeftOut(trimmed, e.records)
 	case m.api == flusswire.Lookup:
-		verdict, err = e.decodeRows(result)
+		verdict, err = e.decodeRows(result, (*table).answerToGet)
+	case m.api == flusswire.PrefixLookup:
+		verdict, err = m.decodePrefixes(e, result)
 	}
 	verdicts[e.batch] = verdict
 	return err

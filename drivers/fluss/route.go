@@ -86,6 +86,9 @@ func (t *table) route(b *binding, r *messages.Record) (route driver.Route, path 
 	if err := b.bind(t, r); err != nil {
 		return route, path, err
 	}
+	if b.prefix {
+		return t.routePrefix(b, r)
+	}
 	if route.Size, err = t.checkColumns(b, r); err != nil {
 		return route, path, err
 	}
@@ -113,13 +116,21 @@ func (t *table) route(b *binding, r *messages.Record) (route driver.Route, path 
 	default:
 		route.Keyless = true
 	}
-	if route.Size += keyBytes; route.Size > t.config.MaxRecordBytes {
-		return route, path, fmt.Errorf("%w: about %d bytes, where Config.MaxRecordBytes is %d", messages.ErrTooLarge, route.Size, t.config.MaxRecordBytes)
+	route.Size += keyBytes
+	if err := t.checkSize(route.Size); err != nil {
+		return route, path, err
 	}
 	if r.Op == messages.Get {
 		route.Size = keyBytes + getBytes
 	}
 	return route, path, nil
+}
+
+func (t *table) checkSize(size int) error {
+	if size > t.config.MaxRecordBytes {
+		return fmt.Errorf("%w: about %d bytes, where Config.MaxRecordBytes is %d", messages.ErrTooLarge, size, t.config.MaxRecordBytes)
+	}
+	return nil
 }
 
 // checkColumns returns a bound on the size of the record's row.
@@ -163,8 +174,7 @@ func (t *table) blame(column int, err error) error {
 	return driver.SchemaMismatch(fmt.Errorf("column %q, %v: %w", c.Name, c.Type, err))
 }
 
-// laneOf keeps apart what one request cannot mix: tables, sets of columns, and historical partitions
-// with ordinary ones. Only a lookup tells those two apart, so there each partition has its own lane.
+// laneOf keeps apart what one request cannot mix: tables, and sets of columns.
 func (t *table) laneOf(b *binding, r *messages.Record, partition string) (string, error) {
 	partial := t.HasPrimaryKey() && r.Op != messages.Get && b.isPartial(t, r)
 	switch {
@@ -179,11 +189,17 @@ func (t *table) laneOf(b *binding, r *messages.Record, partition string) (string
 	if partial {
 		lane = t.laneOfColumns(b)
 	}
-	if t.historical {
-		b.scratch = append(append(append(b.scratch[:0], lane...), '/'), partition...)
-		lane = intern(b.scratch)
+	return t.laneIn(b, lane, partition), nil
+}
+
+// laneIn keeps historical partitions apart from ordinary ones. Only a lookup
+// tells which is which, so where a table has both, each partition has its own lanes.
+func (t *table) laneIn(b *binding, lane, partition string) string {
+	if !t.historical {
+		return lane
 	}
-	return lane, nil
+	b.scratch = append(append(append(b.scratch[:0], lane...), '/'), partition...)
+	return intern(b.scratch)
 }
 
 // laneOfColumns returns the lane of writes that name the same columns as b.

@@ -42,6 +42,8 @@ type table struct {
 	lane string
 	// fullLane is that of puts that name every column.
 	fullLane string
+	// prefixLane is that of prefix lookups.
+	prefixLane string
 	// noPartialUpdate says why a write must name every column, if it must.
 	noPartialUpdate error
 	// replacesRows says that a put replaces the whole of a stored row, whatever columns that has.
@@ -94,7 +96,7 @@ func newTable(config *Config, path flusswire.Path, info flusswire.TableInfo) (*t
 	if t.HasPrimaryKey() {
 		t.readMergeRules()
 	}
-	t.fullLane = t.lane
+	t.fullLane, t.prefixLane = t.lane, t.lane+"prefix"
 	if t.HasPrimaryKey() && t.noPartialUpdate == nil {
 		t.fullLane += strings.Repeat("1", len(columns))
 	}

@@ -1,6 +1,7 @@
 package fluss
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/sluice/sluice/internal/driver"
@@ -54,6 +55,17 @@ func verdictOn(refusal *flusswire.Error, scope messages.Scope) driver.Verdict {
 	default: // there is no telling whether it came before the append
 		return driver.Doubtful(driver.Fail, err)
 	}
+}
+
+var errCrowdedOut = errors.New("the rows of other buckets left no room in the answer")
+
+// verdictOnLeftOut is for gets whose rows, of that size, found no room in an answer.
+// A split would fail a lone get, so one whose rows would fit by themselves is retried.
+func verdictOnLeftOut(size, gets int) driver.Verdict {
+	if gets == 1 && size <= flusswire.MaxFrame {
+		return driver.Refused(driver.Retry, errCrowdedOut)
+	}
+	return verdictOnOversized(size)
 }
 
 func verdictOnOversized(size int) driver.Verdict {

@@ -147,6 +147,11 @@ func (w *FlussWitness) Lookup(ctx context.Context, table string, keys ...FlussRo
 	return askFluss[[]FlussRow](ctx, w, flussCommand{Verb: "lookup", Table: table, Rows: keys})
 }
 
+// PrefixLookup returns the rows of each prefix, which has the values of the columns.
+func (w *FlussWitness) PrefixLookup(ctx context.Context, table string, columns []string, prefixes ...FlussRow) ([][]FlussRow, error) {
+	return askFluss[[][]FlussRow](ctx, w, flussCommand{Verb: "prefixLookup", Table: table, Names: columns, Rows: prefixes})
+}
+
 // A FlussChange is one entry of a log or a changelog.
 type FlussChange struct {
 	Partition string

@@ -25,6 +25,8 @@ type script struct {
 
 	mu         sync.Mutex
 	primaryKey bool
+	// longKey adds the column n to the primary key, so that the bucket key is a prefix of it.
+	longKey    bool
 	role       flusswire.Role
 	versions   map[flusswire.API]int64
 	partitions map[string]partition
@@ -66,7 +68,7 @@ func startScript(t *testing.T, primaryKey bool) *script {
 	require.NoError(t, err)
 	s := &script{
 		addr: listener.Addr().String(), tablet: listener.Addr().String(), primaryKey: primaryKey, role: flusswire.TabletServer, schema: 1,
-		versions:   map[flusswire.API]int64{flusswire.ProduceLog: 1, flusswire.PutKV: 3, flusswire.Lookup: 1},
+		versions:   map[flusswire.API]int64{flusswire.ProduceLog: 1, flusswire.PutKV: 3, flusswire.Lookup: 1, flusswire.PrefixLookup: 1},
 		partitions: map[string]partition{"__historical__": {historicalID, 1}},
 		judge:      func(batch) flusswire.Code { return 0 },
 		mangle:     func(frame []byte) []byte { return frame },
@@ -120,7 +122,7 @@ func (s *script) serve(conn net.Conn) {
 			delay = s.delays[head.API]
 			answer, code := s.answer(head.API, request)
 			frame = cluster.FlussAnswer(head.ID, code, answer)
-			if head.API == flusswire.ProduceLog || head.API == flusswire.PutKV || head.API == flusswire.Lookup {
+			if head.API == flusswire.ProduceLog || head.API == flusswire.PutKV || isRead(head.API) {
 				frame = s.mangle(frame)
 			}
 		})
@@ -150,10 +152,14 @@ func (s *script) answer(api flusswire.API, request []byte) (answer message, code
 		return answer, 0
 	case flusswire.GetTableInfo:
 		primaryKey := map[bool]string{true: `"primary_key": ["day", "key"],`}[s.primaryKey]
+		more := ""
+		if s.longKey {
+			primaryKey, more = `"primary_key": ["day", "key", "n"],`, `, {"name": "n", "data_type": {"type": "INTEGER"}}`
+		}
 		return answer.Int(1, 7).Int(2, s.schema).Int(4, s.created).Bytes(3, fmt.Appendf(nil, `{"schema": {%s "columns": [
-			{"name": "day", "data_type": {"type": "STRING"}}, {"name": "key", "data_type": {"type": "BYTES"}}]},
+			{"name": "day", "data_type": {"type": "STRING"}}, {"name": "key", "data_type": {"type": "BYTES"}}%s]},
 			"partition_key": ["day"], "bucket_key": ["key"], "bucket_count": 1, "properties": {%s "table.auto-partition.enabled": "true",
-			"table.datalake.format": "paimon", "table.datalake.historical-partition.enabled": "true"}}`, primaryKey, s.properties)), 0
+			"table.datalake.format": "paimon", "table.datalake.historical-partition.enabled": "true"}}`, primaryKey, more, s.properties)), 0
 	case flusswire.GetTableSchema:
 		return answer.Text(2, `{"columns": [{"name": "day", "data_type": {"type": "STRING"}}]}`), 0
 	case flusswire.GetMetadata:
@@ -171,6 +177,8 @@ func (s *script) answer(api flusswire.API, request []byte) (answer message, code
 		return s.buckets(api, fieldsOf(request, 2)), 0
 	}
 }
+
+func isRead(api flusswire.API) bool { return api == flusswire.Lookup || api == flusswire.PrefixLookup }
 
 func nodeAt(addr string) message {
 	address, _ := net.ResolveTCPAddr("tcp", addr)
@@ -211,7 +219,7 @@ func (s *script) buckets(api flusswire.API, entries []flusswire.Field) (answer m
 		}
 		s.batches = append(s.batches, b)
 		result := message{}.Int(1, b.partition).Int(2, b.bucket).Int(3, int64(b.code))
-		for i := 0; api == flusswire.Lookup && i < b.records; i++ {
+		for i := 0; isRead(api) && i < b.records; i++ {
 			result = result.Bytes(5, nil)
 		}
 		answer = append(message{}.Bytes(1, result), answer...)
@@ -228,12 +236,16 @@ func parseBatch(api flusswire.API, entry flusswire.Field) batch {
 		case 2:
 			b.bucket = f.Int()
 		case 3:
-			if b.records++; api != flusswire.Lookup {
+			if b.records++; !isRead(api) {
 				le, numbers := binary.LittleEndian, f.Bytes()[map[flusswire.API]int{flusswire.ProduceLog: 32, flusswire.PutKV: 12}[api]:]
 				b.writer, b.sequence, b.records = int64(le.Uint64(numbers)), int(le.Uint32(numbers[8:])), int(le.Uint32(numbers[12:]))
 			}
 		case 4:
-			b.original = f.Text()
+			if api == flusswire.PrefixLookup {
+				b.count = f.Int()
+			} else {
+				b.original = f.Text()
+			}
 		case 5:
 			b.count = f.Int()
 		}

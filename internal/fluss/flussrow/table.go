@@ -3,6 +3,7 @@ package flussrow
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 )
@@ -17,6 +18,9 @@ type Table struct {
 	StoredKey, BucketKey, PartitionKey Key
 	Buckets                            int
 	Properties                         map[string]string
+	// PrefixKey is the bucket key as it begins the StoredKey. If it does not, NoPrefixKey says why.
+	PrefixKey   Key
+	NoPrefixKey error
 	// Retention is nil unless the server drops old partitions.
 	Retention *Retention
 }
@@ -96,6 +100,22 @@ func (t *Table) parseKeys(bucketKey, partitionKey []string) error {
 	default:
 		return fmt.Errorf("version %q of the KV format is not supported", version)
 	}
+	t.PrefixKey = Key{Columns: t.BucketKey.Columns, row: t.Row}
+	t.NoPrefixKey = checkPrefix(bucketKey, stored, lake)
 	t.StoredKey, err = t.Row.Key(stored, lake)
 	return err
+}
+
+// checkPrefix says why the bytes of a stored key, encoded for that lake, do not begin with its bucket key and go on.
+func checkPrefix(bucketKey, stored []string, lake Lake) error {
+	switch {
+	case slices.Equal(bucketKey, stored):
+		return fmt.Errorf("its bucket key %q is the whole primary key, so use a plain get", bucketKey)
+	case len(bucketKey) > len(stored) || !slices.Equal(bucketKey, stored[:len(bucketKey)]):
+		return fmt.Errorf("its bucket key %q is not a prefix of its primary key %q", bucketKey, stored)
+	case lake != NoLake:
+		return errors.New("its table.kv.format-version is 1, which stores keys in the lake's encoding")
+	default:
+		return nil
+	}
 }

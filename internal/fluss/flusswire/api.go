@@ -22,6 +22,7 @@ const (
 	Lookup          API = 1017
 	ListOffsets     API = 1021
 	InitWriter      API = 1026
+	PrefixLookup    API = 1034
 	CreatePartition API = 1036
 	Authenticate    API = 1038
 )
@@ -29,8 +30,8 @@ const (
 type versionRange struct{ oldest, newest int16 }
 
 // spoken has the APIs of which we speak more than version 0. A server does not refuse
-// a version that it lacks, and version 0 of PutKV and Lookup has other rules for keys.
-var spoken = map[API]versionRange{ProduceLog: {0, 1}, PutKV: {1, 3}, Lookup: {1, 1}}
+// a version that it lacks, and version 0 of PutKV and the lookups has other rules for keys.
+var spoken = map[API]versionRange{ProduceLog: {0, 1}, PutKV: {1, 3}, Lookup: {1, 1}, PrefixLookup: {1, 1}}
 
 // ErrUnsupported is matched when a server and this client have no version of an API in common.
 var ErrUnsupported = errors.New("this client needs Fluss 0.9 to 1.0")

@@ -43,7 +43,7 @@ type Answer struct {
 	Body []byte
 	// Refusal is set if the whole request failed.
 	Refusal *Error
-	// Oversized is the size of a body beyond MaxFrame, which has not been read. Call Skip, or close the connection.
+	// Oversized is the size of a body beyond MaxFrame, which has not been read. Call Skip or Trim, or close the connection.
 	Oversized int
 }
 

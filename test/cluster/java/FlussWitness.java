@@ -75,6 +75,7 @@ public class FlussWitness {
             case "partitions" -> { return admin.listPartitionInfos(path).get().stream().map(PartitionInfo::getPartitionName).sorted().toList(); }
             case "zones" -> { return zones(names); }
             case "lookup" -> { return lookup(connection.getTable(path), command.get("Rows")); }
+            case "prefixLookup" -> { return prefixLookup(connection.getTable(path), names, command.get("Rows")); }
             case "scan" -> { return scan(connection.getTable(path), names); }
             case "load" -> { return load(connection.getTable(path), command.get("Load")); }
             default -> throw new IllegalArgumentException(command.get("Verb").asText());
@@ -172,6 +173,15 @@ public class FlussWitness {
         var lookuper = table.newLookup().createLookuper();
         var found = new ArrayList<CompletableFuture<Object>>();
         keys.forEach(key -> found.add(lookuper.lookup((InternalRow) parse(key, keyType)).thenApply(r -> show(r.getSingletonRow(), rowType))));
+        return found.stream().map(CompletableFuture::join).toList();
+    }
+
+    private static List<List<Object>> prefixLookup(Table table, List<String> columns, JsonNode prefixes) {
+        RowType rowType = table.getTableInfo().getRowType();
+        var lookuper = table.newLookup().lookupBy(columns).createLookuper();
+        var found = new ArrayList<CompletableFuture<List<Object>>>();
+        prefixes.forEach(prefix -> found.add(lookuper.lookup((InternalRow) parse(prefix, rowType.project(columns)))
+                .thenApply(r -> r.getRowList().stream().<Object>map(row -> show(row, rowType)).toList())));
         return found.stream().map(CompletableFuture::join).toList();
     }
 
