@@ -69,6 +69,7 @@ type Transactor interface {
 
 // Faults are the refusals of single buckets and offsets by Begin. Each slice is nil, or has an error or nil for each
 // one that was given. A Permanent error fails the calls concerned. After any other, those calls wait and go again.
+// For a bucket, any other error means that the server does not know it, and evicts its location.
 type Faults struct{ Buckets, Offsets []error }
 
 var (

@@ -142,6 +142,10 @@ func (c *Coordinator) begun(faults driver.Faults) {
 	t, refused := c.open, map[msg.Destination]error{}
 	for i, err := range faults.Buckets {
 		refused[t.buckets[i]] = err
+		// A lookup that finds no table fails only the calls for buckets without a node, and no write will evict this one.
+		if bucket := t.buckets[i]; err != nil && !driver.IsPermanent(err) {
+			c.out.Send(c.Locator, msg.NotServed{Destination: bucket, Used: c.Health(bucket).Location})
+		}
 	}
 	for _, cl := range t.calls {
 		for i := 0; i < len(cl.routes) && len(refused) > 0; i++ {
