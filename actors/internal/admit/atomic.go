@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/sluice/sluice/actors/internal/deliver"
 	"github.com/sluice/sluice/batching"
@@ -90,7 +91,7 @@ func (a *admission) combineRow() error {
 			return &driver.RecordError{Index: i, Err: errTwoRows}
 		}
 	}
-	a.entry.Record = driver.Combine(a.call)
+	a.entry.Record = driver.Combine(slices.Clone(a.call)) // A stream uses its slice again.
 	a.entry.Flags |= batching.Combined
 	return nil
 }
