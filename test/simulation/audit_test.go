@@ -31,6 +31,7 @@ func (r *run) audit() {
 	if !r.forgets {
 		r.auditOrder(log)
 	}
+	r.auditCalls(log)
 	r.tap.audit()
 	if stats := r.client.Stats(); stats.MemoryUsed != 0 {
 		r.t.Errorf("the closed client holds %d bytes", stats.MemoryUsed)
@@ -41,10 +42,17 @@ func (r *run) readLog() map[*entry][]sighting {
 	log, position := map[*entry][]sighting{}, 0
 	for name, tables := range r.tables {
 		for life, table := range tables {
+			hasValue := map[string]bool{}
 			for stored := range table.Entries() {
 				e := r.books.entries[stored.Timestamp.UnixMilli()-1]
 				if string(stored.Key) != e.key || stored.Op != e.op || e.op == sluice.Put && !bytes.Equal(stored.Value[8:], valueOf(e.id, e.size)[8:]) {
 					r.t.Errorf("%v is stored with other content", e)
+				}
+				if e.conditional && hasValue[e.key] {
+					r.t.Errorf("%v is stored although its condition did not hold", e)
+				}
+				if e.op != sluice.Increment {
+					hasValue[e.key] = e.op == sluice.Put
 				}
 				sequence := fmt.Sprint(name, life, stored.Bucket, e.space)
 				if name == ranged {
@@ -64,7 +72,7 @@ func (r *run) auditResult(e *entry, seen []sighting) {
 		r.t.Errorf("%v had %d results", e, e.results)
 	case len(seen) > 0 && (outcome == sluice.NotApplied || e.results == 0):
 		r.t.Errorf("%v is stored, but was reported as %v", e, e.result.Err)
-	case len(seen) > 1 && (e.table == hashed && !r.forgets || e.op == sluice.Increment):
+	case len(seen) > 1 && (e.table == hashed && !r.forgets || e.op == sluice.Increment || e.conditional):
 		r.t.Errorf("%v is stored %d times: %v", e, len(seen), seen)
 	case outcome != sluice.Applied || e.op == sluice.Get:
 	case len(seen) == 0:
@@ -127,6 +135,9 @@ func (r *run) overtook(e *entry, later, earlier []sighting) bool {
 	last := later[len(later)-1]
 	if e.table != ranged {
 		return earlier[0].position > last.position
+	}
+	if e.call != nil && e.call[0] != e { // A repeated call is stored again as a whole.
+		return earlier[0].position > later[0].position
 	}
 	first := later[slices.IndexFunc(later, func(s sighting) bool { return s.sequence == last.sequence })]
 	return earlier[len(earlier)-1].position > first.position

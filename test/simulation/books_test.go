@@ -23,6 +23,9 @@ type entry struct {
 	op       sluice.Op
 	size     int
 	deadline time.Time
+	// call is the record's atomic call, if any. A conditional write needs its row to have no value.
+	call        []*entry
+	conditional bool
 
 	// offered records are owed a result, and accepted ones a callback.
 	offered, accepted bool

@@ -63,6 +63,8 @@ type run struct {
 	panics, forgets, drops, grows bool
 	// spaced says that the hashed table has logical parts.
 	spaced bool
+	// transactional says that the client has a transactional id, and so writes only to the hashed table.
+	transactional bool
 
 	mu       sync.Mutex
 	tables   map[string][]*embedded.Table // every table that has had the name
@@ -83,7 +85,10 @@ func newRun(t *testing.T, seed uint64) *run {
 	r.createTable(r.dice, ranged)
 
 	r.drawOptions()
-	r.client, err = sluice.Open(t.Context(), r.tap.around(r.cluster.Driver()), func(s *settings.Settings) { *s = r.options })
+	id := pick(r.dice, "", "", "simulation")
+	r.transactional = id != ""
+	r.note("the transactional id is %q", id)
+	r.client, err = sluice.Open(t.Context(), r.tap.around(r.cluster.TransactionalDriver(id, 0)), func(s *settings.Settings) { *s = r.options })
 	require.NoError(t, err)
 	return r
 }
@@ -192,6 +197,7 @@ func (r *run) checkRecovery() {
 	if stats := r.client.Stats(); stats.MemoryUsed != 0 || stats.Waiters != 0 {
 		r.t.Errorf("the idle client holds %d bytes for %d waiters", stats.MemoryUsed, stats.Waiters)
 	}
+	require.Zero(r.t, r.cluster.OpenTransactions(), "transactions that the idle client has left open")
 }
 
 func (r *run) writeEveryKey() (err error) {
@@ -199,6 +205,9 @@ func (r *run) writeEveryKey() (err error) {
 	var records []*sluice.Record
 	for key := range keyCount {
 		for _, table := range []string{hashed, ranged} {
+			if table == ranged && r.transactional {
+				continue
+			}
 			record := w.newRecord(table, key, sluice.Put, 16)
 			record.Deadline = time.Now().Add(time.Minute)
 			records = append(records, record)

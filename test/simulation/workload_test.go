@@ -34,6 +34,8 @@ type worker struct {
 	// flawless workers send no bad record, so that an ordered stream can get far.
 	flawless bool
 	ordered  bool
+	// atomic workers make each burst one call.
+	atomic bool
 	// prompt workers take each result at once, so its time can be held against the deadline.
 	prompt bool
 }
@@ -45,6 +47,10 @@ func (r *run) newWorker(id int) *worker {
 
 func (w *worker) work() {
 	opts := pick(w.dice, nil, nil, []sluice.CallOption{sluice.Shed()})
+	if w.atomic = w.dice.oneIn(4) || w.run.transactional && w.dice.oneIn(2); w.atomic {
+		pick(w.dice, w.do, w.streamBatches)(append(opts, sluice.Atomic()))
+		return
+	}
 	pick(w.dice, w.send, w.do, w.stream, w.streamBatches)(opts)
 }
 
@@ -53,8 +59,12 @@ func (w *worker) bursts(yield func([]*sluice.Record) bool) {
 	for time.Since(w.run.start) < troubleFor {
 		time.Sleep(w.dice.upTo(pick(w.dice, 5*time.Millisecond, 60*time.Millisecond, 800*time.Millisecond)))
 		burst := make([]*sluice.Record, pick(w.dice, 1, 1, 2, 5, 24))
-		for i := range burst {
-			burst[i] = w.drawRecord()
+		if w.atomic {
+			w.makeCall(burst)
+		} else {
+			for i := range burst {
+				burst[i] = w.drawRecord()
+			}
 		}
 		if !yield(burst) {
 			return
@@ -64,17 +74,28 @@ func (w *worker) bursts(yield func([]*sluice.Record) bool) {
 
 func (w *worker) drawRecord() *sluice.Record {
 	d := w.dice
-	table, size, op := pick(d, hashed, ranged), 16+d.IntN(200), sluice.Put
-	if w.large > 0 && d.oneIn(w.large) {
-		size = d.IntN(pick(d, 40<<10, 300<<10))
-	}
+	table, op := pick(d, hashed, ranged), sluice.Put
 	if d.oneIn(4) {
 		op = pick(d, sluice.Get, sluice.Get, sluice.Delete, sluice.Increment)
+	}
+	if w.run.transactional && op != sluice.Get && (w.flawless || !d.oneIn(40)) {
+		table = hashed
 	}
 	if op == sluice.Increment && table == hashed && w.flawless {
 		op = sluice.Put
 	}
-	record := w.newRecord(table, d.IntN(keyCount), op, size)
+	record := w.drawRecordOf(table, d.IntN(keyCount), op)
+	w.drawCondition(record)
+	return record
+}
+
+func (w *worker) drawRecordOf(table string, key int, op sluice.Op) *sluice.Record {
+	d := w.dice
+	size := 16 + d.IntN(200)
+	if w.large > 0 && d.oneIn(w.large) {
+		size = d.IntN(pick(d, 40<<10, 300<<10))
+	}
+	record := w.newRecord(table, key, op, size)
 	if w.hasty > 0 && d.oneIn(w.hasty) {
 		record.Deadline = time.Now().Add(d.upTo(pick(d, 20*time.Millisecond, 2*time.Second)))
 	}
@@ -245,7 +266,7 @@ func (w *worker) openStream(opts []sluice.CallOption) (context.Context, []sluice
 		} else {
 			last = e.id
 		}
-		if errors.Is(result.Err, sluice.ErrAborted) && (!failed || result.Outcome != sluice.NotApplied) {
+		if errors.Is(result.Err, sluice.ErrAborted) && (!failed && !w.atomic || result.Outcome != sluice.NotApplied) {
 			w.run.t.Errorf("%v is wrongly aborted: %v", entryOf(result.Record), result.Err)
 		}
 		failed = failed || result.Err != nil
