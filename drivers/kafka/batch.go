@@ -30,6 +30,8 @@ const (
 
 const (
 	batchMagic = 2
+	// transactionalAttribute shares a batch's attributes with its codec.
+	transactionalAttribute = 1 << 4
 	// nullVarint is a length of -1.
 	nullVarint = 1
 	// recordOverhead is the most that a record takes besides its key, value and headers: four lengths
@@ -73,6 +75,10 @@ func (e *encoder) Encode(b *driver.Batch) error {
 }
 
 func (e *encoder) Compress(b *driver.Batch) error {
+	var attributes uint16
+	if e.transactionalID != nil {
+		attributes = transactionalAttribute
+	}
 	if e.compression != Uncompressed {
 		z, records := borrowCompressor(e.compression), b.Data[batchHeaderBytes:]
 		defer z.giveBack()
@@ -82,9 +88,10 @@ func (e *encoder) Compress(b *driver.Batch) error {
 		}
 		if len(packed) < len(records) { // otherwise a full batch could outgrow the broker's limit
 			b.Data = append(b.Data[:batchHeaderBytes], packed...)
-			be.PutUint16(b.Data[atAttributes:], uint16(z.codec))
+			attributes |= uint16(z.codec)
 		}
 	}
+	be.PutUint16(b.Data[atAttributes:], attributes)
 	be.PutUint32(b.Data[atLength:], uint32(len(b.Data)-atLeaderEpoch))
 	be.PutUint32(b.Data[atCRC:], crc32.Checksum(b.Data[atAttributes:], castagnoli))
 	return nil

@@ -22,6 +22,8 @@ type cluster struct {
 	config   *Config
 	settings driver.Settings
 	control  *control
+	// transactor is nil without a transactional id.
+	transactor *transactor
 	// recreated says that a topic has been created anew since the last producer id was issued. That may mean that
 	// the cluster was rebuilt under its old id, as containers often are, and has given that producer id to another.
 	recreated atomic.Bool
@@ -71,6 +73,9 @@ func (c *cluster) Dial(ctx context.Context, node driver.Node) (driver.Conn, erro
 		return nil, fmt.Errorf("broker %s: %w", node.Addr, err)
 	}
 	version, err := wire.Version(kmsg.Produce)
+	if err == nil && c.config.transactional() {
+		err = checkVerifies(wire)
+	}
 	if err != nil {
 		wire.Close()
 		return nil, err
@@ -80,6 +85,9 @@ func (c *cluster) Dial(ctx context.Context, node driver.Node) (driver.Conn, erro
 
 func (c *cluster) Close() error {
 	c.control.brokers.Reset()
+	if c.transactor != nil {
+		c.transactor.control.brokers.Reset()
+	}
 	return nil
 }
 

@@ -4,9 +4,12 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"math"
 	"net"
+	"time"
+	"unicode/utf8"
 
 	"github.com/twmb/franz-go/pkg/sasl"
 
@@ -15,7 +18,14 @@ import (
 	"github.com/sluice/sluice/messages"
 )
 
-const maxClientID = 255
+const (
+	maxClientID, maxTransactionalID = 255, 255
+
+	shortestTransaction = time.Second
+	longestTransaction  = math.MaxInt32 * time.Millisecond
+	// brokersLongestTransaction is the default of a broker's transaction.max.timeout.ms.
+	brokersLongestTransaction = 15 * time.Minute
+)
 
 // Config says how to reach a cluster and how to write to it. Only Seeds is required.
 type Config struct {
@@ -49,6 +59,15 @@ type Config struct {
 	// Azure Event Hubs. A record that does not fit before compression fails with ErrTooLarge and is not sent.
 	// It is from 1 KiB to 100 MiB. The default is 100 MiB, as is that of a broker's socket.request.max.bytes.
 	MaxRequestBytes int
+
+	// TransactionalID, if set, makes every write part of a transaction, which sluice.Atomic and [Offset] need.
+	// Opening a client fences all earlier ones with this id, and aborts what they left open. So give each
+	// instance of a service its own id, and keep it across restarts. It has up to 255 bytes, and takes Kafka 3.6 or later.
+	TransactionalID string
+	// TransactionTimeout is how long the brokers let a transaction stay open, and so how long one that a dead
+	// client has left blocks read_committed consumers. It is at least a second. The default is a minute
+	// more than the delivery timeout, up to the 15 minutes that brokers allow by default.
+	TransactionTimeout time.Duration
 
 	// Partitioner, if set, chooses the partition of each record that names no Bucket, from 0 to
 	// partitions-1. If it returns false, the record is placed as usual. It is called concurrently,
@@ -86,6 +105,12 @@ func (a Acks) wire() int16 {
 
 func (c *Config) idempotent() bool { return c.Acks == AllReplicas && !c.DisableIdempotence }
 
+func (c *Config) transactional() bool { return c.TransactionalID != "" }
+
+func (c *Config) transactionTimeout(delivery time.Duration) time.Duration {
+	return cmp.Or(c.TransactionTimeout, min(delivery, brokersLongestTransaction-time.Minute)+time.Minute)
+}
+
 func (c *Config) maxRequestBytes() int { return cmp.Or(c.MaxRequestBytes, largestRequest) }
 
 func (c *Config) dialer() kafkawire.Dialer {
@@ -107,5 +132,21 @@ func (c *Config) check() error {
 	case create != nil && (create.Replicas < 0 || create.Replicas > math.MaxInt16):
 		return fmt.Errorf("Config.CreateTopics.Replicas is %d, outside 0 to %d", create.Replicas, math.MaxInt16)
 	}
-	return netio.CheckAddrs("Seeds", c.Seeds)
+	return cmp.Or(c.checkTransactions(), netio.CheckAddrs("Seeds", c.Seeds))
+}
+
+func (c *Config) checkTransactions() error {
+	switch timeout := c.TransactionTimeout; {
+	case len(c.TransactionalID) > maxTransactionalID:
+		return fmt.Errorf("Config.TransactionalID has %d bytes, more than %d", len(c.TransactionalID), maxTransactionalID)
+	case !utf8.ValidString(c.TransactionalID): // A broker would replace the invalid bytes, and so take two ids for one.
+		return errors.New("Config.TransactionalID is not valid UTF-8")
+	case c.transactional() && !c.idempotent():
+		return errors.New("Config.TransactionalID cannot go with LeaderOnly or DisableIdempotence, because transactions need idempotence")
+	case timeout != 0 && !c.transactional():
+		return errors.New("Config.TransactionTimeout is set, but Config.TransactionalID is not")
+	case timeout != 0 && (timeout < shortestTransaction || timeout > longestTransaction):
+		return fmt.Errorf("Config.TransactionTimeout is %v, outside %v to %v", timeout, shortestTransaction, longestTransaction)
+	}
+	return nil
 }

@@ -4,6 +4,7 @@
 // idempotent and acknowledged by all in-sync replicas, and a key goes to the
 // same partition as with the Java client. A record's Fields are its headers.
 // Delete, like a nil Value, writes a tombstone. There is no Get.
+// With Config.TransactionalID, every write is part of a transaction.
 //
 // Errors from a broker match those of github.com/twmb/franz-go/pkg/kerr.
 package kafka
@@ -43,6 +44,9 @@ func (d kafkaDriver) Open(ctx context.Context, settings driver.Settings) (driver
 	if _, muted := errors.AsType[*driver.MutedError](err); err != nil && !muted {
 		c.Close()
 		return nil, explain(fmt.Errorf("kafka: %w", err))
+	}
+	if d.config.transactional() {
+		c.transactor = newTransactor(d.config, settings)
 	}
 	return c, nil
 }

@@ -17,7 +17,7 @@ const (
 	// The largest is the default socket.request.max.bytes, above which a broker hangs up.
 	smallestRequest = 1 << 10
 	largestRequest  = 100 << 20
-	// requestOverhead is the most that a Produce request of one batch takes besides its records, client id and topic name.
+	// requestOverhead is the most that a Produce request of one batch takes besides its records, the client's ids and the topic's name.
 	requestOverhead = 64 + batchHeaderBytes
 	// lookupBytesPerTopic is enough for a Metadata or CreateTopics request with the longest client id and topic name.
 	lookupBytesPerTopic = 600
@@ -25,13 +25,18 @@ const (
 
 func (c *cluster) Limits() driver.Limits {
 	bound := c.config.maxRequestBytes()
-	return driver.Limits{
+	limits := driver.Limits{
 		Requests: rememberedBatches,
 		// The engine counts only records. An eighth is left for headers, so that a conn rarely has to divide a request.
 		RequestBytes: min(requestBytes, bound-bound/8),
 		Lookups:      1,
 		Queries:      min(topicsPerLookup, bound/lookupBytesPerTopic),
 		MissingFor:   3 * time.Second, // brokers hear of a new topic one by one
-		NotAtomic:    errors.New("on Kafka, Atomic() needs Config.TransactionalID"),
 	}
+	if c.transactor != nil {
+		limits.Transactor = c.transactor
+	} else {
+		limits.NotAtomic = errors.New("on Kafka, Atomic() needs Config.TransactionalID")
+	}
+	return limits
 }

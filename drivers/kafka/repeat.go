@@ -22,7 +22,8 @@ var errUnknownProducer = errors.New("the broker does not know the producer, so i
 
 // CheckRepeat asks the broker about the producer if the batch's own timestamps are old enough for it to have been forgotten.
 func (c *cluster) CheckRepeat(ctx context.Context, node driver.Node, r driver.Repeat) error {
-	if time.Since(time.UnixMilli(r.Dated)) < rememberedFor {
+	// A broker never forgets a producer whose transaction is open.
+	if c.config.transactional() || time.Since(time.UnixMilli(r.Dated)) < rememberedFor {
 		return nil
 	}
 	producers, err := c.describeProducers(ctx, node, r.Handle.(*partition))

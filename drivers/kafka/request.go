@@ -18,7 +18,11 @@ import (
 // A produceVersion is a version of the Produce request and its response.
 type produceVersion int16
 
-const lastVersionWithNames produceVersion = 12
+const (
+	// lastExplicitVersion is the last at which a write does not add its partition to the transaction.
+	lastExplicitVersion  produceVersion = 11
+	lastVersionWithNames produceVersion = 12
+)
 
 func (v produceVersion) listsCulprits() bool { return v >= 8 }
 func (v produceVersion) flexible() bool      { return v >= 9 }
@@ -52,12 +56,15 @@ func (a address) compare(b address) int {
 	return cmp.Compare(a.partition, b.partition)
 }
 
-// list fills m in, at the highest version that all of the topics allow.
+// list fills m in, at the highest version that all of the topics and the transaction allow.
 func (m *manifest) list(id int32, batches []*driver.Batch, highest produceVersion) {
 	m.id, m.version, m.entries = id, highest, m.entries[:0]
 	for _, batch := range batches {
 		if batch.Handle.(*partition).topic.id == "" {
-			m.version = min(highest, lastVersionWithNames)
+			m.version = min(m.version, lastVersionWithNames)
+		}
+		if batch.Identity.Protocol == explicitProtocol {
+			m.version = min(m.version, lastExplicitVersion)
 		}
 	}
 	for i, batch := range batches {
@@ -92,13 +99,19 @@ type encoder struct {
 	timeoutMillis int32
 	compression   Compression
 	maxBytes      int
+	// transactionalID is nil without transactions.
+	transactionalID *string
 }
 
 func newEncoder(config *Config, highest int16, timeout time.Duration) encoder {
-	return encoder{
+	e := encoder{
 		highest: produceVersion(highest), clientID: config.dialer().ClientID, acks: config.Acks.wire(),
 		timeoutMillis: millis(timeout), compression: config.Compression, maxBytes: config.maxRequestBytes(),
 	}
+	if config.transactional() {
+		e.transactionalID = &config.TransactionalID
+	}
+	return e
 }
 
 func millis(timeout time.Duration) int32 {
@@ -107,9 +120,13 @@ func millis(timeout time.Duration) int32 {
 
 // firstPart returns as many batches as certainly fit in Config.MaxRequestBytes. The headers of many small
 // batches can make a request exceed that, and it then goes in parts. Traits and Route see to it that one batch fits.
+// A part also ends with its transaction, because a broker refuses a request that has batches of two.
 func (e *encoder) firstPart(batches []*driver.Batch) []*driver.Batch {
 	const partitionOverhead = 10 + batchHeaderBytes
 	size := len(e.clientID)
+	if e.transactionalID != nil {
+		size += len(*e.transactionalID)
+	}
 	var last *topic
 	for i, b := range batches {
 		overhead := partitionOverhead
@@ -117,7 +134,7 @@ func (e *encoder) firstPart(batches []*driver.Batch) []*driver.Batch {
 			overhead, last = requestOverhead+len(t.name), t
 		}
 		size += overhead + b.Size.Bytes
-		if size > e.maxBytes && i > 0 {
+		if i > 0 && (size > e.maxBytes || e.transactionalID != nil && b.Identity != batches[0].Identity) {
 			return batches[:i]
 		}
 	}
@@ -128,7 +145,7 @@ func (e *encoder) firstPart(batches []*driver.Batch) []*driver.Batch {
 func (e *encoder) fill(frame *gather.Frame, m *manifest, batches []*driver.Batch) {
 	v := m.version
 	buf := kafkawire.Header{Key: kmsg.Produce, Version: int16(v), Flexible: v.flexible(), ID: m.id, ClientID: e.clientID}.Begin(frame.Bytes)
-	buf = v.appendNullString(buf) // no transaction
+	buf = v.appendNullableString(buf, e.transactionalID)
 	buf = kbin.AppendInt16(buf, e.acks)
 	buf = kbin.AppendInt32(buf, e.timeoutMillis)
 
@@ -169,11 +186,11 @@ func (v produceVersion) appendTopic(buf []byte, nameOrID string) []byte {
 	}
 }
 
-func (v produceVersion) appendNullString(buf []byte) []byte {
+func (v produceVersion) appendNullableString(buf []byte, s *string) []byte {
 	if v.flexible() {
-		return kbin.AppendCompactNullableString(buf, nil)
+		return kbin.AppendCompactNullableString(buf, s)
 	}
-	return kbin.AppendNullableString(buf, nil)
+	return kbin.AppendNullableString(buf, s)
 }
 
 func (v produceVersion) appendNoTags(buf []byte) []byte {

@@ -36,7 +36,7 @@ type topic struct {
 
 func newTopic(config *Config, name string, id [topicIDSize]byte, partitions int) *topic {
 	t := &topic{config: config, name: name, partitions: partitions}
-	t.room = config.maxRequestBytes() - requestOverhead - len(config.dialer().ClientID) - len(name)
+	t.room = config.maxRequestBytes() - requestOverhead - len(config.dialer().ClientID) - len(config.TransactionalID) - len(name)
 	if id != [topicIDSize]byte{} {
 		t.id, t.incarnation = string(id[:]), base64.RawURLEncoding.EncodeToString(id[:])
 	}
@@ -59,7 +59,7 @@ func (t *topic) following(known *topic) *topic {
 }
 
 func (t *topic) Traits() driver.Traits {
-	traits := driver.Traits{BatchBytes: min(batchBytes, t.room), BatchRecords: batchRecords}
+	traits := driver.Traits{BatchBytes: min(batchBytes, t.room), BatchRecords: batchRecords, Transactional: t.config.transactional()}
 	if t.config.idempotent() {
 		traits.Sequence, traits.Window = driver.PerRecord, rememberedBatches
 	}
@@ -67,6 +67,9 @@ func (t *topic) Traits() driver.Traits {
 }
 
 func (t *topic) Route(r *messages.Record) (route driver.Route, path driver.Path, err error) {
+	if r.Op == messages.CommitOffset {
+		return route, path, errOffsetWithoutID
+	}
 	if r.Op != messages.Put && r.Op != messages.Delete {
 		return route, path, fmt.Errorf("Kafka has no %s, only put and delete", r.Op)
 	}

@@ -19,7 +19,9 @@ func verdictOn(code int16, message string) driver.Verdict {
 	switch known {
 	case kerr.DuplicateSequenceNumber:
 		return driver.Stored(-1)
-	case kerr.OutOfOrderSequenceNumber, kerr.InvalidProducerEpoch, kerr.UnknownProducerID:
+	case kerr.OutOfOrderSequenceNumber, kerr.InvalidProducerEpoch, kerr.UnknownProducerID,
+		// Only the coordinator can tell a fenced client from an expired transaction, and does so in its answer to the abort.
+		kerr.ProducerFenced, kerr.InvalidTxnState, kerr.TransactionAbortable, kerr.InvalidProducerIDMapping:
 		return driver.Refused(driver.OutOfSequence, err)
 
 	case kerr.MessageTooLarge, kerr.RecordListTooLarge:
@@ -45,11 +47,12 @@ func verdictOn(code int16, message string) driver.Verdict {
 		return with(driver.Doubtful(driver.Retry, err), driver.NoEvidence, messages.ReasonUnavailable)
 	case kerr.RequestTimedOut: // the replicas are falling behind, so the engine puts less in flight
 		return driver.Doubtful(driver.Retry, err)
-	case kerr.UnknownLeaderEpoch, kerr.ThrottlingQuotaExceeded:
+	case kerr.UnknownLeaderEpoch, kerr.ThrottlingQuotaExceeded,
+		kerr.ConcurrentTransactions: // The broker has already waited for the last transaction to end, so this one is slow.
 		return driver.Refused(driver.Retry, err)
 
 	case kerr.InvalidTopicException, kerr.InvalidRequiredAcks, kerr.TopicAuthorizationFailed, kerr.ClusterAuthorizationFailed,
-		kerr.UnsupportedVersion, kerr.UnsupportedForMessageFormat, kerr.UnsupportedCompressionType:
+		kerr.UnsupportedVersion, kerr.UnsupportedForMessageFormat, kerr.UnsupportedCompressionType, kerr.TransactionalIDAuthorizationFailed:
 		return driver.Refused(driver.Fail, err)
 	}
 	// Of any other error there is no telling whether it came before the append.

@@ -90,16 +90,20 @@ func decodeRequest(t testing.TB, frame []byte) (req kmsg.Request, id int32, clie
 
 func decodeResponse(t testing.TB, frame []byte, req kmsg.Request) kmsg.Response {
 	resp, header := req.ResponseKind(), kbin.Reader{Src: frame[8:]}
-	if resp.IsFlexible() {
+	if hasHeaderTags(resp) {
 		kmsg.SkipTags(&header)
 	}
 	assert.NoError(t, resp.ReadFrom(header.Src))
 	return resp
 }
 
+func hasHeaderTags(resp kmsg.Response) bool {
+	return resp.IsFlexible() && resp.Key() != kmsg.ApiVersions.Int16()
+}
+
 func encodeResponse(resp kmsg.Response, id int32) []byte {
 	frame := kbin.AppendInt32(make([]byte, 4), id)
-	if resp.IsFlexible() {
+	if hasHeaderTags(resp) {
 		frame = append(frame, 0) // no tags
 	}
 	frame = resp.AppendTo(frame)

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"net"
 	"sync/atomic"
 	"time"
@@ -45,27 +46,32 @@ func (c *Conn) Throttle() time.Duration { return c.throttle }
 // Call sends req at the highest version that both ends speak, and returns the
 // answer, which must be a Response. A stale login is renewed first.
 // If ctx ends before the answer, the connection is closed.
-func Call[Response kmsg.Response](ctx context.Context, c *Conn, req kmsg.Request) (none Response, _ error) {
+func Call[Response kmsg.Response](ctx context.Context, c *Conn, req kmsg.Request) (Response, error) {
+	return CallUpTo[Response](ctx, c, req, math.MaxInt16)
+}
+
+// CallUpTo is like Call, for a request whose versions after highest mean something else.
+func CallUpTo[Response kmsg.Response](ctx context.Context, c *Conn, req kmsg.Request, highest int16) (none Response, _ error) {
 	if c.Stale() {
 		if err := c.authenticate(ctx); err != nil {
 			return none, err
 		}
 	}
-	return call[Response](ctx, c, req)
+	return call[Response](ctx, c, req, highest)
 }
 
-func call[Response kmsg.Response](ctx context.Context, c *Conn, req kmsg.Request) (Response, error) {
+func call[Response kmsg.Response](ctx context.Context, c *Conn, req kmsg.Request, highest int16) (Response, error) {
 	var none Response
 	version, err := c.Version(kmsg.Key(req.Key()))
 	if err != nil {
 		return none, err
 	}
-	req.SetVersion(version)
+	req.SetVersion(min(version, highest))
 	body, err := c.exchange(ctx, req)
 	if err != nil {
 		return none, err
 	}
-	if req.IsFlexible() {
+	if req.IsFlexible() && req.Key() != kmsg.ApiVersions.Int16() { // The header of that answer never has tags.
 		header := kbin.Reader{Src: body}
 		kmsg.SkipTags(&header)
 		body = header.Src

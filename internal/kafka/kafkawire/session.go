@@ -56,7 +56,7 @@ func (c *Conn) authenticate(ctx context.Context) error {
 		req := kmsg.NewPtrSASLAuthenticateRequest()
 		req.SASLAuthBytes = message
 		sent := time.Now()
-		resp, err := call[*kmsg.SASLAuthenticateResponse](ctx, c, req)
+		resp, err := call[*kmsg.SASLAuthenticateResponse](ctx, c, req, math.MaxInt16)
 		if err != nil {
 			return err
 		}
@@ -93,7 +93,7 @@ func (s *session) begin(ctx context.Context) (sasl.Session, []byte, error) {
 func (c *Conn) announce(ctx context.Context, mechanism string) error {
 	req := kmsg.NewPtrSASLHandshakeRequest()
 	req.Mechanism = mechanism
-	resp, err := call[*kmsg.SASLHandshakeResponse](ctx, c, req)
+	resp, err := call[*kmsg.SASLHandshakeResponse](ctx, c, req, math.MaxInt16)
 	switch {
 	case err != nil || resp.ErrorCode == 0:
 		return err

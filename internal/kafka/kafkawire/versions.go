@@ -27,6 +27,14 @@ var spoken = map[kmsg.Key]versionRange{
 	kmsg.ListOffsets:       {2, 7},
 	kmsg.Fetch:             {6, 12}, // later ones name topics by id
 
+	kmsg.ApiVersions:          {3, 3}, // the first that has the cluster's features
+	kmsg.FindCoordinator:      {2, 3}, // later ones ask about several keys
+	kmsg.AddPartitionsToTxn:   {3, 3}, // later ones are for brokers
+	kmsg.AddOffsetsToTxn:      {3, 4},
+	kmsg.TxnOffsetCommit:      {3, 5},
+	kmsg.EndTxn:               {3, 5},
+	kmsg.DescribeTransactions: {0, 0},
+
 	kmsg.SASLHandshake:    {1, 1},
 	kmsg.SASLAuthenticate: {0, 2},
 }
@@ -59,6 +67,12 @@ func (c *Conn) negotiate(ctx context.Context) error {
 	}
 	_, err = c.Version(kmsg.Produce)
 	return err
+}
+
+// Offers reports whether the broker knows the given version of a request, or a later one.
+func (c *Conn) Offers(key kmsg.Key, version int16) bool {
+	theirs, ok := c.offered[key]
+	return ok && theirs.highest >= version
 }
 
 // Version returns the highest version of a request that both ends speak.
