@@ -93,6 +93,11 @@ func (c KafkaConfig) serverProperties(id int, home string, addresses map[string]
 		"offsets.topic.num.partitions":     "1",
 		"group.initial.rebalance.delay.ms": "0",
 		"log.cleaner.dedupe.buffer.size":   strconv.Itoa(2 << 20),
+
+		"transaction.state.log.replication.factor":                    strconv.Itoa(min(c.Brokers, 3)),
+		"transaction.state.log.min.isr":                               strconv.Itoa(min(c.Brokers, 2)),
+		"transaction.state.log.num.partitions":                        "1",
+		"transaction.abort.timed.out.transaction.cleanup.interval.ms": "500",
 	}
 	maps.Copy(properties, c.Properties)
 

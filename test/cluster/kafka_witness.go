@@ -25,7 +25,16 @@ type KafkaHeader struct {
 // Consume reads a topic from its start to its present end with the official Java consumer, which
 // shares no code with any Go client. Partitions are interleaved, each in order of offset.
 func (k *Kafka) Consume(ctx context.Context, topic string) ([]KafkaRecord, error) {
-	output, err := k.askWitness(ctx, "consume", topic, nil)
+	return k.consume(ctx, "consume", topic)
+}
+
+// ConsumeCommitted is like [Kafka.Consume] with read_committed. It waits for the transactions that are open now to end.
+func (k *Kafka) ConsumeCommitted(ctx context.Context, topic string) ([]KafkaRecord, error) {
+	return k.consume(ctx, "consume-committed", topic)
+}
+
+func (k *Kafka) consume(ctx context.Context, command, topic string) ([]KafkaRecord, error) {
+	output, err := k.askWitness(ctx, command, topic, nil)
 	if err != nil {
 		return nil, err
 	}

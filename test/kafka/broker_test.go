@@ -35,6 +35,8 @@ func TestRealBrokersConform(t *testing.T) {
 	t.Run(cluster.DefaultKafkaVersion, func(t *testing.T) { conform(t, realBroker(t).Kafka) })
 	older := startKafka(t, cluster.KafkaConfig{Version: "3.9.1"})
 	t.Run("3.9.1", func(t *testing.T) { conform(t, older) })
+	t.Run("transactions on "+cluster.DefaultKafkaVersion, func(t *testing.T) { testTransactions(t, realBroker(t).Kafka, true) })
+	t.Run("transactions on 3.9.1", func(t *testing.T) { testTransactions(t, older, false) })
 	t.Run("a client follows its seed to another cluster", func(t *testing.T) { requireFollowed(t, realBroker(t).Kafka, older) })
 }
 

@@ -24,8 +24,10 @@ const (
 )
 
 // limitedClientID returns a new client id, which has the quota.
-func limitedClientID(t *testing.T) string {
-	id, admin := newName(), adminOf(t, realBroker(t).Seeds())
+func limitedClientID(t *testing.T) string { return limitedClientIDOn(t, realBroker(t).Seeds()) }
+
+func limitedClientIDOn(t *testing.T, seeds []string) string {
+	id, admin := newName(), adminOf(t, seeds)
 	altered, err := admin.AlterClientQuotas(t.Context(), []kadm.AlterClientQuotaEntry{{
 		Entity: kadm.ClientQuotaEntity{{Type: "client-id", Name: &id}},
 		Ops:    []kadm.AlterClientQuotaOp{{Key: "producer_byte_rate", Value: quotaBytesPerSecond}},

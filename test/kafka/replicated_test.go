@@ -48,7 +48,7 @@ func (r replicated) inSync() (partitions kadm.PartitionDetails) {
 	for _, seed := range r.brokers.Seeds() {
 		admin := adminOf(r.T, []string{seed})
 		eventually(r.T, "all replicas are in sync", func() bool {
-			topics, err := admin.ListTopics(r.Context(), r.topic)
+			topics, err := admin.ListTopicsWithInternal(r.Context(), r.topic)
 			partitions = topics[r.topic].Partitions
 			for _, p := range partitions {
 				if len(p.ISR) < replicas || p.Leader < 0 {
@@ -82,6 +82,7 @@ func TestThreeRealBrokers(t *testing.T) {
 	t.Run("a batch that meets the size limit after a leader move is split", func(t *testing.T) {
 		newReplicated(t, brokers, maps.Clone(smallBatches)).splitAfterMove()
 	})
+	t.Run("atomic calls stay whole while their coordinator moves and is killed", func(t *testing.T) { loseCoordinator(t, brokers) })
 	t.Run("results stay true through a rolling restart, a killed leader and a frozen one", func(t *testing.T) {
 		newReplicated(t, brokers, map[string]string{}).surviveOutages()
 	})

@@ -24,7 +24,7 @@ import org.apache.kafka.common.serialization.ByteArrayDeserializer;
 import org.apache.kafka.common.serialization.ByteArraySerializer;
 
 /**
- * Lets Go tests see a topic through the official client. The arguments are consume or produce, the
+ * Lets Go tests see a topic through the official client. The arguments are the command, the
  * seeds, and the topic. Standard input and output are binary; kafka_witness.go is the other end.
  */
 public final class KafkaWitness {
@@ -37,7 +37,8 @@ public final class KafkaWitness {
         var stdout = new BufferedOutputStream(new FileOutputStream(FileDescriptor.out), 1 << 16);
         try (var out = new DataOutputStream(stdout)) {
             switch (command) {
-                case "consume" -> consume(seeds, topic, out);
+                case "consume" -> consume(seeds, topic, "read_uncommitted", out);
+                case "consume-committed" -> consume(seeds, topic, "read_committed", out);
                 case "produce" -> produce(seeds, topic, ByteBuffer.wrap(System.in.readAllBytes()), out);
                 default -> throw new IllegalArgumentException("unknown command " + command);
             }
@@ -45,14 +46,9 @@ public final class KafkaWitness {
     }
 
     /** Writes every record below the end offsets that the topic has now. */
-    private static void consume(String seeds, String topic, DataOutputStream out) throws IOException {
-        Map<String, Object> config = Map.of(
-                "bootstrap.servers", seeds,
-                "allow.auto.create.topics", false,
-                "auto.offset.reset", "earliest",
-                "fetch.max.wait.ms", 50,
-                "max.poll.records", 10_000);
-        try (var consumer = new KafkaConsumer<>(config, new ByteArrayDeserializer(), new ByteArrayDeserializer())) {
+    private static void consume(String seeds, String topic, String isolation, DataOutputStream out) throws IOException {
+        // The end offsets of a read_committed consumer would stop at the first open transaction.
+        try (var all = consumer(seeds, "read_uncommitted"); var consumer = consumer(seeds, isolation)) {
             List<TopicPartition> partitions = consumer.partitionsFor(topic).stream()
                     .map(info -> new TopicPartition(topic, info.partition()))
                     .toList();
@@ -61,8 +57,19 @@ public final class KafkaWitness {
             }
             consumer.assign(partitions);
             consumer.seekToBeginning(partitions);
-            writeUpTo(consumer.endOffsets(partitions), consumer, out);
+            writeUpTo(all.endOffsets(partitions), consumer, out);
         }
+    }
+
+    private static KafkaConsumer<byte[], byte[]> consumer(String seeds, String isolation) {
+        Map<String, Object> config = Map.of(
+                "bootstrap.servers", seeds,
+                "isolation.level", isolation,
+                "allow.auto.create.topics", false,
+                "auto.offset.reset", "earliest",
+                "fetch.max.wait.ms", 50,
+                "max.poll.records", 10_000);
+        return new KafkaConsumer<>(config, new ByteArrayDeserializer(), new ByteArrayDeserializer());
     }
 
     private static void writeUpTo(
