@@ -232,3 +232,20 @@ func TestAMisusedAtomicCallIsRefusedWithItsCauseAndSendsNothing(t *testing.T) {
 		r.Empty(slices.Concat(r.Events(embedded.EventBegin), r.Events(embedded.EventWrite)))
 	})
 }
+
+func TestASliceThatExpiresInABlockedPartitionerStillAbortsTheLaterOnes(t *testing.T) {
+	rig.Run(t, 1, func(r *rig.Rig) {
+		r.Script.Route = func(record *sluice.Record) error {
+			if record.Table == "audit" && record.Value != nil {
+				time.Sleep(time.Second)
+			}
+			return nil
+		}
+		orders, audit := transactional(r), r.Table("audit", embedded.TableConfig{})
+		r.Cluster.SetLookups(embedded.Lookups{Delay: 10 * time.Millisecond})
+		records := slices.Concat(audit.Puts(0, 7).Within(time.Second), orders.Puts(0, 7))
+		r.StreamBatches(r.Ctx, records, sluice.Atomic(), sluice.InOrder()).Read()
+		r.Failed(records[:7], sluice.NotApplied, context.DeadlineExceeded)
+		r.Failed(records[7:], sluice.NotApplied, sluice.ErrAborted)
+	})
+}

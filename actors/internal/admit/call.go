@@ -180,6 +180,10 @@ func (c *call) endRouting() {
 }
 
 func (c *call) Resolve(routes []msg.CallRoute, err *messages.Error) {
+	// The later calls of an ordered stream must not go while this one's results are postponed.
+	if stream, ok := c.first.Caller.(*deliver.Stream); ok && err != nil {
+		stream.NoteFailure(c.first.Ticket)
+	}
 	c.mu.Lock()
 	c.resolved.Store(true)
 	routing := c.routing

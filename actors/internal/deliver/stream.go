@@ -119,13 +119,21 @@ func (s *Stream) unreadFor(now mono.Time) time.Duration {
 	return now.Sub(s.lastRead)
 }
 
+// NoteFailure withdraws the records of an ordered stream that come after a failed one.
+func (s *Stream) NoteFailure(ticket int64) {
+	if !s.ordered {
+		return
+	}
+	if first := s.Withdraw(ticket + 1); first {
+		close(s.Failed)
+	}
+}
+
 // Receive implements Sink. A failure withdraws an ordered stream's later records
 // at once, so the bucket knows of it before it sends its next batch.
 func (s *Stream) Receive(run Run) {
-	if s.ordered && run.First.Err != nil {
-		if first := s.Withdraw(run.Entries[0].Ticket + 1); first {
-			close(s.Failed)
-		}
+	if run.First.Err != nil {
+		s.NoteFailure(run.Entries[0].Ticket)
 	}
 	kept := &Run{First: run.First, Answers: slices.Clone(run.Answers)}
 
