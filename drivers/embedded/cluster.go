@@ -68,6 +68,9 @@ type Cluster struct {
 	// owners is by transactional id, and ownerOf by producer ID.
 	owners  map[string]*owner
 	ownerOf map[int64]*owner
+	// generations and offsets are those of consumer groups.
+	generations map[string]int64
+	offsets     map[wire.Position]int64
 }
 
 var errClosed = errors.New("embedded: the cluster is closed")
@@ -89,7 +92,10 @@ func Start(config ClusterConfig) (*Cluster, error) {
 		}
 		config.AutoCreate = &checked
 	}
-	c := &Cluster{config: config, tables: map[string]*Table{}, buckets: map[int64]*Bucket{}, owners: map[string]*owner{}, ownerOf: map[int64]*owner{}}
+	c := &Cluster{
+		config: config, tables: map[string]*Table{}, buckets: map[int64]*Bucket{},
+		owners: map[string]*owner{}, ownerOf: map[int64]*owner{}, generations: map[string]int64{}, offsets: map[wire.Position]int64{},
+	}
 	if !config.InMemory {
 		// A client that outlives a cluster must not take its successor's buckets for the old ones.
 		c.lastID = time.Now().UnixMicro()

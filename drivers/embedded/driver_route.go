@@ -109,6 +109,8 @@ func hashKey(key []byte) uint32 { return uint32(xxhash.Sum64(key)) }
 
 func (t *snapshot) check(r *messages.Record) error {
 	switch {
+	case r.Op == messages.CommitOffset:
+		return errors.New("committing an offset needs a TransactionalID")
 	case r.Op > messages.Increment:
 		return fmt.Errorf("the embedded cluster has no %v", r.Op)
 	case r.Op == messages.Increment && !t.Ranged:

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/sluice/sluice/drivers/embedded/internal/wire"
@@ -22,8 +21,9 @@ type transactor struct {
 
 func (t *transactor) Timeout() time.Duration { return t.timeout }
 
-func (t *transactor) CheckOffset(*messages.Record) error {
-	return errors.New("the embedded cluster has no consumer groups, so it commits no offsets")
+func (t *transactor) CheckOffset(r *messages.Record) error {
+	_, err := offsetOf(r)
+	return err
 }
 
 func (t *transactor) Init(ctx context.Context, current driver.Identity) (driver.Identity, error) {
@@ -31,22 +31,28 @@ func (t *transactor) Init(ctx context.Context, current driver.Identity) (driver.
 	return reply.Identity, err
 }
 
-func (t *transactor) Begin(ctx context.Context, id driver.Identity, buckets []driver.Handle, _ []*messages.Record) (driver.Faults, error) {
+func (t *transactor) Begin(ctx context.Context, id driver.Identity, buckets []driver.Handle, offsets []*messages.Record) (driver.Faults, error) {
 	request := wire.Control{Identity: id, Timeout: t.timeout, Buckets: make([]int64, len(buckets))}
 	for i, handle := range buckets {
 		request.Buckets[i] = int64(handle.(bucketID))
 	}
+	for _, r := range offsets {
+		offset, _ := offsetOf(r) // CheckOffset has passed it
+		request.Offsets = append(request.Offsets, offset)
+	}
 	reply, err := t.ask(ctx, wire.Begin, request)
-	if err != nil || len(reply.Missing) == 0 {
+	if err != nil {
 		return driver.Faults{}, err
 	}
-	faults := driver.Faults{Buckets: make([]error, len(buckets))}
-	for i, bucket := range request.Buckets {
-		if slices.Contains(reply.Missing, bucket) {
-			faults.Buckets[i] = wire.NotHere.Err()
-		}
+	return driver.Faults{Buckets: errorsOf(reply.Buckets), Offsets: errorsOf(reply.Offsets)}, nil
+}
+
+func errorsOf(statuses []wire.Status) []error {
+	errs := make([]error, len(statuses))
+	for i, status := range statuses {
+		errs[i] = status.Err()
 	}
-	return faults, nil
+	return errs
 }
 
 func (t *transactor) End(ctx context.Context, id driver.Identity, commit bool) (driver.Identity, error) {

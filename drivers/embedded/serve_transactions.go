@@ -23,6 +23,7 @@ type transaction struct {
 	expires time.Time
 	buckets map[*Bucket]bool
 	chunks  []chunk
+	offsets []wire.Offset
 }
 
 // OpenTransactions returns how many transactions have begun and not yet ended. On Kafka each would keep readers waiting.
@@ -72,12 +73,10 @@ func (c *Cluster) coordinate(kind wire.Kind, request wire.Control) (reply wire.C
 	case !id.Valid || id != o.identity:
 		return wire.ControlReply{Status: wire.Fenced}
 	case kind == wire.Begin:
-		reply.Missing = c.begin(o, request)
+		reply = c.begin(o, request)
 	default:
 		if kind == wire.Commit && o.open != nil {
-			for _, stored := range o.open.chunks {
-				stored.bucket.log = append(stored.bucket.log, stored)
-			}
+			c.commit(o.open)
 		}
 		c.renew(o)
 		o.previous, o.endedBy = id, kind
@@ -86,18 +85,35 @@ func (c *Cluster) coordinate(kind wire.Kind, request wire.Control) (reply wire.C
 	return reply
 }
 
-func (c *Cluster) begin(o *owner, request wire.Control) (missing []int64) {
+func (c *Cluster) begin(o *owner, request wire.Control) (reply wire.ControlReply) {
 	if o.open == nil {
 		o.open = &transaction{expires: time.Now().Add(request.Timeout), buckets: map[*Bucket]bool{}}
 	}
-	for _, id := range request.Buckets {
+	reply.Buckets, reply.Offsets = make([]wire.Status, len(request.Buckets)), make([]wire.Status, len(request.Offsets))
+	for i, id := range request.Buckets {
 		if b := c.buckets[id]; b != nil {
 			o.open.buckets[b] = true
 		} else {
-			missing = append(missing, id)
+			reply.Buckets[i] = wire.NotHere
 		}
 	}
-	return missing
+	for i, offset := range request.Offsets {
+		if c.isStale(offset) {
+			reply.Offsets[i] = wire.StaleGeneration
+		} else {
+			o.open.offsets = append(o.open.offsets, offset)
+		}
+	}
+	return reply
+}
+
+func (c *Cluster) commit(t *transaction) {
+	for _, stored := range t.chunks {
+		stored.bucket.log = append(stored.bucket.log, stored)
+	}
+	for _, offset := range t.offsets {
+		c.offsets[offset.Position] = offset.Next
+	}
 }
 
 // renew drops the owner's open transaction, and fences whoever has its identity.

@@ -2,6 +2,7 @@ package contract
 
 import (
 	"context"
+	"log/slog"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -299,9 +300,11 @@ func TestCallsOutlastTroubleAtTheCoordinator(t *testing.T) {
 	})
 }
 
+var withoutLog = sluice.WithLogger(slog.New(slog.DiscardHandler))
+
 func TestAFencedClientFailsEveryWriteAndNeverFencesBack(t *testing.T) {
 	rig.Each(t, 2, map[string]time.Duration{"beginning": 5 * time.Millisecond, "writing": 15 * time.Millisecond}, func(r *rig.Rig, after time.Duration) {
-		table := transactional(r)
+		table := transactional(r, withoutLog)
 		older := r.Sender()
 		slowAnswers(r)
 		call := r.Atomic(r.Ctx, table.Spread(1))
@@ -322,7 +325,7 @@ func TestAFencedClientFailsEveryWriteAndNeverFencesBack(t *testing.T) {
 func TestAnExpiredTransactionLooksLikeFencingAndTheErrorNamesBoth(t *testing.T) {
 	rig.Run(t, 2, func(r *rig.Rig) {
 		table := r.Hashed(2)
-		r.OpenTransactional("billing", 5*time.Second)
+		r.OpenTransactional("billing", 5*time.Second, withoutLog)
 		atFirst(r, embedded.EventWrite, r.Cluster.Node(0).Kill)
 		call := r.Atomic(r.Ctx, table.Puts(1, 2))
 		r.Sleep(6 * time.Second)

@@ -211,7 +211,7 @@ func TestAMisusedAtomicCallIsRefusedWithItsCauseAndSendsNothing(t *testing.T) {
 		"two rows":        {"", func(_, r *rig.Table) rig.Records { return r.Puts(0, 2) }, "one row"},
 		"a get":           {"a", func(h, _ *rig.Table) rig.Records { return append(h.Spread(1), h.Gets(row)...) }, "a get cannot"},
 		"a ranged table":  {"a", func(h, r *rig.Table) rig.Records { return append(h.Spread(1), r.Puts(0, 1)...) }, "only to hashed tables"},
-		"an offset":       {"a", func(h, _ *rig.Table) rig.Records { return as(sluice.CommitOffset, h.Keyed(row)) }, "no consumer groups"},
+		"an offset":       {"a", func(h, _ *rig.Table) rig.Records { return as(sluice.CommitOffset, h.Keyed(row)) }, "kafka.Offset"},
 		"memory limit":    {"a", func(h, _ *rig.Table) rig.Records { return h.Spread(50).Sized(10 * rig.KiB) }, "memory limit"},
 		"rate limit":      {"a", func(h, _ *rig.Table) rig.Records { return h.Spread(1).Sized(10 * rig.KiB) }, "rate limit"},
 		"a condition":     {"a", func(h, _ *rig.Table) rig.Records { return as(sluice.Put, h.Keyed(row), condition.Absent("c")) }, "no condition"},

@@ -102,6 +102,12 @@ func (t *Table) Gets(keys ...[]byte) Records {
 	return t.Keyed(keys...).With(func(r *sluice.Record) { r.Op, r.Value = sluice.Get, nil })
 }
 
+// Adopt puts a record that was made elsewhere, and that stores nothing in a table, in the books.
+func (r *Rig) Adopt(record *sluice.Record) Records {
+	record.Tag = r.record(record.Table, record.Key).Tag
+	return Records{record}
+}
+
 // record returns a write whose value is its place in the books.
 func (r *Rig) record(table string, key []byte) *sluice.Record {
 	r.mu.Lock()

@@ -37,6 +37,7 @@ const (
 	NoTransaction
 	ConditionFailed
 	NotComparable
+	StaleGeneration
 )
 
 type meaning struct {
@@ -78,6 +79,7 @@ var meanings = [...]meaning{
 	NoTransaction:   {action: driver.OutOfSequence, err: errors.New("bucket is in no open transaction of this producer")},
 	ConditionFailed: {action: driver.Fail, err: messages.ErrConditionFailed},
 	NotComparable:   {action: driver.Fail, err: errors.New("the embedded cluster compares a condition only with bytes, strings and integers")},
+	StaleGeneration: {action: driver.Fail, err: driver.Permanent(errors.New("the member's generation is not its group's"))},
 }
 
 // Err returns nil for OK and Duplicate, and otherwise the reason for the refusal.

@@ -11,9 +11,23 @@ import (
 type Control struct {
 	TransactionalID string
 	Identity        driver.Identity
-	// Timeout and Buckets go with Begin.
+	// Timeout, Buckets and Offsets go with Begin.
 	Timeout time.Duration
 	Buckets []int64
+	Offsets []Offset
+}
+
+// A Position is what a consumer group keeps an offset for.
+type Position struct {
+	Group, Topic string
+	Partition    int64
+}
+
+// An Offset is one that a member of a group commits.
+type Offset struct {
+	Position
+	Member           string
+	Generation, Next int64
 }
 
 func (w *Writer) Control(c Control) {
@@ -21,10 +35,25 @@ func (w *Writer) Control(c Control) {
 	w.identity(c.Identity)
 	w.wait(c.Timeout)
 	w.integers(c.Buckets)
+	w.Count(len(c.Offsets))
+	for _, o := range c.Offsets {
+		w.Text(o.Group)
+		w.Text(o.Topic)
+		w.Int(o.Partition)
+		w.Text(o.Member)
+		w.Int(o.Generation)
+		w.Int(o.Next)
+	}
 }
 
 func (r *Reader) Control() Control {
-	return Control{TransactionalID: r.Text(), Identity: r.identity(), Timeout: r.wait(), Buckets: r.integers()}
+	const offsetBytes = 72
+	c := Control{TransactionalID: r.Text(), Identity: r.identity(), Timeout: r.wait(), Buckets: r.integers()}
+	c.Offsets = make([]Offset, r.Count(offsetBytes))
+	for i := range c.Offsets {
+		c.Offsets[i] = Offset{Position{r.Text(), r.Text(), r.Int()}, r.Text(), r.Int(), r.Int()}
+	}
+	return c
 }
 
 // A ControlReply answers a Control.
@@ -32,18 +61,34 @@ type ControlReply struct {
 	Status Status
 	// Identity is the one to use from now on.
 	Identity driver.Identity
-	// Missing has the buckets of a Begin that no longer exist.
-	Missing []int64
+	// Buckets and Offsets answer each of those of a Begin.
+	Buckets, Offsets []Status
 }
 
 func (w *Writer) ControlReply(p ControlReply) {
 	w.Status(p.Status)
 	w.identity(p.Identity)
-	w.integers(p.Missing)
+	w.statuses(p.Buckets)
+	w.statuses(p.Offsets)
 }
 
 func (r *Reader) ControlReply() ControlReply {
-	return ControlReply{Status: r.Status(), Identity: r.identity(), Missing: r.integers()}
+	return ControlReply{Status: r.Status(), Identity: r.identity(), Buckets: r.statuses(), Offsets: r.statuses()}
+}
+
+func (w *Writer) statuses(statuses []Status) {
+	w.Count(len(statuses))
+	for _, s := range statuses {
+		w.Status(s)
+	}
+}
+
+func (r *Reader) statuses() []Status {
+	statuses := make([]Status, r.Count(1))
+	for i := range statuses {
+		statuses[i] = r.Status()
+	}
+	return statuses
 }
 
 func (w *Writer) identity(id driver.Identity) {
