@@ -66,13 +66,13 @@ func (t *transaction) add(cl *call) {
 	}
 }
 
-// hasRoom reports whether the transaction would still be about one batch for each bucket. It is
+// hasRoom reports whether the transaction would surely still be one batch for each bucket. It is
 // then sent at one go, and is not left open for the throttle time that its first request earns.
 func (t *transaction) hasRoom(cl *call, maxBytes int) bool {
-	total := t.total
+	added := 0
 	for _, route := range cl.routes {
-		total += route.Bytes
-		if total > maxBytes || t.bytes[route.Destination]+route.Bytes > route.Destination.Info().Traits.BatchBytes {
+		added += route.Bytes
+		if t.total+added > maxBytes || t.bytes[route.Destination]+added > route.Destination.Info().Traits.BatchBytes {
 			return false
 		}
 	}
