@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -68,6 +69,7 @@ With --scenario it plays a fault on a cluster in this process instead, in under
 	flags.Int64Var(&s.Keys, "keys", 0, "draw keys from this many, or 0 for a new key each time")
 	flags.Float64Var(&s.Skew, "skew", 0, "Zipf `exponent` of those keys, from 1.001 to 10, or 0 for even odds")
 	flags.Float64Var(&s.Gets, "gets", 0, "`share` of the records that are gets, from 0 to 1")
+	flags.IntVar(&s.Atomic, "atomic", 0, "write in atomic calls of this many `records`, in transactions")
 	flags.StringVar(&s.Input, "input", "", "JSON Lines `file` to replay, over and over, as the records; - is standard input")
 	flags.StringVar(&s.Key, "key", "", "top-level `field` of those lines that is the key (default: no key)")
 	flags.Int64Var(&f.minThroughput, "min-throughput", 0, "fail if fewer `records` a second are applied")
@@ -93,6 +95,9 @@ func (f *benchFlags) run(command *cobra.Command) error {
 	b, err := f.plan(command)
 	if err != nil {
 		return err
+	}
+	if b.Atomic > 0 {
+		f.transactionalID = "sluice-bench-" + rand.Text() // An id of its own fences no other run.
 	}
 	conn, err := f.connect(command, b.NeedsStorage())
 	if err != nil {
@@ -133,6 +138,8 @@ func (f *benchFlags) plan(command *cobra.Command) (bench.Bench, error) {
 	switch err := cmp.Or(b.Validate(), b.Thresholds.Validate()); {
 	case err != nil:
 		return b, err
+	case b.Atomic > 0 && b.Gets > 0:
+		return b, errors.New("--atomic does not go with --gets, since a get cannot be part of an atomic call")
 	case given("input") && b.Input == "":
 		return b, errors.New("--input needs the name of a file")
 	case given("key") && (b.Key == "" || b.Input == ""):

@@ -21,6 +21,8 @@ type destination struct {
 	timeout time.Duration
 	access  accessFlags
 	kafka   kafkaFlags
+	// transactionalID, unless empty, has the client write in transactions.
+	transactionalID string
 	// accessSet and kafkaSet hold the flags of those two, to tell whether any was given.
 	accessSet, kafkaSet pflag.FlagSet
 }
@@ -85,12 +87,13 @@ func (d *destination) resolve(command *cobra.Command, keep bool) (*target.Target
 		}
 	}
 	if !command.Flags().Changed("target") {
-		return target.Start(keep)
+		return target.Start(keep, d.transactionalID)
 	}
 	access, err := d.access.access()
 	if err != nil {
 		return nil, err
 	}
+	access.TransactionalID = d.transactionalID
 	if d.isKafka() {
 		if access.Kafka, err = d.kafka.options(&d.kafkaSet); err != nil {
 			return nil, err

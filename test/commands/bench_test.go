@@ -39,6 +39,15 @@ func TestBenchReportsItsSettingsAndTheServersCounts(t *testing.T) {
 		"keys": 0, "skew": 0, "gets": 0, "input": "", "key": ""}`, string(r["settings"]))
 }
 
+func TestBenchMakesAtomicCallsAndReadsBackWhatWasCommitted(t *testing.T) {
+	r := benchJSON(t, "--atomic", "3", "--rate", "3000", "--duration", "300ms")
+	r.assertClean(t)
+	assert.Contains(t, string(r["settings"]), `"atomic":3`)
+
+	got := sluice(t, "", "bench", "--atomic", "3", "--gets", "0.5")
+	assert.Contains(t, got.stderr, "--atomic does not go with --gets")
+}
+
 func TestBenchOnAnotherProcessesEmbeddedClusterCannotReadBack(t *testing.T) {
 	table, url := startEmbedded(t)
 	r := benchJSON(t, "--target", url, "--table", "t", "--rate", "1000", "--duration", "300ms")

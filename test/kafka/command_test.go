@@ -31,6 +31,7 @@ func TestBenchWritesAndReadsBackThroughEachLoginAndCodec(t *testing.T) {
 		"SCRAM-SHA-256":  {"SASLTLS", []string{"--auth", "scram-sha-256", "--user", user, "--compression", "snappy"}},
 		"SCRAM-SHA-512":  {"SASLTLS", []string{"--auth", "scram-sha-512", "--user", user, "--compression", "lz4"}},
 		"OAUTHBEARER":    {"SASLTLS", []string{"--auth", "oauthbearer", "--secret-file", tokenFile, "--compression", "zstd"}},
+		"transactions":   {"SASLTLS", []string{"--auth", "plain", "--user", user, "--atomic", "3"}},
 		"a keytab":       {"SASLTLS", []string{"--auth", "kerberos", "--user", user, "--kerberos-keytab", b.kdc.Keytab(user)}},
 		"a ticket cache": {"SASLTLS", []string{"--auth", "kerberos", "--idempotent=false"}},
 	} {

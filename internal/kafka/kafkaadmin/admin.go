@@ -26,6 +26,9 @@ const (
 
 // An Admin is a handle on one cluster. Concurrent calls share its connections, taking turns.
 type Admin struct {
+	// ReadCommitted has Read leave out aborted transactions, and wait for open ones.
+	ReadCommitted bool
+
 	seeds  []string
 	dialer kafkawire.Dialer
 

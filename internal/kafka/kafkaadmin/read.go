@@ -20,6 +20,7 @@ const (
 
 	batchPrefixBytes = 12 // the base offset, then the length of the rest
 	codecBits        = 0x07
+	transactionalBit = 0x10
 	controlBit       = 0x20
 )
 
@@ -88,6 +89,9 @@ func (r *reading) fetch(ctx context.Context, addr string, partitions []int32) er
 	}
 	req := kmsg.NewPtrFetchRequest()
 	req.MaxBytes, req.Topics = fetchBytes, []kmsg.FetchRequestTopic{wanted}
+	if r.admin.ReadCommitted {
+		req.IsolationLevel = 1
+	}
 	resp, err := call[*kmsg.FetchResponse](ctx, r.admin, addr, req)
 	if err != nil {
 		return err
@@ -97,7 +101,7 @@ func (r *reading) fetch(ctx context.Context, addr string, partitions []int32) er
 			if err := checkPartition(p.Partition, len(r.next), p.ErrorCode); err != nil {
 				return err
 			}
-			if err := r.deliverLog(int(p.Partition), p.RecordBatches); err != nil {
+			if err := r.deliverLog(int(p.Partition), p.RecordBatches, p.AbortedTransactions); err != nil {
 				return fmt.Errorf("partition %d, offset %d: %w", p.Partition, r.next[p.Partition], err)
 			}
 		}
@@ -105,7 +109,10 @@ func (r *reading) fetch(ctx context.Context, addr string, partitions []int32) er
 	return kerr.ErrorForCode(resp.ErrorCode)
 }
 
-func (r *reading) deliverLog(partition int, log []byte) error {
+type abortedTransaction = kmsg.FetchResponseTopicPartitionAbortedTransaction
+
+// deliverLog passes over each aborted transaction, from its first offset to its producer's next marker.
+func (r *reading) deliverLog(partition int, log []byte, aborted []abortedTransaction) error {
 	for len(log) >= batchPrefixBytes {
 		size := batchPrefixBytes + int(binary.BigEndian.Uint32(log[batchPrefixBytes-4:]))
 		if size > len(log) {
@@ -115,8 +122,18 @@ func (r *reading) deliverLog(partition int, log []byte) error {
 		if err := batch.ReadFrom(log[:size]); err != nil {
 			return fmt.Errorf("%w: %w", kafkawire.ErrMalformed, err)
 		}
-		if err := r.deliverBatch(partition, &batch); err != nil {
-			return err
+		isOfBatch := func(t abortedTransaction) bool {
+			return t.ProducerID == batch.ProducerID && t.FirstOffset <= batch.FirstOffset
+		}
+		switch {
+		case batch.Magic != 2:
+			return fmt.Errorf("%w: the batch is of an old format", errors.ErrUnsupported)
+		case batch.Attributes&controlBit != 0:
+			aborted = slices.DeleteFunc(aborted, isOfBatch)
+		case batch.Attributes&transactionalBit == 0 || !slices.ContainsFunc(aborted, isOfBatch):
+			if err := r.deliverBatch(partition, &batch); err != nil {
+				return err
+			}
 		}
 		// Compaction and transactions leave offsets without a record.
 		r.next[partition] = max(r.next[partition], batch.FirstOffset+int64(batch.LastOffsetDelta)+1)
@@ -126,12 +143,6 @@ func (r *reading) deliverLog(partition int, log []byte) error {
 }
 
 func (r *reading) deliverBatch(partition int, batch *kmsg.RecordBatch) error {
-	switch {
-	case batch.Magic != 2:
-		return fmt.Errorf("%w: the batch is of an old format", errors.ErrUnsupported)
-	case batch.Attributes&controlBit != 0:
-		return nil
-	}
 	records, err := r.inflater.inflate(kafkawire.Codec(batch.Attributes&codecBits), batch.Records)
 	if err != nil {
 		return fmt.Errorf("%w: %w", kafkawire.ErrMalformed, err)

@@ -1,7 +1,9 @@
 package bench
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"math/rand/v2"
 	"sync"
 	"sync/atomic"
@@ -74,7 +76,11 @@ func (p *producer) run(ctx context.Context) {
 
 	chunks := make(chan []*sluice.Record)
 	// The stream does not share the deadline, which would refuse the records that are waiting for room.
-	results := p.client.StreamBatches(context.WithoutCancel(ctx), chunks)
+	var options []sluice.CallOption
+	if p.Atomic > 0 {
+		options = append(options, sluice.Atomic())
+	}
+	results := p.client.StreamBatches(context.WithoutCancel(ctx), chunks, options...)
 	go p.offer(offering, chunks)
 	for chunk := range results {
 		p.collect(chunk)
@@ -106,13 +112,14 @@ func (p *producer) nextDue() time.Duration {
 	if p.Rate == 0 {
 		return 0
 	}
-	return p.due(p.position())
+	// The records of an atomic call are all due with its first.
+	return p.due(p.position() - p.next%int64(max(p.Atomic, 1))*int64(p.Producers))
 }
 
-// nextChunk makes the records that are due by now.
+// nextChunk makes the records that are due by now, or those of one atomic call.
 func (p *producer) nextChunk() []*sluice.Record {
 	now := time.Since(p.start)
-	chunk := make([]*sluice.Record, 0, min(chunkRecords, chunkBytes/p.Size+1))
+	chunk := make([]*sluice.Record, 0, cmp.Or(p.Atomic, min(chunkRecords, chunkBytes/p.Size+1)))
 	for len(chunk) < cap(chunk) && p.position() < p.limit && p.nextDue() <= now {
 		s := p.spare()
 		s.due, s.offered = p.nextDue(), now
@@ -176,7 +183,7 @@ func (p *producer) collect(results []sluice.Result) {
 			p.ledger.Enter(slotOf(result).sequence, result.Outcome)
 		}
 		// What is wrong with one record will be wrong with many more, and would spoil the figures.
-		if result.Outcome == sluice.NotApplied && !sluice.Retriable(result.Err) {
+		if result.Outcome == sluice.NotApplied && !sluice.Retriable(result.Err) && !errors.Is(result.Err, sluice.ErrAborted) {
 			p.stop(result.Err)
 		}
 		p.spares.Put(slotOf(result))

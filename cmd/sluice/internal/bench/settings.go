@@ -29,6 +29,8 @@ type Settings struct {
 	Skew float64 `json:"skew"`
 	// Gets is their share of the records.
 	Gets float64 `json:"gets"`
+	// Atomic, unless 0, is the number of records in each atomic call.
+	Atomic int `json:"atomic,omitempty"`
 	// Input names the file that is replayed, and Key the member of its lines that is the key.
 	Input string `json:"input"`
 	Key   string `json:"key"`
@@ -46,6 +48,7 @@ func (s Settings) Validate() error {
 		within("producers", s.Producers, 1, 256),
 		within("keys", s.Keys, 0, 1e12),
 		within("gets", s.Gets, 0, 1),
+		within("atomic", s.Atomic, 0, 100_000),
 		s.validateSkew(),
 	)
 }

@@ -74,6 +74,9 @@ func (s Settings) records() string {
 	if s.Keys > 0 {
 		text += fmt.Sprintf(", %s keys with skew %v", count(s.Keys), s.Skew)
 	}
+	if s.Atomic > 0 {
+		text += fmt.Sprintf(", atomic calls of %d", s.Atomic)
+	}
 	if s.Gets > 0 {
 		text += fmt.Sprintf(", %s%% gets", measure.Number(100*s.Gets))
 	}

@@ -32,6 +32,8 @@ type Access struct {
 	Secret   func() (string, error)
 	Kerberos Kerberos
 
+	// TransactionalID, unless empty, has the client write in transactions, on a system that has them.
+	TransactionalID string
 	// Kafka has the options that only Kafka takes. Its seeds and credentials are filled in from the rest.
 	Kafka kafka.Config
 }

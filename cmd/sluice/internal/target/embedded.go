@@ -20,16 +20,18 @@ func remoteEmbedded(address string, access Access) (*Target, error) {
 	if err := cmp.Or(err, embeddedOffer.check(access)); err != nil {
 		return nil, err
 	}
-	return &Target{Driver: embedded.New(embedded.Config{Seeds: seeds})}, nil
+	return &Target{Driver: embedded.New(embedded.Config{Seeds: seeds, TransactionalID: access.TransactionalID})}, nil
 }
 
 // Start starts an embedded cluster in this process. Unless it is to keep records for reading back, it only counts them.
-func Start(keep bool) (*Target, error) {
+func Start(keep bool, transactionalID string) (*Target, error) {
 	cluster, err := embedded.Start(embedded.ClusterConfig{Nodes: inProcessNodes})
 	if err != nil {
 		return nil, err
 	}
-	return InProcess(cluster, keep), nil
+	target := InProcess(cluster, keep)
+	target.Driver = cluster.TransactionalDriver(transactionalID, 0)
+	return target, nil
 }
 
 // InProcess is like Start, for a cluster that is running already.

@@ -24,8 +24,8 @@ func remoteKafka(address string, access Access) (*Target, error) {
 		return nil, err
 	}
 	config := access.Kafka
-	config.Seeds, config.TLS, config.SASL = seeds, access.TLS, kafkaSASL(access)
-	cluster := brokers{seeds, kafkawire.Dialer{ClientID: config.ClientID, TLS: config.TLS, SASL: config.SASL}}
+	config.Seeds, config.TLS, config.SASL, config.TransactionalID = seeds, access.TLS, kafkaSASL(access), access.TransactionalID
+	cluster := brokers{seeds, kafkawire.Dialer{ClientID: config.ClientID, TLS: config.TLS, SASL: config.SASL}, config.TransactionalID != ""}
 	return &Target{Driver: kafka.New(config), EnsureTable: cluster.ensureTopic, Mark: cluster.mark}, nil
 }
 
@@ -62,6 +62,8 @@ func kafkaSASL(access Access) sasl.Mechanism {
 type brokers struct {
 	seeds  []string
 	dialer kafkawire.Dialer
+	// transactional says that only committed records count as stored.
+	transactional bool
 }
 
 // admin dials for each job, since a connection would idle through the whole load.
@@ -71,6 +73,7 @@ func (b brokers) admin(ctx context.Context, job func(*kafkaadmin.Admin) error) e
 		return err
 	}
 	defer admin.Close()
+	admin.ReadCommitted = b.transactional
 	return job(admin)
 }
 
