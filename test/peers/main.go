@@ -1,9 +1,9 @@
 // Command peers compares Sluice with other clients under the same loads, and
 // prints Markdown tables of medians. Run it from its own folder:
 //
-//	go run . [flags] [sink] [broker] [hbase] [fluss]
+//	go run . [flags] [sink] [broker] [transactions] [hbase] [fluss]
 //
-// Without a name it runs all four. The last three start real clusters, and need JDK 17 and Maven.
+// Without a name it runs them all. All but the first start real clusters, and need JDK 17 and Maven.
 package main
 
 import (
@@ -67,10 +67,11 @@ var (
 )
 
 var suites = map[string]func() error{
-	"sink":   compareOnSink,
-	"broker": compareOnBroker,
-	"hbase":  func() error { return goRun("./hbase") },
-	"fluss":  func() error { return goRun("./fluss") },
+	"sink":         compareOnSink,
+	"broker":       compareOnBroker,
+	"transactions": compareTransactions,
+	"hbase":        func() error { return goRun("./hbase") },
+	"fluss":        func() error { return goRun("./fluss") },
 }
 
 func main() {
@@ -88,7 +89,7 @@ func run(names []string) error {
 	case *rounds < 1:
 		return fmt.Errorf("-rounds must be at least 1, not %d", *rounds)
 	case len(names) == 0:
-		names = []string{"sink", "broker", "hbase", "fluss"}
+		names = []string{"sink", "broker", "transactions", "hbase", "fluss"}
 	case names[0] == "serve-sink":
 		return serveSink()
 	case names[0] == "trial":
