@@ -46,6 +46,10 @@ var totals = []measure{
 	{counter, "evictions", "{location}", "Locations that were dropped.", by("cause", func(s *snapshot) counts {
 		return counts{"not_served": s.Evictions.NotServed, "dial_refused": s.Evictions.DialRefused}
 	})},
+	{counter, "transactions", "{transaction}", "Transactions that have ended.", by("outcome", func(s *snapshot) counts {
+		return counts{"committed": s.Transactions.Committed, "aborted": s.Transactions.Aborted}
+	})},
+	{gauge, "transactions.waiting", "{record}", "Records that wait for a transaction.", one(func(s *snapshot) int64 { return s.Transactions.Waiting })},
 	{counter, "requests", "{request}", "Requests that carried records or probed a node.", one(func(s *snapshot) int64 { return s.Requests })},
 	{counter, "request", "By", "Size of requests on the wire.", one(func(s *snapshot) int64 { return s.RequestBytes })},
 	{counter, "sent", "By", "Size of the records sent, once per attempt.", one(func(s *snapshot) int64 { return s.SentBytes })},
