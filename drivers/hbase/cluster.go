@@ -91,7 +91,7 @@ func locationOf(r hbasewire.Region) driver.Location {
 	return driver.Location{
 		ID: r.Name, Bucket: messages.Bucket{}.Named(r.Hash()), Start: r.Start, End: r.End,
 		Node: nodeAt(r.Server), Version: r.Opened,
-		Handle: &region{name: r.Name, specifier: hbasewire.RegionSpecifier(r.Name)},
+		Handle: &region{name: r.Name, specifier: hbasewire.RegionSpecifier(r.Name), shortSpecifier: hbasewire.HashSpecifier(r.Hash())},
 	}
 }
 
@@ -107,6 +107,8 @@ func nodeAt(addr string) driver.Node {
 type region struct {
 	name      string
 	specifier hbasewire.Message
+	// shortSpecifier has a bounded size, so that Route can count it without knowing the region.
+	shortSpecifier hbasewire.Message
 }
 
 func (r *region) String() string { return r.name }

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sluice/sluice/internal/condition"
 	"github.com/sluice/sluice/internal/hbase/hbasewire"
 	"github.com/sluice/sluice/messages"
 )
@@ -14,11 +15,16 @@ const (
 	ttlField        = ":ttl"
 	durabilityField = ":durability"
 	familyField     = ":family"
+	versionsField   = ":versions"
+	timeRangeField  = ":time range"
+	// timestampField follows each cell in the result of a get that has one of the last two.
+	timestampField = ":timestamp"
 )
 
 var (
-	errFamily     = errors.New("a family has 1 to 127 bytes and no colon")
-	errDurability = errors.New("a durability is TableDefault, SkipWAL, AsyncWAL, SyncWAL or FsyncWAL")
+	errFamily       = errors.New("a family has 1 to 127 bytes and no colon")
+	errDurability   = errors.New("a durability is TableDefault, SkipWAL, AsyncWAL, SyncWAL or FsyncWAL")
+	errDurabilities = errors.New("an atomic call takes one durability, and this has several")
 )
 
 // TTL returns a field that makes the cells of its record expire, counting from
@@ -52,7 +58,9 @@ type writeOptions struct {
 	ttl        time.Duration
 }
 
-func isOption(f *messages.Field) bool { return f.Name == ttlField || f.Name == durabilityField }
+func isOption(f *messages.Field) bool {
+	return strings.HasPrefix(f.Name, ":") && (f.Name == ttlField || f.Name == durabilityField || isGetOption(f) || condition.Is(f))
+}
 
 // optionsOf returns the defaults, with the record's own options in their place.
 func (d *writeDefaults) optionsOf(r *messages.Record) writeOptions {
@@ -75,10 +83,14 @@ func (d *writeDefaults) columnOf(f *messages.Field) column {
 	if f.Name == familyField {
 		return column{family: f.Text()}
 	}
-	if family, qualifier, full := strings.Cut(f.Name, ":"); full {
+	return d.columnNamed(f.Name)
+}
+
+func (d *writeDefaults) columnNamed(name string) column {
+	if family, qualifier, full := strings.Cut(name, ":"); full {
 		return column{family, qualifier}
 	}
-	return column{d.value.family, f.Name}
+	return column{d.value.family, name}
 }
 
 func validFamily(name string) bool {

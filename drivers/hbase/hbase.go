@@ -6,8 +6,10 @@
 // forms of Java's Bytes class. All five operations are offered.
 //
 // Writes to one row keep their order, by timestamps that the servers assign.
-// An Increment or an Append is never repeated after an attempt that may have
-// been applied. Errors from a server match *[Exception].
+// A put or a delete may carry a condition, [IfEquals] or [IfAbsent], and
+// sluice.Atomic joins several writes to one row. An Increment, an Append or a
+// conditional write is never repeated after an attempt that may have been
+// applied. Errors from a server match *[Exception].
 package hbase
 
 import (

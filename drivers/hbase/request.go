@@ -13,11 +13,16 @@ import (
 // mutationTypes are the protocol's numbers for the operations that write.
 var mutationTypes = [...]uint64{messages.Append: 0, messages.Increment: 1, messages.Put: 2, messages.Delete: 3}
 
+// These are the numbers of fields in a MultiRequest, a RegionAction and an Action.
+const regionAction, regionSpecifier, actionMessage, actionIndex = 1, 1, 3, 1
+
 // An action is what a record asked for. The record itself may be gone when the answer comes.
 type action struct {
 	op messages.Op
 	// listsValue says that a get names the cell of Record.Value among its columns.
 	listsValue bool
+	// timestamps says that a get asks for versions or a time range.
+	timestamps bool
 }
 
 // An encoder writes the actions of one batch, and beside them the block of their cells.
@@ -28,42 +33,67 @@ type encoder struct {
 
 // Encode leaves the batch's part of a MultiRequest in Extra, its cells in Data, and its actions in Notes unless all are puts.
 func (d *writeDefaults) Encode(b *driver.Batch) error {
-	const regionAction, regionSpecifier, actionMessage, actionIndex = 1, 1, 3, 1
 	e := encoder{d, b.Data}
-	var actions []action
-	body, batch := hbasewire.Message(b.Extra).Begin(regionAction)
-	body = body.Bytes(regionSpecifier, b.Handle.(*region).specifier)
-	for index, r := range b.Records {
-		prefetch.Contents(b.Records, index)
-		var mark int
-		body, mark = body.Begin(actionMessage)
-		if body = body.Uint(actionIndex, uint64(index)); r.Op == messages.Get {
-			body = e.appendGet(body, r)
-		} else {
-			body = e.appendMutation(body, r)
-		}
-		body = body.End(mark)
-		if r.Op != messages.Put {
-			actions = slices.Grow(actions[:0], len(b.Records))[:len(b.Records)]
-			actions[index] = action{r.Op, r.Op == messages.Get && e.listsValue(r)}
-		}
+	body, actions, ordinary := e.appendOrdinary(b.Extra, b.Handle.(*region), b.Records)
+	if !ordinary {
+		e.cells = b.Data
+		return e.encodeMixed(b)
 	}
-	b.Extra, b.Data = body.End(batch), e.cells
+	b.Extra, b.Data = body, e.cells
 	if actions != nil {
 		b.Notes = actions
 	}
 	return nil
 }
 
-func (e *encoder) appendMutation(m hbasewire.Message, r *messages.Record) hbasewire.Message {
+// appendOrdinary appends one RegionAction for the records, and returns their actions unless all are puts.
+// It gives up at a conditional write or an atomic call. Looking for those first would cost every batch its cache misses twice.
+func (e *encoder) appendOrdinary(body hbasewire.Message, region *region, records []*messages.Record) (_ hbasewire.Message, actions []action, ok bool) {
+	body, batch := body.Begin(regionAction)
+	body = body.Bytes(regionSpecifier, region.specifier)
+	for index, r := range records {
+		prefetch.Contents(records, index)
+		if isAtomic(r) {
+			return nil, nil, false
+		}
+		var mark int
+		body, mark = body.Begin(actionMessage)
+		if body = body.Uint(actionIndex, uint64(index)); r.Op == messages.Get {
+			body = e.appendGet(body, r)
+		} else {
+			body = e.appendMutation(body, r, e.optionsOf(r))
+		}
+		body = body.End(mark)
+		if r.Op != messages.Put {
+			actions = slices.Grow(actions[:0], len(records))[:len(records)]
+			actions[index] = e.actionOf(r)
+		}
+	}
+	return body.End(batch), actions, true
+}
+
+func (e *encoder) actionOf(r *messages.Record) action {
+	a := action{op: r.Op}
+	for i := 0; a.op == messages.Get && i < len(r.Fields); i++ {
+		f := &r.Fields[i]
+		a.listsValue, a.timestamps = a.listsValue || e.columnOf(f) == e.value, a.timestamps || isGetOption(f)
+	}
+	return a
+}
+
+// stampOf returns the timestamp of a write's cells. That of an increment or an append has to be later than the one it replaces.
+func stampOf(r *messages.Record) int64 {
+	if r.Timestamp.IsZero() || !plainWrite(r.Op) {
+		return hbasewire.ServerTime
+	}
+	return r.Timestamp.UnixMilli()
+}
+
+func (e *encoder) appendMutation(m hbasewire.Message, r *messages.Record, options writeOptions) hbasewire.Message {
 	const mutation = 2
 	const row, mutateType, timestamp, attribute, durability, associatedCellCount = 1, 2, 4, 5, 6, 8
 	const attributeName, attributeValue = 1, 2
-	stamp := int64(hbasewire.ServerTime)
-	if !r.Timestamp.IsZero() && plainWrite(r.Op) { // the cell of an increment or an append has to be later than the one it replaces
-		stamp = r.Timestamp.UnixMilli()
-	}
-	options := e.optionsOf(r)
+	stamp := stampOf(r)
 	// A server would give the mutation's TTL to the delete markers of its nulls too, and the old values would come back.
 	var cellTTL time.Duration
 	if options.ttl > 0 && slices.ContainsFunc(r.Fields, isNull) {
@@ -125,10 +155,6 @@ func (e *encoder) appendCells(r *messages.Record, stamp int64, ttl time.Duration
 	return count
 }
 
-func (e *encoder) listsValue(r *messages.Record) bool {
-	return slices.ContainsFunc(r.Fields, func(f messages.Field) bool { return e.columnOf(&f) == e.value })
-}
-
 func (e *encoder) appendGet(m hbasewire.Message, r *messages.Record) hbasewire.Message {
 	const get, row, columns, family, qualifier = 3, 1, 2, 1, 2
 	m, mark := m.Begin(get)
@@ -138,6 +164,10 @@ func (e *encoder) appendGet(m hbasewire.Message, r *messages.Record) hbasewire.M
 		for i := range r.Fields {
 			f := &r.Fields[i]
 			if whole != (f.Name == familyField) {
+				continue
+			}
+			if isGetOption(f) {
+				m = appendGetOption(m, f)
 				continue
 			}
 			var entry int

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"slices"
+	"time"
 
 	"github.com/sluice/sluice/internal/driver"
 	"github.com/sluice/sluice/internal/hbase/hbasewire"
@@ -24,6 +25,7 @@ type decoder struct {
 	// block is the cells of the reply that have not been read yet. The rest is scratch space.
 	block    hbasewire.Block
 	cells    []hbasewire.Cell
+	results  []hbasewire.Field
 	answered []bool
 	name     []byte
 	// Actions that fail together each carry the same stack trace, which is read once.
@@ -48,17 +50,24 @@ func (d *decoder) decode(reply hbasewire.Reply, batches []*driver.Batch, resp *d
 			d.Fail("it has more regions than were asked for")
 			break
 		}
-		b := batches[0]
-		actions, noted := b.Notes.([]action)
-		if !noted {
-			d.puts = slices.Grow(d.puts, b.Size.Records)
-			actions = d.puts[:b.Size.Records]
+		var verdict driver.Verdict
+		switch notes := batches[0].Notes.(type) {
+		case *mixedNotes:
+			if d.results = append(d.results, result); len(d.results) < notes.regionActions() {
+				continue
+			}
+			verdict, d.results = d.readMixed(d.results, notes), nil
+		case []action:
+			verdict = d.readRegion(result, notes)
+		default:
+			d.puts = slices.Grow(d.puts, batches[0].Size.Records)
+			verdict = d.readRegion(result, d.puts[:batches[0].Size.Records])
 		}
-		resp.Verdicts, batches = append(resp.Verdicts, d.readRegion(result, actions)), batches[1:]
+		resp.Verdicts, batches = append(resp.Verdicts, verdict), batches[1:]
 	}
 	d.Require(len(batches) == 0, "a region has no result")
 	d.Require(len(d.block) == 0, "it has more cells than were asked for")
-	d.block, d.failure = nil, nil
+	d.block, d.failure, d.results = nil, nil, nil
 	clear(d.cells[:cap(d.cells)])
 	return d.Err
 }
@@ -116,11 +125,16 @@ func (d *decoder) readAction(message hbasewire.Field, actions []action, batch *d
 		batch.Answers = slices.Repeat([]driver.Answer{batch.Answer}, len(actions))
 	}
 	if succeeded {
-		d.fill(&batch.Answers[index], actions[index])
+		d.fill(&batch.Answers[index], actions[index], d.cells)
 		return
 	}
 	verdict := refine(d.verdict, d.exception, actions, int(index))
 	batch.Answers[index] = verdict.Answer
+	heed(batch, &verdict)
+}
+
+// heed gives a batch the signal and the evidence of the verdict on one of its records, unless it has stronger ones.
+func heed(batch, verdict *driver.Verdict) {
 	if verdict.Signal.Reason != messages.ReasonNone && verdict.Signal.Wait >= batch.Signal.Wait {
 		batch.Signal = verdict.Signal
 	}
@@ -130,21 +144,23 @@ func (d *decoder) readAction(message hbasewire.Field, actions []action, batch *d
 }
 
 // fill copies a row's cells into one allocation of its own, so that a caller who keeps it holds on to no other.
-func (d *decoder) fill(answer *driver.Answer, a action) {
+func (d *decoder) fill(answer *driver.Answer, a action, cells []hbasewire.Cell) {
 	size := 0
-	for i := range d.cells {
-		size += len(d.cells[i].Value)
+	for i := range cells {
+		size += len(cells[i].Value)
 	}
 	values := make([]byte, 0, size)
 	answer.Found = a.op == messages.Get
-	for i := range d.cells {
-		c := &d.cells[i]
+	for i := range cells {
+		c := &cells[i]
 		start := len(values)
 		values = append(values, c.Value...)
 		value := values[start:len(values):len(values)]
 		if a.op != messages.Increment && string(c.Family) == d.value.family && string(c.Qualifier) == d.value.qualifier {
-			answer.Value = value
-			if !a.listsValue { // a caller who asks for a column by name looks for it by name
+			if answer.Value == nil { // the newest version comes first
+				answer.Value = value
+			}
+			if !a.listsValue && !a.timestamps { // a caller who asks for a column by name looks for it by name
 				continue
 			}
 		}
@@ -152,7 +168,10 @@ func (d *decoder) fill(answer *driver.Answer, a action) {
 		if a.op == messages.Increment && len(value) == 8 {
 			field = messages.Int64(field.Name, int64(binary.BigEndian.Uint64(value)))
 		}
-		answer.Fields = append(slices.Grow(answer.Fields, len(d.cells)-i), field)
+		answer.Fields = append(slices.Grow(answer.Fields, len(cells)-i), field)
+		if a.timestamps {
+			answer.Fields = append(answer.Fields, messages.Time(timestampField, time.UnixMilli(c.Timestamp)))
+		}
 	}
 }
 

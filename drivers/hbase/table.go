@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sluice/sluice/internal/condition"
 	"github.com/sluice/sluice/internal/driver"
 	"github.com/sluice/sluice/internal/hbase/hbasewire"
 	"github.com/sluice/sluice/messages"
@@ -19,8 +20,10 @@ const (
 	batchRecords = 1000
 	// maxRecord leaves room within the request size that a server takes by default.
 	maxRecord = 255 << 20
-	// actionOverhead covers the tags, lengths and options of one action.
+	// actionOverhead covers the tags, lengths and default options of one action.
 	actionOverhead = 32
+	// optionOverhead covers the largest option, which is a time range.
+	optionOverhead = 24
 	// ttlOverhead covers a TTL, whether the record or each of its cells carries it.
 	ttlOverhead = 18
 )
@@ -33,20 +36,27 @@ func (*table) Traits() driver.Traits {
 }
 
 func (t *table) Route(r *messages.Record) (route driver.Route, path driver.Path, err error) {
+	if r.Op == driver.Combined {
+		route, err = t.routeCall(r)
+		return route, path, err
+	}
 	if err := checkRow(r); err != nil {
 		return route, path, err
 	}
 	perCell := hbasewire.CellOverhead + len(r.Key)
-	size, cells := actionOverhead+len(r.Key), 0
+	size, cells, conditional := actionOverhead+len(r.Key), 0, false
 	if storesValue(r) {
 		size, cells = size+perCell+len(t.value.family)+len(t.value.qualifier)+len(r.Value), 1
 	}
 	for i := range r.Fields {
 		f := &r.Fields[i]
 		if isOption(f) {
-			if err := checkOption(r.Op, f); err != nil {
+			if condition.Is(f) {
+				conditional = true
+			} else if err := checkOption(r.Op, f); err != nil {
 				return route, path, err
 			}
+			size += optionOverhead
 			continue
 		}
 		c := t.columnOf(f)
@@ -67,13 +77,25 @@ func (t *table) Route(r *messages.Record) (route driver.Route, path driver.Path,
 	if t.optionsOf(r).ttl > 0 {
 		size += cells * ttlOverhead
 	}
-	switch {
-	case cells == 0 && stores(r.Op):
-		return route, path, fmt.Errorf("there is nothing to %v: the record has no Value and no field with one", r.Op)
-	case size > maxRecord:
-		return route, path, fmt.Errorf("%w: it has %d bytes, and the limit is %d", messages.ErrTooLarge, size, maxRecord)
+	if conditional {
+		conditionSize, err := t.measureCondition(r)
+		if err != nil {
+			return route, path, err
+		}
+		size += atomicOverhead + conditionSize
 	}
-	return driver.Route{Size: size, Once: r.Op == messages.Increment || r.Op == messages.Append}, path, nil
+	if cells == 0 && stores(r.Op) {
+		return route, path, fmt.Errorf("there is nothing to %v: the record has no Value and no field with one", r.Op)
+	}
+	if size > maxRecord {
+		return route, path, errOversized(size)
+	}
+	// A second attempt at a conditional write would be judged by what the first one wrote.
+	return driver.Route{Size: size, Once: conditional || r.Op == messages.Increment || r.Op == messages.Append}, path, nil
+}
+
+func errOversized(size int) error {
+	return fmt.Errorf("%w: it has %d bytes, and the limit is %d", messages.ErrTooLarge, size, maxRecord)
 }
 
 // checkDistinct refuses a record that writes a column twice. A server would
@@ -117,18 +139,28 @@ func checkRow(r *messages.Record) error {
 		return fmt.Errorf("%w: the key has %d bytes, and the limit is %d", messages.ErrTooLarge, len(r.Key), hbasewire.MaxRow)
 	case r.Op == messages.Increment && r.Value != nil:
 		return errors.New("an increment takes integer fields, and no Value")
-	case !fitsMillis(r.Timestamp):
+	case !r.Timestamp.IsZero():
+		return checkTimestamp(r.Timestamp)
+	}
+	return nil
+}
+
+func checkTimestamp(t time.Time) error {
+	switch {
+	case !fitsMillis(t):
 		return fmt.Errorf("the timestamp: %w", errTimeRange)
-	case !r.Timestamp.IsZero() && r.Timestamp.UnixMilli() < 0:
-		return fmt.Errorf("the timestamp %v is before 1970", r.Timestamp)
+	case !t.IsZero() && t.UnixMilli() < 0:
+		return fmt.Errorf("the timestamp %v is before 1970", t)
 	}
 	return nil
 }
 
 func checkOption(op messages.Op, f *messages.Field) error {
 	switch {
-	case op == messages.Get || op == messages.Delete && f.Name == ttlField:
+	case (op == messages.Get) != isGetOption(f) || op == messages.Delete && f.Name == ttlField:
 		return fmt.Errorf("a %v takes no %s", op, f.Name[1:])
+	case op == messages.Get:
+		return checkGetOption(f)
 	case f.Name == ttlField && f.Duration() < time.Millisecond:
 		return fmt.Errorf("the TTL is %v, and must be at least 1ms", f.Duration())
 	case f.Name == durabilityField && (f.Kind() != messages.KindInt16 || uint64(f.Int()) > uint64(FsyncWAL)):

@@ -44,7 +44,8 @@ const (
 func stageOf(frames []byte) Stage {
 	in := func(method string) bool { return bytes.Contains(frames, []byte("."+method+"(HRegion.java")) }
 	switch {
-	case in("completeMiniBatchOperations"), in("doPostOpCleanupForMiniBatch"):
+	case in("completeMiniBatchOperations"), in("doPostOpCleanupForMiniBatch"),
+		bytes.Contains(frames, []byte(".postCheckAndMutate(RegionCoprocessorHost.java")):
 		return AfterWriting
 	case in("doMiniBatchMutate"):
 		return WhileWriting

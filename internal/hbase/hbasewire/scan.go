@@ -6,6 +6,10 @@ func RegionSpecifier(name string) Message {
 	return Message{}.Uint(kind, fullName).Text(value, name)
 }
 
+// HashSpecifier is like RegionSpecifier, for the region's encoded name. A region server takes
+// every specifier for a full name, whatever its type, and reads only the encoded name at its end.
+func HashSpecifier(hash string) Message { return RegionSpecifier("." + hash + ".") }
+
 // Column returns the message that names some columns of a family, or with none all of them.
 func Column(family string, qualifiers ...string) Message {
 	const familyName, qualifierName = 1, 2
