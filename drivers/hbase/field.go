@@ -5,7 +5,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sluice/sluice/internal/condition"
 	"github.com/sluice/sluice/internal/hbase/hbasewire"
 	"github.com/sluice/sluice/messages"
 )
@@ -58,8 +57,9 @@ type writeOptions struct {
 	ttl        time.Duration
 }
 
+// isOption reports whether a field names no column or family. Route refuses options that it does not know.
 func isOption(f *messages.Field) bool {
-	return strings.HasPrefix(f.Name, ":") && (f.Name == ttlField || f.Name == durabilityField || isGetOption(f) || condition.Is(f))
+	return f.Name != "" && f.Name[0] == ':' && f.Name != familyField
 }
 
 // optionsOf returns the defaults, with the record's own options in their place.

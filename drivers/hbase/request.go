@@ -53,32 +53,25 @@ func (e *encoder) appendOrdinary(body hbasewire.Message, region *region, records
 	body = body.Bytes(regionSpecifier, region.specifier)
 	for index, r := range records {
 		prefetch.Contents(records, index)
-		if isAtomic(r) {
-			return nil, nil, false
-		}
 		var mark int
 		body, mark = body.Begin(actionMessage)
-		if body = body.Uint(actionIndex, uint64(index)); r.Op == messages.Get {
-			body = e.appendGet(body, r)
-		} else {
+		body = body.Uint(actionIndex, uint64(index))
+		a := action{op: r.Op}
+		switch {
+		case r.Op == messages.Get:
+			body = e.appendGet(body, r, &a)
+		case isAtomic(r):
+			return nil, nil, false
+		default:
 			body = e.appendMutation(body, r, e.optionsOf(r))
 		}
 		body = body.End(mark)
 		if r.Op != messages.Put {
 			actions = slices.Grow(actions[:0], len(records))[:len(records)]
-			actions[index] = e.actionOf(r)
+			actions[index] = a
 		}
 	}
 	return body.End(batch), actions, true
-}
-
-func (e *encoder) actionOf(r *messages.Record) action {
-	a := action{op: r.Op}
-	for i := 0; a.op == messages.Get && i < len(r.Fields); i++ {
-		f := &r.Fields[i]
-		a.listsValue, a.timestamps = a.listsValue || e.columnOf(f) == e.value, a.timestamps || isGetOption(f)
-	}
-	return a
 }
 
 // stampOf returns the timestamp of a write's cells. That of an increment or an append has to be later than the one it replaces.
@@ -155,7 +148,8 @@ func (e *encoder) appendCells(r *messages.Record, stamp int64, ttl time.Duration
 	return count
 }
 
-func (e *encoder) appendGet(m hbasewire.Message, r *messages.Record) hbasewire.Message {
+// appendGet also notes in a what the decoder must know of the get.
+func (e *encoder) appendGet(m hbasewire.Message, r *messages.Record, a *action) hbasewire.Message {
 	const get, row, columns, family, qualifier = 3, 1, 2, 1, 2
 	m, mark := m.Begin(get)
 	m = m.Bytes(row, r.Key)
@@ -166,12 +160,13 @@ func (e *encoder) appendGet(m hbasewire.Message, r *messages.Record) hbasewire.M
 			if whole != (f.Name == familyField) {
 				continue
 			}
-			if isGetOption(f) {
-				m = appendGetOption(m, f)
+			if isOption(f) {
+				m, a.timestamps = appendGetOption(m, f), true
 				continue
 			}
 			var entry int
 			c := e.columnOf(f)
+			a.listsValue = a.listsValue || c == e.value
 			m, entry = m.Begin(columns)
 			if m = m.Text(family, c.family); !whole {
 				m = m.Text(qualifier, c.qualifier)

@@ -157,6 +157,8 @@ func checkTimestamp(t time.Time) error {
 
 func checkOption(op messages.Op, f *messages.Field) error {
 	switch {
+	case f.Name != ttlField && f.Name != durabilityField && !isGetOption(f):
+		return fmt.Errorf("field %.100q: %w", f.Name, errFamily)
 	case (op == messages.Get) != isGetOption(f) || op == messages.Delete && f.Name == ttlField:
 		return fmt.Errorf("a %v takes no %s", op, f.Name[1:])
 	case op == messages.Get:

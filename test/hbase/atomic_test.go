@@ -109,12 +109,18 @@ func TestAReaderNeverSeesHalfOfAnAtomicCall(t *testing.T) {
 		close(stop)
 		s.NoError(<-stopped)
 	}()
-	for states := map[int]bool{}; len(states) < 100; {
+	for states := map[int]bool{}; len(states) < 30; {
 		seen := s.javaSees()
 		n, err := strconv.Atoi(seen["row/d:v"])
 		s.NoError(err)
 		s.Equal(counter(int64(n)), seen["row/e:n"])
 		states[n] = true
+		for range 10 { // Java's scans are slow, so gets add more chances to catch a call halfway.
+			got := s.do(s.record(sluice.Get, "row"))[0]
+			n, err = strconv.Atoi(string(got.Value))
+			s.NoError(err)
+			s.Equal(counter(int64(n)), valuesOf(got.Fields)["e:n"])
+		}
 	}
 }
 

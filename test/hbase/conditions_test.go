@@ -123,13 +123,15 @@ func TestAConditionalWriteWhoseAnswerIsLostEndsUnknownAndIsNotRepeated(t *testin
 		s := newScene(t, h)
 		s.do(s.put("warm", "x"))
 		s.client = s.open(hbase.Config{}, sluice.WithRequestTimeout(time.Second))
-		// Each condition would hold again, so a second attempt would be applied and counted.
+		// The condition would hold again, so a second attempt would be applied and counted.
 		lone := s.client.DoOne(s.ctx, with(s.faulty("lone", "stored", "hangup 0"), hbase.IfAbsent("never")))
 		s.Equal(sluice.Unknown, lone.Outcome, "%v", lone.Err)
-		call := []*sluice.Record{s.faulty("call", "stored", "hangup 0"), s.record(sluice.Increment, "call", sluice.Int64("n", 1))}
-		for _, result := range s.client.Do(s.ctx, call, sluice.Atomic()) {
+		// A server does not read a row for a client that has hung up, so this answer is lost by coming too late.
+		s.NoError(h.DelayWrites(s.table, 2*time.Second))
+		for _, result := range s.atomically(s.put("call", "stored"), s.record(sluice.Increment, "call", sluice.Int64("n", 1))) {
 			s.Equal(sluice.Unknown, result.Outcome, "%v", result.Err)
 		}
+		s.NoError(h.DelayWrites(s.table, 0))
 
 		s.do(s.put("call", "later")) // It waits until the attempts above can no longer land.
 		seen := s.javaSees()
