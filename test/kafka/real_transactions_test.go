@@ -142,6 +142,7 @@ func (x transactional) committed(group string) map[int32]int64 {
 
 func (x transactional) loseCommitAnswer() {
 	var commits, producedAfter atomic.Int64
+	var lost atomic.Pointer[kafkatest.Call]
 	client := x.openThrough(func(call kafkatest.Call, broker kafkatest.Handler) kmsg.Response {
 		if call.Request.Key() == kmsg.Produce.Int16() && commits.Load() > 0 {
 			producedAfter.Add(1)
@@ -149,12 +150,15 @@ func (x transactional) loseCommitAnswer() {
 		if resp := broker(call); !isCommit(call) || commits.Add(1) > 1 {
 			return resp
 		}
+		lost.Store(&call)
 		return nil
 	})
 	requireApplied(x.T, x.do(x.Context(), client)...)
 	require.Greater(x, commits.Load(), int64(1))
 	require.Zero(x, producedAfter.Load())
 	requireApplied(x.T, x.do(x.Context(), client)...)
+	late := realHandler(x.T)(*lost.Load()).(*kmsg.EndTxnResponse)
+	require.NotZero(x, late.ErrorCode, "an attempt that arrives late cannot commit a later transaction")
 }
 
 func (x transactional) loseAllCommitAnswers() {

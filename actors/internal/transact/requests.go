@@ -90,6 +90,8 @@ func (c *Coordinator) succeeded(m msg.TransactorDone) {
 		return
 	case committing:
 		c.requests.refusals = 0
+		// An unanswered attempt may still arrive, and under the same identity it would commit a part of the next transaction.
+		c.spent = c.spent || c.requests.doubt
 		c.committed()
 	case aborting:
 		c.Counters.Aborted.Add(1)

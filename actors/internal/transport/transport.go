@@ -49,6 +49,10 @@ type Transport struct {
 // openBackoff has a low cap, because a service is waiting to start and each attempt costs the cluster little.
 var openBackoff = backoff.Range{Initial: 100 * time.Millisecond, Max: time.Second}
 
+// fencingBackoff is short, because a busy older client with the same transactional
+// id may open its next transaction in the meantime, and so keep this client out.
+var fencingBackoff = backoff.Range{Initial: 2 * time.Millisecond, Max: 50 * time.Millisecond}
+
 // Open connects to a cluster. It keeps trying until ctx ends, or for one lookup timeout if ctx has no deadline.
 func Open(ctx context.Context, d driver.Driver, config Config) (*Transport, error) {
 	t := &Transport{Config: config}
@@ -86,9 +90,12 @@ func Open(ctx context.Context, d driver.Driver, config Config) (*Transport, erro
 func (t *Transport) retry(ctx context.Context, f func(context.Context) error) error {
 	var last error
 	for attempt := 0; ; attempt++ {
+		delays := openBackoff
 		switch err := t.call(ctx, f); {
 		case err == nil || driver.IsPermanent(err):
 			return err
+		case errors.Is(err, driver.ErrStillEnding):
+			delays, last = fencingBackoff, err
 		case last == nil:
 			t.Logger.Warn("waiting for the cluster", "error", err)
 			last = err
@@ -96,7 +103,7 @@ func (t *Transport) retry(ctx context.Context, f func(context.Context) error) er
 			last = err
 		}
 		select {
-		case <-time.After(openBackoff.Delay(attempt, rand.Float64())):
+		case <-time.After(delays.Delay(attempt, rand.Float64())):
 		case <-ctx.Done():
 			if errors.Is(last, ctx.Err()) {
 				return last
