@@ -48,7 +48,7 @@ func verdictOn(code int16, message string) driver.Verdict {
 	case kerr.RequestTimedOut: // the replicas are falling behind, so the engine puts less in flight
 		return driver.Doubtful(driver.Retry, err)
 	case kerr.UnknownLeaderEpoch, kerr.ThrottlingQuotaExceeded,
-		kerr.ConcurrentTransactions: // The broker has already waited for the last transaction to end, so this one is slow.
+		kerr.ConcurrentTransactions: // The broker has already waited a while for the last transaction to end.
 		return driver.Refused(driver.Retry, err)
 
 	case kerr.InvalidTopicException, kerr.InvalidRequiredAcks, kerr.TopicAuthorizationFailed, kerr.ClusterAuthorizationFailed,
