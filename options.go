@@ -74,6 +74,10 @@ func WithRateLimit(requestsPerSecond, bytesPerSecond float64) Option {
 // Lines are logged on a goroutine of their own, and dropped while 8,192 are waiting.
 func WithLogger(l *slog.Logger) Option { return func(s *settings.Settings) { s.Logger = l } }
 
+// WithLazyConnect has Open return without reaching the cluster, so that a service can start during an
+// outage. Open still reports a bad configuration. Records then wait for the cluster, until their deadlines.
+func WithLazyConnect() Option { return func(s *settings.Settings) { s.LazyConnect = true } }
+
 // A CallOption changes how one call or stream treats its records.
 type CallOption struct{ call settings.Call }
 

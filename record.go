@@ -216,6 +216,19 @@ const (
 	ScopeNode   Scope = messages.ScopeNode   // is a whole node.
 )
 
+// SpoolStats describes what a spool holds on disk.
+//   - Accepted (int64) and Delivered (int64) count records since Open.
+//   - Backlog (Backlog) is the records that wait to be delivered, and Refused (int64) is how many are kept as refused.
+//   - UsedBytes (int64) is how much of MaxBytes (int64) those two take, and DiskBytes (int64) is the size of the files.
+//   - Error (string) is the text of what is wrong with the disk, if anything is. The spool then accepts nothing.
+//   - Tables ([]SpoolTable) are those that have a backlog, sorted by name.
+type SpoolStats = messages.SpoolStats
+
+// A SpoolTable is one table's part of a spool's backlog.
+//   - Name (string) is the table's, and Backlog (Backlog) is its records on disk.
+//   - Paused (string) is the text of why some of them cannot be delivered, such as a missing table or refused credentials.
+type SpoolTable = messages.SpoolTable
+
 // Stats is a snapshot of a client: its totals since Open, and what it is
 // holding back, why and for how long.
 //   - Applied (int64), NotApplied (int64) and Unknown (int64) count the results of accepted records.
@@ -224,6 +237,7 @@ const (
 //   - Waiters (int) is how many callers are waiting for room. It includes streams that have stopped taking input because they hold their
 //     share of the memory.
 //   - Requests (int64) counts those that carried records or probed a node, and RequestBytes (int64) is their size on the wire.
+//   - InFlight (int64) is how many requests for records or transactions await their answer.
 //   - SentBytes (int64) is the size of the records sent, before compression and once per attempt. AppliedBytes (int64) is that of the ones
 //     applied. Their ratio is the cost of retries.
 //   - Timeouts (int64) counts the connections closed because a request went unanswered.
@@ -232,6 +246,7 @@ const (
 //   - Panics (int64) counts those recovered in the engine, a driver or a callback.
 //   - Lookups (Lookups) and Evictions (Evictions) count how often locations were fetched and dropped.
 //   - Transactions (Transactions) is all zero unless the client has a transactional id.
+//   - Spool (*SpoolStats) is nil unless these are the statistics of a spool.
 //   - Nodes ([]NodeStats) and Tables ([]TableStats) are those in use, sorted by name.
 type Stats = messages.Stats
 
@@ -299,7 +314,7 @@ type BucketStats = messages.BucketStats
 // context.Canceled, and an expired one context.DeadlineExceeded.
 var (
 	ErrClosed          = messages.ErrClosed          // means that the client was closed before the record finished.
-	ErrFull            = messages.ErrFull            // means that the memory limit left no room for the record.
+	ErrFull            = messages.ErrFull            // means that the memory limit, or a spool's size limit or disk, left no room for the record.
 	ErrTooLarge        = messages.ErrTooLarge        // means that the record exceeds a limit of the client or the server.
 	ErrNoSuchTable     = messages.ErrNoSuchTable     // means that the cluster does not have the record's table.
 	ErrThrottled       = messages.ErrThrottled       // means that the server had asked the client to hold back. A silent network never matches it.

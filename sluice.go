@@ -57,6 +57,7 @@ type Client struct {
 // driver's configuration is invalid, or if the cluster refuses the credentials.
 // A cluster that cannot be reached is tried until ctx ends, or for the request
 // timeout (at least 10 s) if ctx has no deadline. ctx bounds opening only.
+// See also [WithLazyConnect].
 func Open(ctx context.Context, d drivers.Driver, opts ...Option) (*Client, error) {
 	s := settings.Default()
 	for _, opt := range opts {
@@ -125,6 +126,11 @@ func (c *Client) Flush(ctx context.Context) error { return c.engine.Flush(ctx) }
 // whose gets fail if their answers have had nowhere to go for as long.
 // It returns nil only if nothing was cut short, and may be called more than once.
 func (c *Client) Close(ctx context.Context) error { return c.engine.Close(ctx) }
+
+// Ping returns nil if a node of the cluster answers now, and otherwise the cause. It is for readiness probes.
+// It tries each node once, until ctx ends or for the request timeout (at least 10 s). A cluster that
+// has asked for a pause is not disturbed, and counts as answering. After Close the error is [ErrClosed].
+func (c *Client) Ping(ctx context.Context) error { return c.engine.Ping(ctx) }
 
 // Stats returns the client's totals, and what it is holding back and why.
 // It takes time in proportion to the number of buckets in use.

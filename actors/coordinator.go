@@ -11,6 +11,7 @@ import (
 	"github.com/sluice/sluice/actors/internal/deliver"
 	"github.com/sluice/sluice/actors/internal/host"
 	"github.com/sluice/sluice/actors/internal/transact"
+	"github.com/sluice/sluice/internal/engine/msg"
 	"github.com/sluice/sluice/internal/engine/status"
 )
 
@@ -36,6 +37,7 @@ func (e *Engine) startCoordinator(system *host.System, counters *status.Counters
 		Emptied: sync.OnceFunc(func() { close(c.emptied) }), Ended: sync.OnceFunc(func() { close(c.ended) }),
 	}, e.transport.Identity)
 	system.Spawn(&c.Actor, "coordinator", e.lingerer, c.scheduler)
+	c.Send(msg.Tick{}) // A client that connects lazily has yet to ask for its identity.
 	return &admit.Transactions{Coordinator: c, CheckOffset: transactor.CheckOffset, MaxCallBytes: e.bytesWithin(maxAge)}
 }
 

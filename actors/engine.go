@@ -73,7 +73,7 @@ func Open(ctx context.Context, d driver.Driver, s settings.Settings) (*Engine, e
 	e.workers.Guard = guard
 
 	t, err := transport.Open(ctx, d, transport.Config{
-		RequestTimeout: s.RequestTimeout, DeliveryTimeout: s.DeliveryTimeout, Clock: clock, Counters: counters, Guard: guard,
+		RequestTimeout: s.RequestTimeout, DeliveryTimeout: s.DeliveryTimeout, Lazy: s.LazyConnect, Clock: clock, Counters: counters, Guard: guard,
 		Logger: guard.Logger.ForDrivers(), Dispatcher: &e.dispatcher, Locator: &e.locator,
 	})
 	if err != nil {
@@ -98,7 +98,7 @@ func Open(ctx context.Context, d driver.Driver, s settings.Settings) (*Engine, e
 		DeliveryTimeout: s.DeliveryTimeout, Clock: clock, Ledger: ledger, Epochs: memory.NewEpochs(), Counters: counters, Guard: guard,
 		Delivery: &deliver.Shared{Clock: clock, Ledger: ledger, Counters: counters, Workers: &e.workers, CallerShare: s.MemoryLimit / 4},
 		Locator:  &e.locator, TableName: t.Cluster.TableName, MemoryLow: e.lingerer.memoryLow,
-		NotAtomic: t.Limits.NotAtomic, Transactions: transactions,
+		NotAtomic: t.Limits.NotAtomic, Transactions: transactions, StreamsWithdraw: s.StreamsWithdraw,
 		MaxBuckets: cmp.Or(s.MaxBuckets, s.MemoryLimit/2/bucketActorBytes),
 		StartBucket: func(address *msg.Bucket, ports bucket.Ports, at *msg.Location, saved bucket.Saved) {
 			actor := new(host.Actor)
@@ -106,6 +106,10 @@ func Open(ctx context.Context, d driver.Driver, s settings.Settings) (*Engine, e
 			system.Spawn(actor, "bucket", bucket.New(buckets, address, ports, at, saved), e.scheduler)
 		},
 	})
+
+	if s.Finder != nil {
+		*s.Finder = e.Admitter
+	}
 
 	everyone := msg.AddressFunc(e.Broadcast)
 	dispatcher := dispatch.New(dispatch.Config{
@@ -174,6 +178,14 @@ func (e *Engine) StreamBatches(ctx context.Context, in <-chan []*messages.Record
 	return deliver.Slices(admit.Stream(e.Admitter, ctx, Source[[]*messages.Record]{Values: in, Unpack: unpack}, opts))
 }
 
+// Ping asks the cluster whether it answers.
+func (e *Engine) Ping(ctx context.Context) error {
+	if e.Epochs.Closed() {
+		return messages.ErrClosed
+	}
+	return e.transport.Ping(ctx)
+}
+
 // Stats returns the client's totals, and what it is holding back. It waits for no actor.
 func (e *Engine) Stats() messages.Stats {
 	c := e.Counters
@@ -185,7 +197,7 @@ func (e *Engine) Stats() messages.Stats {
 
 		MemoryUsed: e.Ledger.Used(), MemoryLimit: e.settings.MemoryLimit, Waiters: e.Ledger.Waiters() + int(c.StalledStreams.Load()),
 
-		Requests: c.Requests.Load(), RequestBytes: c.RequestBytes.Load(),
+		InFlight: c.InFlight.Load(), Requests: c.Requests.Load(), RequestBytes: c.RequestBytes.Load(),
 		SentBytes: c.SentBytes.Load(), AppliedBytes: c.AppliedBytes.Load(),
 		Timeouts: c.Timeouts.Load(), Dials: c.Dials.Load(),
 		Throttled: time.Duration(c.Throttled.Load()), Panics: c.Panics.Load(),

@@ -13,7 +13,7 @@ import (
 var (
 	// ErrClosed means that the client was closed before the record finished.
 	ErrClosed = errors.New("client is closed")
-	// ErrFull means that the memory limit left no room for the record.
+	// ErrFull means that the memory limit, or a spool's size limit or disk, left no room for the record.
 	ErrFull = errors.New("no room within the memory limit")
 	// ErrTooLarge means that the record exceeds a limit of the client or the server.
 	ErrTooLarge = errors.New("record is too large")

@@ -24,6 +24,8 @@ type Stats struct {
 	// Requests counts those that carried records or probed a node, and RequestBytes is their size on the wire.
 	Requests     int64 `json:"requests"`
 	RequestBytes int64 `json:"request_bytes"`
+	// InFlight is how many requests for records or transactions await their answer.
+	InFlight int64 `json:"in_flight"`
 	// SentBytes is the size of the records sent, before compression and once per
 	// attempt. AppliedBytes is that of the ones applied. Their ratio is the cost of retries.
 	SentBytes    int64 `json:"sent_bytes"`
@@ -43,6 +45,9 @@ type Stats struct {
 
 	// Transactions is all zero unless the client has a transactional id.
 	Transactions Transactions `json:"transactions"`
+
+	// Spool is nil unless these are the statistics of a spool.
+	Spool *SpoolStats `json:"spool,omitempty"`
 
 	// Nodes and Tables are those in use, sorted by name.
 	Nodes  []NodeStats  `json:"nodes"`

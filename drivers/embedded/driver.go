@@ -68,6 +68,9 @@ func (d *connector) Open(ctx context.Context, settings driver.Settings) (driver.
 		Mutes:    settings.Mutes,
 		Throttle: func(l *link) time.Duration { return l.throttle },
 	})
+	if settings.Lazy {
+		return c, nil
+	}
 	ctx, cancel := context.WithTimeout(ctx, driver.LookupTimeout(settings.RequestTimeout))
 	defer cancel()
 	// The greeting that precedes every question is the check, so the question is empty.
@@ -105,6 +108,8 @@ type remote struct {
 }
 
 func (c *remote) TableName(name string) string { return name }
+
+func (c *remote) Ping(ctx context.Context) error { return c.ask(ctx, hello) }
 
 func (c *remote) CheckRepeat(context.Context, driver.Node, driver.Repeat) error { return nil }
 

@@ -30,7 +30,7 @@ type snapshot struct {
 }
 
 func (t *snapshot) Traits() driver.Traits {
-	traits := driver.Traits{BatchBytes: t.BatchBytes, BatchRecords: maxBatchRecords, Transactional: t.transactional && !t.Ranged}
+	traits := driver.Traits{BatchBytes: t.BatchBytes, BatchRecords: maxBatchRecords, Dated: !t.Ranged, Transactional: t.transactional && !t.Ranged}
 	switch {
 	case t.Ranged:
 		traits.Ranged, traits.ExclusiveRows, traits.Window = true, true, 1

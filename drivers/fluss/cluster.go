@@ -30,6 +30,11 @@ type cluster struct {
 
 func (c *cluster) TableName(name string) string { return flusswire.ShortName(name) }
 
+func (c *cluster) Ping(ctx context.Context) error {
+	_, err := c.control.Metadata(ctx, nil)
+	return public(err)
+}
+
 // CheckRepeat has nothing to ask. A bucket forgets a writer seven days after its last batch by default, and
 // dates that batch by the server's own clock, so nothing in a record can make it forget sooner.
 func (c *cluster) CheckRepeat(context.Context, driver.Node, driver.Repeat) error { return nil }

@@ -65,12 +65,15 @@ func (d flussDriver) Open(ctx context.Context, settings driver.Settings) (driver
 		return nil, driver.Permanent(fmt.Errorf("fluss: %w", err))
 	}
 	c := &cluster{config: d.config, settings: settings, control: flusswire.NewControl(d.config.Seeds, d.config.Credentials)}
-	_, err := c.control.Metadata(ctx, nil)
+	if settings.Lazy {
+		return c, nil
+	}
+	err := c.Ping(ctx)
 	if err == nil {
 		return c, nil
 	}
 	c.control.Close()
-	err = fmt.Errorf("fluss: %w", public(err))
+	err = fmt.Errorf("fluss: %w", err)
 	// A refused login is final only here. Later, a password may be in the middle of a rotation.
 	if errors.Is(err, flusswire.AuthenticateFailed) || errors.Is(err, flusswire.ErrUnsupported) {
 		return nil, driver.Permanent(err)

@@ -49,9 +49,10 @@ func verdictOn(refusal *flusswire.Error, scope messages.Scope) driver.Verdict {
 		return driver.Refused(driver.Split, fmt.Errorf("%w: %w", messages.ErrTooLarge, err))
 	case flusswire.DeletionDisabled, flusswire.CorruptMessage, flusswire.CorruptRecord:
 		return driver.Refused(driver.Split, err)
-	case flusswire.UnsupportedVersion, flusswire.InvalidTable, flusswire.InvalidRequiredAcks, flusswire.NonPrimaryKeyTable,
-		flusswire.InvalidTargetColumn, flusswire.TableNotPartitioned, flusswire.AuthenticateFailed, flusswire.Authorization:
+	case flusswire.InvalidTable, flusswire.NonPrimaryKeyTable, flusswire.InvalidTargetColumn, flusswire.TableNotPartitioned:
 		return driver.Refused(driver.Fail, err)
+	case flusswire.UnsupportedVersion, flusswire.InvalidRequiredAcks, flusswire.AuthenticateFailed, flusswire.Authorization:
+		return driver.Refused(driver.Fail, driver.Permanent(err))
 	default: // there is no telling whether it came before the append
 		return driver.Doubtful(driver.Fail, err)
 	}

@@ -38,6 +38,14 @@ func (c *cluster) TableName(name string) string {
 	return name
 }
 
+// Ping looks up a table that cannot exist, which is the least that hbase:meta can be asked.
+func (c *cluster) Ping(ctx context.Context) error {
+	if _, err := c.regions(ctx, driver.Query{Table: "hbase:ping"}); !errors.Is(err, messages.ErrNoSuchTable) {
+		return public(err)
+	}
+	return nil
+}
+
 func (c *cluster) CheckRepeat(context.Context, driver.Node, driver.Repeat) error { return nil }
 
 func (c *cluster) Limits() driver.Limits {

@@ -40,6 +40,9 @@ func (d hbaseDriver) Open(ctx context.Context, settings driver.Settings) (driver
 	}
 	c := &cluster{defaults: config.writeDefaults(), timeout: settings.RequestTimeout}
 	c.catalog.Dialer, c.catalog.Registry = d.Access()
+	if settings.Lazy {
+		return c, nil
+	}
 	if err := c.catalog.Open(ctx); err != nil {
 		err = fmt.Errorf("hbase: %w", public(err))
 		if hbasewire.Denied(err) {

@@ -66,9 +66,10 @@ func verdictOn(e *hbasewire.Exception, at level) driver.Verdict {
 		return driver.Refused(driver.Fail, fmt.Errorf("%w: %w", messages.ErrTooLarge, public(e)))
 	case "TableNotFoundException":
 		return driver.Refused(driver.Fail, fmt.Errorf("%w: %w", messages.ErrNoSuchTable, public(e)))
-	case "NoSuchColumnFamilyException", "FailedSanityCheckException", "AccessDeniedException", "ConstraintException",
-		"SpaceLimitingException", "QuotaExceededException", "TableNotEnabledException":
+	case "NoSuchColumnFamilyException", "FailedSanityCheckException", "ConstraintException":
 		return driver.Refused(driver.Fail, public(e))
+	case "AccessDeniedException", "SpaceLimitingException", "QuotaExceededException", "TableNotEnabledException":
+		return driver.Refused(driver.Fail, driver.Permanent(public(e)))
 	case "DoNotRetryIOException":
 		return verdictOnText(e)
 	default:
@@ -83,8 +84,10 @@ func verdictOnText(e *hbasewire.Exception) driver.Verdict {
 	switch {
 	case says("exceeds limit of"):
 		return tooLarge(e) // one oversized cell fails all the puts around it
-	case says("Field is not a long"), says("region is read only"):
+	case says("Field is not a long"):
 		return driver.Refused(driver.Fail, public(e))
+	case says("region is read only"):
+		return driver.Refused(driver.Fail, driver.Permanent(public(e)))
 	default: // a coprocessor may throw it after the write
 		return driver.Doubtful(driver.Fail, public(e))
 	}

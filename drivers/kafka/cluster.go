@@ -31,6 +31,11 @@ type cluster struct {
 
 func (c *cluster) TableName(name string) string { return name }
 
+func (c *cluster) Ping(ctx context.Context) error {
+	_, err := c.control.metadata(ctx, nil)
+	return err
+}
+
 // Identity asks a broker of the table's cluster for the first producer id. Without transactions
 // a producer may raise its own epoch, so it asks again only when those run out or the id is in doubt.
 func (c *cluster) Identity(ctx context.Context, table driver.Table, previous driver.Identity) (driver.Identity, error) {

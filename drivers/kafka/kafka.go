@@ -39,7 +39,10 @@ func (d kafkaDriver) Open(ctx context.Context, settings driver.Settings) (driver
 		return nil, driver.Permanent(fmt.Errorf("kafka: %w", err))
 	}
 	c := &cluster{config: d.config, settings: settings, control: newControl(d.config, settings)}
-	err := c.control.ask(ctx, func(context.Context, *peer) error { return nil }) // the greeting is the check
+	var err error
+	if !settings.Lazy {
+		err = c.control.ask(ctx, func(context.Context, *peer) error { return nil }) // the greeting is the check
+	}
 	// A broker that throttles the greeting has let the client in. The first lookup waits its turn.
 	if _, muted := errors.AsType[*driver.MutedError](err); err != nil && !muted {
 		c.Close()

@@ -59,7 +59,7 @@ func (t *topic) following(known *topic) *topic {
 }
 
 func (t *topic) Traits() driver.Traits {
-	traits := driver.Traits{BatchBytes: min(batchBytes, t.room), BatchRecords: batchRecords, Transactional: t.config.transactional()}
+	traits := driver.Traits{BatchBytes: min(batchBytes, t.room), BatchRecords: batchRecords, Dated: true, Transactional: t.config.transactional()}
 	if t.config.idempotent() {
 		traits.Sequence, traits.Window = driver.PerRecord, rememberedBatches
 	}

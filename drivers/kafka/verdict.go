@@ -53,7 +53,7 @@ func verdictOn(code int16, message string) driver.Verdict {
 
 	case kerr.InvalidTopicException, kerr.InvalidRequiredAcks, kerr.TopicAuthorizationFailed, kerr.ClusterAuthorizationFailed,
 		kerr.UnsupportedVersion, kerr.UnsupportedForMessageFormat, kerr.UnsupportedCompressionType, kerr.TransactionalIDAuthorizationFailed:
-		return driver.Refused(driver.Fail, err)
+		return driver.Refused(driver.Fail, driver.Permanent(err))
 	}
 	// Of any other error there is no telling whether it came before the append.
 	if known.Retriable {

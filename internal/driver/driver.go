@@ -29,6 +29,8 @@ type Settings struct {
 	RequestTimeout time.Duration
 	// DeliveryTimeout is the time that a record without a deadline has.
 	DeliveryTimeout time.Duration
+	// Lazy has Open check only the configuration, and contact nobody.
+	Lazy bool
 	// Logger takes one line per change of state.
 	Logger *slog.Logger
 	// Mutes is shared with the engine, so that lookups obey quotas too.
@@ -60,6 +62,9 @@ type Cluster interface {
 	// TableName returns the one spelling that stands for all spellings of a table's name. The
 	// engine uses only that spelling. It runs on the sender's goroutine and should not allocate.
 	TableName(name string) string
+
+	// Ping makes one round trip to any node, on the connections of lookups.
+	Ping(ctx context.Context) error
 
 	// Locate makes one lookup and returns an answer for each query, in order.
 	// It uses connections of its own, and falls back to the seeds when no known node answers.

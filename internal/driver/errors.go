@@ -15,7 +15,8 @@ type permanentError struct{ error }
 
 func (e permanentError) Unwrap() error { return e.error }
 
-// Permanent marks an error of Open, Locate or Identity that asking again will not cure.
+// Permanent marks an error of Open, Locate or Identity that asking again will not cure. In a verdict of Fail it says that
+// the fault is the table's or the client's, as when a right is missing, and that no record would have fared better.
 func Permanent(err error) error { return permanentError{err} }
 
 // IsPermanent reports whether err was marked by Permanent or says that there is no such table.

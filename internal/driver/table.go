@@ -25,6 +25,8 @@ type Traits struct {
 	// Window is how many batches of one bucket the server can recognise as
 	// duplicates. Without a Sequence, one batch of writes is in flight at a time.
 	Window int
+	// Dated says that a record without a Timestamp is stored with the time of its acceptance.
+	Dated bool
 	// Transactional says that batches are numbered under the identity of their transaction, one in flight at a time.
 	Transactional bool
 	// ExclusiveRows says that the server orders a row's writes by the millisecond of their arrival.

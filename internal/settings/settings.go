@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/backoff"
+	"github.com/sluice/sluice/internal/engine/place"
 )
 
 // Settings are documented at the options of package sluice that set them.
@@ -25,6 +26,12 @@ type Settings struct {
 	RequestsPerSecond float64
 	BytesPerSecond    float64
 	Logger            *slog.Logger
+	LazyConnect       bool
+
+	// These are for the spool. Open stores the client's own in Finder, unless that is nil.
+	Finder *place.Finder
+	// StreamsWithdraw has the context of an ordered stream also withdraw its unsent records.
+	StreamsWithdraw bool
 
 	// The rest is for this module's tests. BeforeMessage is called before an actor handles a message, and may panic.
 	BeforeMessage func(actor string)

@@ -118,4 +118,5 @@ func Run(t *testing.T, target Target) {
 
 	run(t, "Open names an invalid option", openNamesBadOptions)
 	run(t, "Open fails on a bad config or an unreachable cluster", openFailsWithoutCluster)
+	run(t, "a lazy client opens without its cluster, and Ping tells the two apart", lazyOpenAndPing)
 }

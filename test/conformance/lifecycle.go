@@ -135,3 +135,18 @@ func openFailsWithoutCluster(t *trial) {
 	_, err = sluice.Open(ctx, t.Unreachable)
 	t.ErrorIs(err, context.DeadlineExceeded, "an unreachable cluster is tried until the context ends")
 }
+
+func lazyOpenAndPing(t *trial) {
+	_, err := sluice.Open(t.ctx, t.Misconfigured, sluice.WithLazyConnect())
+	t.ErrorContains(err, "Seeds")
+
+	down, err := sluice.Open(t.ctx, t.Unreachable, sluice.WithLazyConnect())
+	t.NoError(err)
+	t.ErrorContains(down.Ping(t.ctx), "does not answer")
+	t.NoError(down.Close(t.ctx))
+	t.ErrorIs(down.Ping(t.ctx), sluice.ErrClosed)
+
+	c := t.open(sluice.WithLazyConnect())
+	t.NoError(c.DoOne(t.ctx, t.records(1)[0]).Err)
+	t.NoError(c.Ping(t.ctx))
+}

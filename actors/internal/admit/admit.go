@@ -42,6 +42,8 @@ type Config struct {
 	StartBucket func(address *msg.Bucket, ports bucket.Ports, at *msg.Location, saved bucket.Saved)
 	// MaxBuckets is how many bucket actors may be running before the idle ones are suspended.
 	MaxBuckets int64
+	// StreamsWithdraw has the context of an ordered stream also withdraw its unsent records.
+	StreamsWithdraw bool
 	// NotAtomic, unless nil, is why every atomic call is refused. Transactions is nil unless the client is transactional.
 	NotAtomic    error
 	Transactions *Transactions

@@ -36,6 +36,9 @@ func Stream[T any](ad *Admitter, ctx context.Context, source Source[T], opts set
 	if opts.InOrder {
 		f.flags, f.order = f.flags|batching.Ordered, newKeyOrder()
 	}
+	if ad.StreamsWithdraw {
+		stream.WithdrawWhenDone(ctx)
+	}
 	go func() {
 		defer func() { stream.End(f.tickets) }()
 		for open := true; open; {

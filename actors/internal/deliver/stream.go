@@ -1,6 +1,7 @@
 package deliver
 
 import (
+	"context"
 	"math"
 	"slices"
 	"sync"
@@ -26,6 +27,8 @@ type Stream struct {
 	Failed chan struct{}
 	// arrived tells the pump that results are ready.
 	arrived task.Signal
+	// forgetContext, unless nil, undoes WithdrawWhenDone.
+	forgetContext func() bool
 
 	// admitted is the feeder's own sum of costs. Less settled, it is the cost of all that has not been read.
 	admitted int64
@@ -70,6 +73,11 @@ func (s *Shared) NewStream(ordered bool) *Stream {
 		shared: s, ordered: ordered, total: -1,
 		Room: task.NewSignal(), Advanced: task.NewSignal(), arrived: task.NewSignal(), Failed: make(chan struct{}),
 	}
+}
+
+// WithdrawWhenDone has the end of ctx withdraw the unsent records of an ordered stream. It must come before the pump starts.
+func (s *Stream) WithdrawWhenDone(ctx context.Context) {
+	s.forgetContext = context.AfterFunc(ctx, func() { s.Withdraw(0) })
 }
 
 // Admitted counts the cost of records that the feeder has submitted.
@@ -192,6 +200,9 @@ func (s *Stream) take(f func([]item)) (last bool) {
 	ready, last := s.ready, s.Next() == s.total
 	s.ready = nil
 	s.mu.Unlock()
+	if last && s.forgetContext != nil {
+		s.forgetContext()
+	}
 	if ready != nil {
 		f(*ready)
 		clear(*ready)

@@ -19,13 +19,14 @@ type Group struct {
 	running sync.WaitGroup
 }
 
-// Go starts a goroutine, unless the group is closed.
-func (g *Group) Go(f func()) {
+// Go starts a goroutine, unless the group is closed, and reports whether it did.
+func (g *Group) Go(f func()) (started bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if !g.closed {
 		g.running.Go(f)
 	}
+	return !g.closed
 }
 
 // Close waits for the goroutines that are running.

@@ -121,6 +121,7 @@ func (c *connection) run() {
 			a.Verdict.Verdict, a.Verdict.Unanswered, a.Verdict.HungUp = driver.Doubtful(driver.Retry, cause), true, hungUp
 			a.Bucket.Send(&a.Verdict)
 		}
+		c.Counters.InFlight.Add(-1)
 	}
 }
 

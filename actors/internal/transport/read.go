@@ -80,6 +80,7 @@ func (c *connection) report(resp *driver.Response) error {
 	for _, a := range r.written {
 		a.Bucket.Send(&a.Verdict)
 	}
+	c.Counters.InFlight.Add(-1)
 	return nil
 }
 

@@ -11,6 +11,8 @@ import (
 func (t *Transport) NewTransactor(coordinator msg.Address) msg.Address {
 	return msg.AddressFunc(func(m msg.Message) {
 		t.tasks.Go(func() {
+			t.Counters.InFlight.Add(1)
+			defer t.Counters.InFlight.Add(-1)
 			var done msg.TransactorDone
 			done.Err = t.call(t.ctx, func(ctx context.Context) error { return t.transact(ctx, m, &done) })
 			coordinator.Send(done)

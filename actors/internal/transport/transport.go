@@ -18,14 +18,17 @@ import (
 	"github.com/sluice/sluice/internal/engine/msg"
 	"github.com/sluice/sluice/internal/engine/status"
 	"github.com/sluice/sluice/internal/mono"
+	"github.com/sluice/sluice/messages"
 )
 
 // Config is what a Transport needs from the rest of the client.
 type Config struct {
 	RequestTimeout, DeliveryTimeout time.Duration
-	Clock                           mono.Clock
-	Counters                        *status.Counters
-	Guard                           *task.Guard
+	// Lazy has Open contact nobody.
+	Lazy     bool
+	Clock    mono.Clock
+	Counters *status.Counters
+	Guard    *task.Guard
 	// Logger is the driver's. It is never called by an actor.
 	Logger              *slog.Logger
 	Dispatcher, Locator msg.Address
@@ -63,7 +66,7 @@ func Open(ctx context.Context, d driver.Driver, config Config) (*Transport, erro
 		defer cancel()
 	}
 	err := t.retry(ctx, func(ctx context.Context) (err error) {
-		t.Cluster, err = d.Open(ctx, driver.Settings{RequestTimeout: t.RequestTimeout, DeliveryTimeout: t.DeliveryTimeout, Logger: t.Logger, Mutes: &t.mutes})
+		t.Cluster, err = d.Open(ctx, driver.Settings{RequestTimeout: t.RequestTimeout, DeliveryTimeout: t.DeliveryTimeout, Lazy: t.Lazy, Logger: t.Logger, Mutes: &t.mutes})
 		if err == nil {
 			t.Limits = t.Cluster.Limits()
 		}
@@ -74,7 +77,7 @@ func Open(ctx context.Context, d driver.Driver, config Config) (*Transport, erro
 	}
 	t.ctx, t.cancel = context.WithCancelCause(context.Background())
 	// Of two clients with one transactional id, the one that was opened later must fence the other, whichever writes first.
-	if transactor := t.Limits.Transactor; transactor != nil {
+	if transactor := t.Limits.Transactor; transactor != nil && !t.Lazy {
 		err = t.retry(ctx, func(ctx context.Context) (err error) {
 			t.Identity, err = transactor.Init(ctx, driver.Identity{})
 			return err
@@ -119,6 +122,25 @@ func (t *Transport) call(ctx context.Context, f func(context.Context) error) (er
 	defer cancel()
 	defer t.Guard.Recover(&err)
 	return f(ctx)
+}
+
+// Ping makes one round trip to any node. A node that has asked for a pause has shown that it answers.
+func (t *Transport) Ping(ctx context.Context) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(t.ctx, func() { cancel(messages.ErrClosed) })()
+	answer := make(chan error, 1)
+	if started := t.tasks.Go(func() { answer <- t.call(ctx, t.Cluster.Ping) }); !started {
+		return messages.ErrClosed
+	}
+	err := <-answer
+	if _, muted := errors.AsType[*driver.MutedError](err); muted || err == nil {
+		return nil
+	}
+	if cause := context.Cause(ctx); cause != nil && !errors.Is(err, cause) {
+		err = fmt.Errorf("%w: %w", err, cause)
+	}
+	return fmt.Errorf("sluice: the cluster does not answer: %w", err)
 }
 
 // Send implements msg.Address for the locator's lookups.

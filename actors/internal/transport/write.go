@@ -78,6 +78,7 @@ func (c *connection) transmit(r *request, stale bool) error {
 		return nil
 	}
 
+	c.Counters.InFlight.Add(1)
 	c.Counters.Requests.Add(1)
 	c.Counters.SentBytes.Add(int64(bytesOf(r.written)))
 	n, err := c.conn.Write(&r.wire)

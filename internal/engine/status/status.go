@@ -23,6 +23,8 @@ type Counters struct {
 	Misses, Lost, Refreshes          atomic.Int64
 	NotServed, DialRefused           atomic.Int64
 	Committed, Aborted, Waiting      atomic.Int64
+	// InFlight is how many requests have been written and not yet reported on.
+	InFlight atomic.Int64
 	// StalledStreams is how many streams take no input just now, because they hold their share of the memory.
 	StalledStreams atomic.Int64
 	// CutShort counts the accepted records that failed because the client was closed.
