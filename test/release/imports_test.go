@@ -38,6 +38,8 @@ const (
 var importRules = []struct{ rule, from, except, mayNotImport string }{
 	{rule: "internal packages stand below the rest", from: "internal", mayNotImport: "sluice actors batching locator throttle drivers monitor cmd"},
 	{rule: "only the host knows protoactor-go", from: "*", except: "actors/internal/host", mayNotImport: "github.com/asynkron/protoactor-go"},
+	{rule: "only the spool knows Pebble", from: "*", except: "spool", mayNotImport: "github.com/cockroachdb/pebble"},
+	{rule: "only the command links the spool", from: "*", except: "spool cmd examples", mayNotImport: "spool"},
 	{rule: "the engine names no driver", from: "sluice actors batching locator throttle internal/engine", mayNotImport: systems},
 	{rule: "the cores know each other only by messages", from: cores, mayNotImport: cores},
 	{rule: "the cores do not know what runs them", from: cores, mayNotImport: shells},

@@ -50,7 +50,7 @@ func TestFromAGitURL(t *testing.T) {
 		linked := strings.Fields(run(t, program, env, "go", "list", "-deps", "."))
 		require.Contains(t, linked, "github.com/twmb/franz-go/pkg/kmsg")
 		for _, pkg := range linked {
-			assert.NotRegexp(t, `arrow|zookeeper|jcmturner|kerberos|/kgo|hbase|fluss|drivers/embedded|/sluice/monitor`, pkg)
+			assert.NotRegexp(t, `arrow|zookeeper|jcmturner|kerberos|/kgo|hbase|fluss|drivers/embedded|/sluice/monitor|pebble`, pkg)
 		}
 	})
 }
