@@ -43,6 +43,8 @@ type transactor struct {
 	protocol uint8
 	// mayRenew says that checkNewest has passed, and that nothing but a quota has come in between.
 	mayRenew bool
+	// renewed is the last identity for which a successor may have been issued.
+	renewed driver.Identity
 	// begun counts the steps of Begin that the open transaction has behind it, and faults is what they found.
 	begun  int
 	faults driver.Faults
@@ -86,7 +88,10 @@ func (t *transactor) init(ctx context.Context, current driver.Identity) (none dr
 		}
 	}
 	resp, err := askCoordinator[*kmsg.InitProducerIDResponse](ctx, &t.coordinators, t.own, req, anyVersion)
-	if t.mayRenew = current.Valid && isMuted(err); err != nil {
+	if t.mayRenew = current.Valid && isMuted(err); !t.mayRenew {
+		t.renewed = current
+	}
+	if err != nil {
 		return none, err
 	}
 	if err := t.refusal(t.own, resp.ErrorCode); err != nil {
@@ -125,13 +130,17 @@ func (t *transactor) checkNewest(ctx context.Context, id driver.Identity) error 
 	if len(resp.TransactionStates) != 1 {
 		return fmt.Errorf("DescribeTransactions: %w: it is not about one transactional id", kafkawire.ErrMalformed)
 	}
-	switch now := resp.TransactionStates[0]; {
+	now := resp.TransactionStates[0]
+	next := now.ProducerEpoch == id.Epoch+1
+	switch expired := next && id.Protocol == implicitProtocol; {
 	case now.ErrorCode == kerr.TransactionalIDNotFound.Code: // The id has expired, so nobody has it.
 	case now.ErrorCode != 0:
 		return t.refusal(t.own, now.ErrorCode)
 	case now.ProducerID != id.ID, now.ProducerEpoch == id.Epoch: // The coordinator does compare producer ids first.
-	case now.ProducerEpoch == id.Epoch+1 && now.State == "Empty": // The answer to the last Init may have been lost.
-	case now.ProducerEpoch == id.Epoch+1 && now.State == "CompleteAbort" && id.Protocol == implicitProtocol: // A transaction has expired.
+	case next && now.State == "Empty" && t.renewed == id: // The answer to the last Init was lost.
+	case expired && now.State == "CompleteAbort":
+	case expired && now.State == "PrepareAbort":
+		return driver.ErrStillEnding
 	default:
 		return fmt.Errorf("%w: the producer's epoch is now %d, not %d", messages.ErrFenced, now.ProducerEpoch, id.Epoch)
 	}
@@ -145,6 +154,11 @@ func (t *transactor) End(ctx context.Context, id driver.Identity, commit bool) (
 	resp, err := askCoordinator[*kmsg.EndTxnResponse](ctx, &t.coordinators, t.own, req, highestVersion(id))
 	if err == nil {
 		err = t.refusal(t.own, resp.ErrorCode)
+	}
+	// In this protocol a coordinator also says "fenced" to the commit of an expired transaction, and to an
+	// abort while it reloads the last one. The Init that follows a refused abort finds out whether it is so.
+	if id.Protocol == implicitProtocol && errors.Is(err, messages.ErrFenced) {
+		err = fmt.Errorf("%w: %w", driver.ErrMustAbort, kerr.ErrorForCode(resp.ErrorCode))
 	}
 	switch {
 	case err != nil:

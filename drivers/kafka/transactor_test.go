@@ -178,7 +178,6 @@ func TestAWriteThatIsRefusedForItsTransactionIsOutOfSequence(t *testing.T) {
 	for _, refusal := range []*kerr.Error{kerr.InvalidProducerEpoch, kerr.ProducerFenced, kerr.InvalidTxnState, kerr.TransactionAbortable, kerr.InvalidProducerIDMapping} {
 		assert.Equal(t, driver.Refused(driver.OutOfSequence, refusal), verdictOn(refusal.Code, ""))
 	}
-	assert.Equal(t, driver.Refused(driver.Retry, kerr.ConcurrentTransactions), verdictOn(kerr.ConcurrentTransactions.Code, ""))
 }
 
 func TestACoordinatorIsLookedUpAgainOnlyIfItMayHaveMoved(t *testing.T) {
@@ -240,7 +239,8 @@ func TestANewEpochIsAskedForOnlyIfNoNewerClientCanSuffer(t *testing.T) {
 		asks bool
 	}{
 		"the id has expired":          {state{ErrorCode: kerr.TransactionalIDNotFound.Code}, true},
-		"the last answer was lost":    {state{ProducerID: 7, ProducerEpoch: 1, State: "Empty"}, true},
+		"the epoch is unchanged":      {state{ProducerID: 7, State: "CompleteAbort"}, true},
+		"a newer client has opened":   {state{ProducerID: 7, ProducerEpoch: 1, State: "Empty"}, false},
 		"a newer client is writing":   {state{ProducerID: 7, ProducerEpoch: 1, State: "Ongoing"}, false},
 		"a newer client has written":  {state{ProducerID: 7, ProducerEpoch: 1, State: "CompleteCommit"}, false},
 		"two newer clients have come": {state{ProducerID: 7, ProducerEpoch: 2, State: "Empty"}, false},
@@ -250,6 +250,29 @@ func TestANewEpochIsAskedForOnlyIfNoNewerClientCanSuffer(t *testing.T) {
 		_, err := x.Init(t.Context(), id)
 		assert.Equal(t, !c.asks, errors.Is(err, messages.ErrFenced), name)
 		assert.Equal(t, c.asks, strings.Contains(s.requests(), "InitProducerID"), name)
+	}
+}
+
+func TestARequestForANewEpochWhoseAnswerWasLostIsRepeated(t *testing.T) {
+	s := &script{state: kmsg.DescribeTransactionsResponseTransactionState{ProducerID: 7}}
+	x, id := s.start(t)
+	s.hangUpOn = kmsg.InitProducerID
+	_, err := x.Init(t.Context(), id)
+	require.Equal(t, "retry", meaningOf(err))
+	s.hangUpOn, s.state.ProducerEpoch, s.state.State = kmsg.Produce, 1, "Empty"
+	next, err := x.Init(t.Context(), id)
+	require.NoError(t, err)
+	require.EqualValues(t, 1, next.Epoch)
+}
+
+func TestTheNewerProtocolsWordOfFencingIsCheckedBeforeItIsBelieved(t *testing.T) {
+	for implicit, want := range map[bool]string{false: "fenced", true: "abort"} {
+		s := &script{implicit: implicit, codes: map[kmsg.Key]int16{kmsg.EndTxn: kerr.ProducerFenced.Code}}
+		x, id := s.start(t)
+		for _, commit := range []bool{true, false} {
+			_, err := x.End(t.Context(), id, commit)
+			assert.Equal(t, want, meaningOf(err))
+		}
 	}
 }
 

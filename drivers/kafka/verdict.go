@@ -47,9 +47,10 @@ func verdictOn(code int16, message string) driver.Verdict {
 		return with(driver.Doubtful(driver.Retry, err), driver.NoEvidence, messages.ReasonUnavailable)
 	case kerr.RequestTimedOut: // the replicas are falling behind, so the engine puts less in flight
 		return driver.Doubtful(driver.Retry, err)
-	case kerr.UnknownLeaderEpoch, kerr.ThrottlingQuotaExceeded,
-		kerr.ConcurrentTransactions: // The broker has already waited a while for the last transaction to end.
+	case kerr.UnknownLeaderEpoch, kerr.ThrottlingQuotaExceeded:
 		return driver.Refused(driver.Retry, err)
+	case kerr.ConcurrentTransactions:
+		return driver.Refused(driver.Retry, fmt.Errorf("%w: %w", driver.ErrStillEnding, err))
 
 	case kerr.InvalidTopicException, kerr.InvalidRequiredAcks, kerr.TopicAuthorizationFailed, kerr.ClusterAuthorizationFailed,
 		kerr.UnsupportedVersion, kerr.UnsupportedForMessageFormat, kerr.UnsupportedCompressionType, kerr.TransactionalIDAuthorizationFailed:

@@ -12,6 +12,9 @@ type Range struct{ Initial, Max time.Duration }
 // Ordinary is for failures that have no backoff of their own.
 var Ordinary = Range{100 * time.Millisecond, 5 * time.Second}
 
+// Brief is for a server that finishes its work a moment after it has answered, as it does with a transaction.
+var Brief = Range{2 * time.Millisecond, time.Second}
+
 // Delay returns Initial after so many doublings, moved by up to 20% either
 // way as jitter goes from 0 to 1, and never above Max.
 func (r Range) Delay(doublings int, jitter float64) time.Duration {

@@ -78,5 +78,6 @@ var (
 	ErrMustAbort = errors.New("the transaction cannot go on")
 	// ErrStillEnding says that the coordinator has yet to finish the last transaction. That takes
 	// milliseconds and is no sign of trouble, so the request is repeated sooner than after other errors.
+	// It may also be the reason of a verdict of Retry.
 	ErrStillEnding = errors.New("the last transaction is still ending")
 )

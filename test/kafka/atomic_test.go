@@ -2,11 +2,14 @@ package kafka
 
 import (
 	"strings"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -29,6 +32,27 @@ func TestABadTransactionalConfigIsRefusedByName(t *testing.T) {
 		_, err := sluice.Open(t.Context(), kafka.New(config))
 		assert.ErrorContains(t, err, cause)
 	}
+}
+
+func TestAWriteWaitsBrieflyForTheLastTransactionToEndAndAbortsNothing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var network kfake.VirtualNetwork
+		fake := kafkatest.Start(t, kfake.SeedTopics(1, topic), kfake.ListenFn(network.Listen), kfake.Ports(9092))
+		broker := kafkatest.Forward(t, network.DialContext)
+		var writes atomic.Int64
+		dial := kafkatest.Serve(t, func(call kafkatest.Call) kmsg.Response {
+			if req, ok := call.Request.(*kmsg.ProduceRequest); ok && writes.Add(1) <= 4 {
+				return kafkatest.AnswerProduce(req, func(a *kafkatest.PartitionAnswer) { a.ErrorCode = kerr.ConcurrentTransactions.Code })
+			}
+			return broker(call)
+		})
+		client := openWith(t, kafka.Config{Seeds: fake.ListenAddrs(), TransactionalID: "id", Dial: dial})
+		start := time.Now()
+		requireApplied(t, client.DoOne(t.Context(), record("a")))
+		require.Greater(t, time.Since(start), 20*time.Millisecond)
+		require.Less(t, time.Since(start), 60*time.Millisecond)
+		require.Zero(t, client.Stats().Transactions.Aborted)
+	})
 }
 
 func TestAMisusedAtomicCallIsRefusedWithItsCauseAndSendsNothing(t *testing.T) {

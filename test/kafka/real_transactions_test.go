@@ -117,7 +117,7 @@ func (x transactional) speakProtocol() {
 		requireApplied(x.T, x.do(x.Context(), client, kafka.Offset(member, x.topics[0], 1, next, -1))...)
 	}
 	requireApplied(x.T, client.DoOne(x.Context(), kafka.Offset(member, x.topics[0], 2, 7, -1)))
-	require.Equal(x, map[int32]int64{1: 9, 2: 7}, x.committed(member.Group))
+	x.requireCommitted(member.Group, map[int32]int64{1: 9, 2: 7})
 
 	require.Equal(x, x.implicit, len(proxy.Exchanges(kmsg.AddPartitionsToTxn, kmsg.AddOffsetsToTxn)) == 0)
 	for key, first := range map[kmsg.Key]int16{kmsg.Produce: 12, kmsg.EndTxn: 5, kmsg.TxnOffsetCommit: 5} {
@@ -125,19 +125,20 @@ func (x transactional) speakProtocol() {
 			require.Equal(x, x.implicit, e.Request.GetVersion() >= first, key.Name())
 		}
 	}
-	x.Logf("%+v", client.Stats().Transactions)
 }
 
-// committed returns a group's offsets in the first topic, once no transaction has any pending.
-func (x transactional) committed(group string) map[int32]int64 {
-	fetched, err := adminOf(x.T, x.brokers.Seeds()).FetchOffsets(kadm.RequireStable(x.Context()), group)
-	require.NoError(x, err)
-	require.NoError(x, fetched.Error())
-	offsets := map[int32]int64{}
-	for partition, offset := range fetched[x.topics[0]] {
-		offsets[partition] = offset.At
-	}
-	return offsets
+// requireCommitted waits for a group's offsets in the first topic, which show a moment after the answer to their commit.
+func (x transactional) requireCommitted(group string, want map[int32]int64) {
+	admin := adminOf(x.T, x.brokers.Seeds())
+	require.EventuallyWithT(x, func(t *assert.CollectT) {
+		fetched, err := admin.FetchOffsets(kadm.RequireStable(x.Context()), group)
+		require.NoError(t, err)
+		offsets := map[int32]int64{}
+		for partition, offset := range fetched[x.topics[0]] {
+			offsets[partition] = offset.At
+		}
+		require.Equal(t, want, offsets)
+	}, patience, 100*time.Millisecond)
 }
 
 func (x transactional) loseCommitAnswer() {
@@ -308,7 +309,7 @@ func (x transactional) staleGeneration() {
 		assert.NoError(x, x.do(x.Context(), client, kafka.Offset(current, x.topics[0], 0, 5, 0))[0].Err)
 	})
 	callers.Wait()
-	require.Equal(x, map[int32]int64{0: 5}, x.committed(current.Group))
+	x.requireCommitted(current.Group, map[int32]int64{0: 5})
 }
 
 // obeyQuota has the writes earn a throttle from the broker that is also their coordinator.

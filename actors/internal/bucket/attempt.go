@@ -1,11 +1,13 @@
 package bucket
 
 import (
+	"errors"
 	"log/slog"
 	"slices"
 	"time"
 
 	"github.com/sluice/sluice/batching"
+	"github.com/sluice/sluice/internal/backoff"
 	"github.com/sluice/sluice/internal/driver"
 	"github.com/sluice/sluice/internal/engine/msg"
 )
@@ -102,6 +104,9 @@ func (b *Bucket) applyVerdict(m *msg.Verdict) {
 	}
 	retrying := b.queue.ApplyVerdict(b.now, a.batch, v)
 	switch {
+	case retrying && errors.Is(v.Err, driver.ErrStillEnding):
+		// The bucket is not at fault. A hold would abort its transaction, and the next one would have to wait for that.
+		b.notBefore = b.now.Add(backoff.Brief.Delay(int(a.Offer.Retries), b.Jitter()))
 	case retrying:
 		if v.Action == driver.OutOfSequence && a.Offer.Retries == 0 {
 			b.log(slog.LevelWarn, "the server has lost track of this producer, and may have lost acknowledged records", slog.Any("error", v.Err))

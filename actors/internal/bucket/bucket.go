@@ -78,7 +78,7 @@ type Bucket struct {
 	holds throttle.Controller
 	// failedAt is where a batch last failed, if none has succeeded since.
 	failedAt *msg.Location
-	// notBefore keeps the writes to a row in different milliseconds.
+	// notBefore keeps the writes to a row in different milliseconds, or waits for the last transaction to end.
 	notBefore mono.Time
 	// probeGroup is the reason for which the bucket takes turns with others to probe the node of failedAt.
 	probeGroup messages.Reason

@@ -3,7 +3,6 @@ package transact
 import (
 	"errors"
 	"log/slog"
-	"time"
 
 	"github.com/sluice/sluice/internal/backoff"
 	"github.com/sluice/sluice/internal/driver"
@@ -13,9 +12,6 @@ import (
 )
 
 // This file has the coordinator's requests to the server, and what their answers mean.
-
-// stillEnding is the backoff while the server finishes the last transaction, which it does after it has answered.
-var stillEnding = backoff.Range{Initial: 2 * time.Millisecond, Max: time.Second}
 
 // requests is the state of the conversation with the server, which has one request in flight at a time.
 type requests struct {
@@ -137,7 +133,7 @@ func (c *Coordinator) backOff(err error) {
 		return
 	}
 	if errors.Is(err, driver.ErrStillEnding) {
-		r.waits, r.retryAt = r.waits+1, c.now.Add(stillEnding.Delay(r.waits, c.Jitter()))
+		r.waits, r.retryAt = r.waits+1, c.now.Add(backoff.Brief.Delay(r.waits, c.Jitter()))
 		return
 	}
 	if r.failures == 0 {
