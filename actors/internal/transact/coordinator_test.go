@@ -211,8 +211,8 @@ func TestCommitting(t *testing.T) {
 			at(0, together(accept("c", "x"), accept("d", "z"))),
 			at(1*ms, bumped, "a: applied", "b: applied", "server: BeginTransaction epoch=1 [x z]"),
 		},
-		"an unanswered commit is repeated, and not its records": slices.Concat(unanswered, steps{
-			at(100*ms, ok, "a: applied", "b: applied"),
+		"an unanswered commit is repeated, and not its records, and cannot end a later transaction": slices.Concat(unanswered, steps{
+			at(100*ms, ok, "a: applied", "b: applied", "server: InitProducer epoch=0"),
 		}),
 		"a commit that is refused is aborted, and its calls go again after a backoff": {
 			at(0, fails(driver.ErrMustAbort), abort),
