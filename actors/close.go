@@ -61,11 +61,13 @@ func (e *Engine) Close(ctx context.Context) error {
 			watch.Look()
 		}
 	}
-	e.shutDownOnce.Do(func() {
-		e.cutShortBy = cmp.Or(ctx.Err(), errUnread)
-		e.stopCoordinator(ctx)
-		e.shutDown()
+	e.abortOnce.Do(func() {
+		if e.cutShortBy = cmp.Or(ctx.Err(), errUnread); e.coordinator != nil {
+			e.AbortCalls()
+		}
 	})
+	e.awaitCoordinator(ctx) // This waits outside a Once, so that each concurrent Close heeds its own context.
+	e.shutDownOnce.Do(e.shutDown)
 	for idle := e.workers.Idle(); !task.IsClosed(idle); {
 		if stuckFor := watch.Look(); stuckFor >= deliver.Patience && ctx.Err() != nil {
 			return fmt.Errorf("sluice: closed without waiting for a blocked callback, logger or partitioner: %w", ctx.Err())
@@ -83,6 +85,10 @@ func (e *Engine) Close(ctx context.Context) error {
 
 // shutDown gives every remaining record its result, and stops everything but the callbacks.
 func (e *Engine) shutDown() {
+	if c := e.coordinator; c != nil {
+		c.scheduler.Stop()
+		c.StopTimer()
+	}
 	e.Abort()
 	e.locatorScheduler.Stop()
 	e.scheduler.Stop()

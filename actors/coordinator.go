@@ -22,11 +22,14 @@ type coordinator struct {
 	scheduler *host.Scheduler
 	// emptied and ended are closed by the functions of those names in transact.Config.
 	emptied, ended chan struct{}
+	// end closes ended. A Close that gives up calls it too.
+	end func()
 }
 
 // startCoordinator starts the coordinator, and returns what admission needs to reach it.
 func (e *Engine) startCoordinator(system *host.System, counters *status.Counters) *admit.Transactions {
 	c := &coordinator{scheduler: host.NewScheduler(0), emptied: make(chan struct{}), ended: make(chan struct{})}
+	c.end = sync.OnceFunc(func() { close(c.ended) })
 	s, transactor := &e.settings, e.transport.Limits.Transactor
 	maxAge := transactor.Timeout() / 4 * 3
 	e.coordinator, e.lingerer.actor = c, c
@@ -34,7 +37,7 @@ func (e *Engine) startCoordinator(system *host.System, counters *status.Counters
 		Linger: s.Linger, MaxAge: maxAge, MaxRetries: s.MaxRetries,
 		MaxBytes: min(e.transport.Limits.RequestBytes, e.bytesWithin(min(maxAge/2, time.Second))),
 		Jitter:   rand.Float64, Counters: counters, Transactor: e.transport.NewTransactor(c), Locator: &e.locator, Health: admit.Health,
-		Emptied: sync.OnceFunc(func() { close(c.emptied) }), Ended: sync.OnceFunc(func() { close(c.ended) }),
+		Emptied: sync.OnceFunc(func() { close(c.emptied) }), Ended: c.end,
 	}, e.transport.Identity)
 	system.Spawn(&c.Actor, "coordinator", e.lingerer, c.scheduler)
 	c.Send(msg.Tick{}) // A client that connects lazily has yet to ask for its identity.
@@ -49,14 +52,13 @@ func (e *Engine) bytesWithin(d time.Duration) int {
 	return int(min(e.settings.BytesPerSecond*d.Seconds(), math.MaxInt32))
 }
 
-// stopCoordinator gives every call its results, and then gives the open transaction some time to end.
-// One that is left open blocks its buckets' readers until the server times it out.
-func (e *Engine) stopCoordinator(ctx context.Context) {
+// awaitCoordinator waits until the aborted calls have their results, and then gives the open transaction
+// some time to end. One that is left open blocks its buckets' readers until the server times it out.
+func (e *Engine) awaitCoordinator(ctx context.Context) {
 	c := e.coordinator
 	if c == nil {
 		return
 	}
-	e.AbortCalls()
 	<-c.emptied
 	ctx, cancel := context.WithTimeout(ctx, e.settings.RequestTimeout)
 	defer cancel()
@@ -67,7 +69,6 @@ func (e *Engine) stopCoordinator(ctx context.Context) {
 	select {
 	case <-c.ended:
 	case <-time.After(deliver.Patience):
+		c.end()
 	}
-	c.scheduler.Stop()
-	c.StopTimer()
 }

@@ -56,7 +56,7 @@ type Engine struct {
 	// The locator has a scheduler of its own, because an answer about thousands of buckets takes it milliseconds.
 	scheduler, locatorScheduler *host.Scheduler
 
-	shutDownOnce sync.Once
+	abortOnce, shutDownOnce sync.Once
 	// cutShortBy is why Close stopped waiting for records, and stopped is set once it has ended them.
 	cutShortBy error
 	stopped    atomic.Bool
