@@ -128,6 +128,17 @@ func TestACloseThatIsCutShortEndsTheOpenTransaction(t *testing.T) {
 	})
 }
 
+func TestEachConcurrentCloseOfATransactionalClientHeedsItsOwnContext(t *testing.T) {
+	rig.Run(t, 2, func(r *rig.Rig) {
+		table := transactional(r, withoutLog)
+		atFirst(r, embedded.EventWrite, func() { r.Cluster.Node(0).Freeze(true) })
+		r.Failed(r.Atomic(r.Timeout(time.Second), table.Puts(1, 1)), sluice.Unknown)
+		r.Go(func() { _ = r.Client.Close(r.Ctx) })
+		r.Sleep(time.Millisecond)
+		r.Less(r.Time(func() { r.NoError(r.Client.Close(r.Timeout(time.Second))) }), 1500*time.Millisecond)
+	})
+}
+
 func TestACallForADeletedTableFailsAloneAndARecreatedOneIsFollowed(t *testing.T) {
 	rig.Run(t, 2, func(r *rig.Rig) {
 		orders, audit := transactional(r), r.Table("audit", embedded.TableConfig{Buckets: 2})

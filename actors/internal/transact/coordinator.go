@@ -120,6 +120,9 @@ func (c *Coordinator) handle(m msg.Message) {
 	case msg.Abort:
 		c.stopped, c.closed = messages.ErrClosed, true
 		c.failAll(messages.ErrClosed)
+		for _, cl := range c.calls { // These are in a commit, whose answer may never come.
+			c.release(cl)
+		}
 		c.Emptied()
 	case msg.Panicked:
 		c.recoverFrom(m)
