@@ -106,7 +106,7 @@ func (b *Bucket) applyVerdict(m *msg.Verdict) {
 	switch {
 	case retrying && errors.Is(v.Err, driver.ErrStillEnding):
 		// The bucket is not at fault. A hold would abort its transaction, and the next one would have to wait for that.
-		b.notBefore = b.now.Add(backoff.Brief.Delay(int(a.Offer.Retries), b.Jitter()))
+		b.notBefore = b.now.Add(backoff.Brief.Delay(a.Offer.Retries, b.Jitter()))
 	case retrying:
 		if v.Action == driver.OutOfSequence && a.Offer.Retries == 0 {
 			b.log(slog.LevelWarn, "the server has lost track of this producer, and may have lost acknowledged records", slog.Any("error", v.Err))
