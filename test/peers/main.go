@@ -1,9 +1,9 @@
 // Command peers compares Sluice with other clients under the same loads, and
 // prints Markdown tables of medians. Run it from its own folder:
 //
-//	go run . [flags] [sink] [broker] [transactions] [hbase] [fluss]
+//	go run . [flags] [sink] [spool] [storage] [broker] [transactions] [hbase] [fluss]
 //
-// Without a name it runs them all. All but the first start real clusters, and need JDK 17 and Maven.
+// Without a name it runs them all. The last four start real clusters, and need JDK 17 and Maven.
 package main
 
 import (
@@ -69,6 +69,8 @@ var (
 var suites = map[string]func() error{
 	"sink":         compareOnSink,
 	"broker":       compareOnBroker,
+	"spool":        measureSpool,
+	"storage":      compareStorage,
 	"transactions": compareTransactions,
 	"hbase":        func() error { return goRun("./hbase") },
 	"fluss":        func() error { return goRun("./fluss") },
@@ -89,7 +91,7 @@ func run(names []string) error {
 	case *rounds < 1:
 		return fmt.Errorf("-rounds must be at least 1, not %d", *rounds)
 	case len(names) == 0:
-		names = []string{"sink", "broker", "transactions", "hbase", "fluss"}
+		names = []string{"sink", "spool", "storage", "broker", "transactions", "hbase", "fluss"}
 	case names[0] == "serve-sink":
 		return serveSink()
 	case names[0] == "trial":
@@ -113,17 +115,24 @@ func goRun(pkg string) error {
 	return cmd.Run()
 }
 
+func startSink() (sink *child, seed string, err error) {
+	if sink, err = startChild(os.Args[0], "serve-sink"); err != nil {
+		return nil, "", err
+	}
+	if _, err := fmt.Fscanln(sink.out, &seed); err != nil {
+		sink.stop()
+		return nil, "", err
+	}
+	return sink, seed, nil
+}
+
 // compareOnSink measures the clients' own cost, and checks each count of results against the sink's.
 func compareOnSink() error {
-	sink, err := startChild(os.Args[0], "serve-sink")
+	sink, seed, err := startSink()
 	if err != nil {
 		return err
 	}
 	defer sink.stop()
-	var seed string
-	if _, err := fmt.Fscanln(sink.out, &seed); err != nil {
-		return err
-	}
 	for _, l := range loads {
 		if !wantedLoads.MatchString(l.Name) {
 			continue
