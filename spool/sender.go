@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/sluice/sluice"
@@ -18,8 +19,9 @@ import (
 // This file delivers one queue, a window of records at a time.
 
 const (
-	// allWindows is the memory that the windows of all queues share, and maxWindow the most that one takes.
-	allWindows, maxWindow = 16 << 20, 4 << 20
+	// allWindows is the memory that the windows of the buckets' queues share, and
+	// again those of the unsorted ones. maxWindow is the most that one takes.
+	allWindows, maxWindow = 16 << 20, 8 << 20
 	// awaitLookups is how long a window waits for lookups before it goes on with the records that they have placed.
 	awaitLookups = time.Second
 	// settleEvery bounds how long a record stays on disk after its result, while others of its window have none.
@@ -39,16 +41,21 @@ func (s *Spool) startSender(q *queue) bool {
 	if s.client == nil || s.ctx.Err() != nil {
 		return false
 	}
-	s.sending.Add(1)
+	// All new records of a table pass through its unsorted queue until that is empty, so it must be read faster than they come.
+	senders := &s.sending
+	if q.place.Whole() {
+		senders = &s.sorting
+	}
+	senders.Add(1)
 	s.senders.Go(func() {
-		defer s.sending.Add(-1)
-		s.deliver(q)
+		defer senders.Add(-1)
+		s.deliver(q, senders)
 	})
 	return true
 }
 
 // deliver returns when the queue is empty, or the spool is closing.
-func (s *Spool) deliver(q *queue) {
+func (s *Spool) deliver(q *queue, senders *atomic.Int64) {
 	for failures := 0; s.ctx.Err() == nil; {
 		q.mu.Lock()
 		durable := q.durable
@@ -57,10 +64,11 @@ func (s *Spool) deliver(q *queue) {
 		if durable.records == 0 {
 			return
 		}
-		w, err := s.read(q, &durable, min(q.window, allWindows/s.sending.Load()))
+		w, err := s.read(q, &durable, min(q.window, allWindows/senders.Load()))
 		if err == nil {
 			w.lastTry = failures >= maxUnexplained
 			err = s.advance(w)
+			w.recycle()
 		}
 		if s.ctx.Err() != nil || errors.Is(err, errNotLocated) {
 			continue

@@ -70,12 +70,13 @@ type Spool struct {
 	cancel context.CancelFunc
 	// callers counts those who may yet send the writer a request, senders those of the queues, and reclaimer the one that frees space.
 	callers, senders, reclaimer sync.WaitGroup
-	sending                     atomic.Int64
-	requests                    chan *request
-	flushRequests               chan *flush
-	stopWriter, stopped         chan struct{}
-	closeOnce                   sync.Once
-	closeErr                    error
+	// sorting counts the senders of unsorted queues, and sending the others.
+	sending, sorting    atomic.Int64
+	requests            chan *request
+	flushRequests       chan *flush
+	stopWriter, stopped chan struct{}
+	closeOnce           sync.Once
+	closeErr            error
 	// forgetting keeps two calls from taking the same refusal.
 	forgetting sync.Mutex
 

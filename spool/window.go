@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/sluice/sluice"
@@ -17,6 +18,8 @@ type window struct {
 	header  *header
 	chunks  []*chunk
 	entries []entry
+	// moved is the records that are sorted out of the queue, which all go in one request.
+	moved []item
 	// lastTry says that the queue has failed to get on for a long time.
 	lastTry bool
 	// request is the changes that the writer has not been given yet.
@@ -43,10 +46,21 @@ type entry struct {
 	left bool
 }
 
+// windows spares the collector the entries, which take several times the memory of small records' bytes.
+var windows = sync.Pool{New: func() any { return new(window) }}
+
+// recycle is the last use of a window.
+func (w *window) recycle() {
+	clear(w.entries)
+	clear(w.moved)
+	*w = window{entries: w.entries[:0], moved: w.moved[:0]}
+	windows.Put(w)
+}
+
 // read returns a window of about the given cost in memory, and of one chunk at least.
 func (s *Spool) read(q *queue, h *header, limit int64) (*window, error) {
-	w := &window{queue: q, header: h}
-	w.entries = make([]entry, 0, min(h.records, (limit+chunkCost)/(recordCost+h.bytes/h.records)))
+	w := windows.Get().(*window)
+	w.queue, w.header = q, h
 	var cost int64
 	var undecodable error
 	err := s.store.Scan(makeKey(chunkPrefix, q.id, q.head), makeKey(chunkPrefix, q.id, h.tail), func(key, value []byte) bool {
@@ -88,7 +102,8 @@ func (w *window) leave(e *entry) {
 // move takes a record out of the queue, into the queue of its spot.
 func (w *window) move(e *entry) {
 	w.leave(e)
-	w.request.items = append(w.request.items, item{e.spot, e.record.Key, e.data, e.chunk.origin})
+	w.moved = append(w.moved, item{e.spot, e.record.Key, e.data, e.chunk.origin})
+	w.request.items = w.moved
 }
 
 // finish takes a record out of the spool.

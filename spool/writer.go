@@ -24,7 +24,9 @@ const (
 	// diskOverhead is what a record counts for against Config.MaxBytes, besides its bytes.
 	diskOverhead = 32
 	// groupBytes is how much a commit gathers before it takes no more requests.
-	groupBytes = 2 << 20
+	groupBytes = 4 << 20
+	// maxSpare is how many chunks' memory the writer keeps.
+	maxSpare = 256
 	// idleQueue is the least time for which an empty queue is kept, since it is likely to be used again.
 	idleQueue = 5 * time.Second
 )
@@ -78,6 +80,8 @@ type writer struct {
 	changes  []store.Change
 	touched  []*queue
 	accepted []acceptedChunk
+	// used is the memory of the commit's chunks, and spare that of earlier ones.
+	used, spare []encoder
 }
 
 type openChunk struct {
@@ -232,12 +236,20 @@ func (w *writer) append(q *queue, it *item, fresh bool) int64 {
 		w.closeChunk(q)
 	}
 	if c.records == 0 {
-		c.origin, c.fresh, c.data = from, fresh, make(encoder, 0, 20+len(it.data)).origin(from)
+		c.origin, c.fresh, c.data = from, fresh, w.buffer().origin(from)
 	}
 	c.data = append(c.data, it.data...)
 	c.add(size, 1)
 	q.add(size, 1)
 	return size.bytes
+}
+
+// buffer returns memory for a chunk, which is used again once the chunk is on disk.
+func (w *writer) buffer() (empty encoder) {
+	if last := len(w.spare) - 1; last >= 0 {
+		empty, w.spare = w.spare[last][:0], w.spare[:last]
+	}
+	return empty
 }
 
 func (w *writer) touch(q *queue) {
@@ -254,6 +266,9 @@ func (w *writer) closeChunk(q *queue) {
 	key := makeKey(chunkPrefix, q.id, q.tail)
 	q.tail++
 	w.changes = append(w.changes, store.Change{Key: key, Value: c.data})
+	if cap(c.data) <= 2*chunkCost && len(w.used)+len(w.spare) < maxSpare {
+		w.used = append(w.used, c.data)
+	}
 	if c.fresh {
 		w.accepted = append(w.accepted, acceptedChunk{q, key, c.amount})
 	}
@@ -275,7 +290,10 @@ func (w *writer) write() error {
 	}
 	err := w.store.Commit(append(w.changes, store.Change{Key: makeKey(totalsPrefix), Value: encoder(nil).totals(w.totals)}))
 	clear(w.changes)
-	w.changes = w.changes[:0]
+	if err == nil { // Otherwise the store keeps the chunks.
+		w.spare = append(w.spare, w.used...)
+	}
+	w.changes, w.used = w.changes[:0], w.used[:0]
 	return err
 }
 

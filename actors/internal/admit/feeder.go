@@ -80,6 +80,9 @@ func (f *feeder) submit(records []*messages.Record, budget locator.Budget) {
 	}
 	// The records that are done must not be touched, since their owner may have them back.
 	f.done = append(f.done[:0], make([]bool, len(records))...)
+	if f.order != nil && f.order.keys == nil {
+		f.order.expect(len(records))
+	}
 	together := f.order == nil && f.admitter.transactions == nil
 	for i, examined := 0, 0; i < len(records); i++ {
 		if together && i >= examined && len(records)-i >= minTogether {

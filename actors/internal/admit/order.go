@@ -36,6 +36,11 @@ func newKeyOrder() *keyOrder {
 	return &keyOrder{seed: maphash.MakeSeed(), oversized: -1}
 }
 
+// expect makes room for the keys of so many records, since growing the map would cost more than filling it.
+func (o *keyOrder) expect(records int) {
+	o.keys, o.pruneAt = make(map[uint64]lastRecord, records), records+1024
+}
+
 // mustFollow returns the ticket that must have its result before the entry may go to
 // the destination. If there is none it notes the entry, and returns -1. All tickets below next have their results.
 func (o *keyOrder) mustFollow(table string, rs *routes, to *destination, e *batching.Entry, next int64) int64 {
@@ -71,9 +76,7 @@ func (o *keyOrder) mustFollow(table string, rs *routes, to *destination, e *batc
 	if previous >= next && (bucket == "" || bucket != last.bucket) {
 		return previous
 	}
-	if o.keys == nil {
-		o.keys = map[uint64]lastRecord{}
-	}
+
 	o.keys[key] = lastRecord{e.Ticket, previous, bucket}
 	return -1
 }

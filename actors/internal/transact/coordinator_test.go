@@ -68,7 +68,9 @@ func TestChoosingCalls(t *testing.T) {
 		},
 		"a call whose bucket has no node asks for lookups, and fails if the table is gone": {
 			at(0, together(health("x", func(h *msg.Health) { h.Location.Node = nil }), accept("a", "x")), "locator: Suspect x"),
-			at(1*ms, health("x", func(h *msg.Health) { h.Location.Refusal = msg.Refusal{Err: messages.ErrNoSuchTable, Until: coretest.Time(time.Second)} })),
+			at(1*ms, health("x", func(h *msg.Health) {
+				h.Location.Refusal = msg.Refusal{Err: messages.ErrNoSuchTable, Until: coretest.Time(time.Second)}
+			})),
 			at(100*ms, send(), "a: not applied: no such table"),
 		},
 		"a waiting call expires on time, and frees those behind it": {

@@ -65,7 +65,9 @@ func run(t *testing.T, given steps, cases rules, changes ...func(*transact.Confi
 	}, given, cases)
 }
 
-func (w *world) identity() driver.Identity { return driver.Identity{ID: 7, Epoch: w.epoch, Valid: true} }
+func (w *world) identity() driver.Identity {
+	return driver.Identity{ID: 7, Epoch: w.epoch, Valid: true}
+}
 
 func (w *world) Observe(m msg.Message) string {
 	switch m := m.(type) {
