@@ -9,7 +9,6 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
@@ -24,6 +23,7 @@ type scene struct {
 	*testing.T
 	*Spool
 	cluster *embedded.Cluster
+	disk    *disk
 	config  Config
 	options []sluice.Option
 	// added counts the records that record has made.
@@ -36,7 +36,8 @@ func play(t *testing.T, test func(*scene)) {
 		cluster, err := embedded.Start(embedded.ClusterConfig{Nodes: 2, InMemory: true})
 		require.NoError(t, err)
 		defer cluster.Close()
-		s := &scene{T: t, cluster: cluster, config: Config{Dir: "/spool", files: vfs.NewCrashableMem()}}
+		s := &scene{T: t, cluster: cluster, disk: newDisk()}
+		s.config = Config{Dir: spoolDir, files: s.disk}
 		defer func() {
 			if s.Spool != nil {
 				_ = s.Close(context.Background()) // Tests that care about the error close the spool themselves.
@@ -105,8 +106,7 @@ func (s *scene) stats() *sluice.SpoolStats { return s.Stats().Spool }
 // stored returns the numbers of the records that the table has applied, in the order of each bucket.
 func stored(table *embedded.Table) (numbers []int) {
 	for entry := range table.Entries() {
-		n, _ := strconv.Atoi(string(entry.Value))
-		numbers = append(numbers, n)
+		numbers = append(numbers, numberOf(entry.Value))
 	}
 	return numbers
 }

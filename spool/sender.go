@@ -78,6 +78,9 @@ func (s *Spool) deliver(q *queue, senders *atomic.Int64) {
 			failures = 0
 			continue
 		}
+		if errors.Is(err, ErrDamaged) {
+			return // The queue still counts as running, so it gets no other sender.
+		}
 		select {
 		case <-time.After(pauses.Delay(failures, rand.Float64())):
 		case <-s.ctx.Done():
@@ -217,7 +220,9 @@ func (s *Spool) send(w *window, entries []*entry) (stuck error) {
 	in := make(chan []*sluice.Record, 1)
 	in <- records
 	close(in)
-	results, settle := s.client.StreamBatches(s.ctx, in, sluice.InOrder()), time.NewTicker(settleEvery)
+	ctx, withdraw := context.WithCancel(s.ctx)
+	defer withdraw()
+	results, settle := s.client.StreamBatches(ctx, in, sluice.InOrder()), time.NewTicker(settleEvery)
 	defer settle.Stop()
 	// kept is the keys of the records that stay. Their later ones stay too, even if applied, so that each key ends with its last.
 	var kept map[string]bool
@@ -225,6 +230,9 @@ func (s *Spool) send(w *window, entries []*entry) (stuck error) {
 		select {
 		case <-settle.C:
 			_ = s.settle(w) // The store keeps what it could not write, and the last call reports it.
+			if now := s.finder.Find(&entries[0].record); now.Located && now.Place != w.header.place {
+				withdraw() // The bucket has been replaced, and the window would wait for the sickest of its successors.
+			}
 		case some := <-results:
 			for i, result := range some {
 				switch e := entries[i]; {
@@ -238,7 +246,7 @@ func (s *Spool) send(w *window, entries []*entry) (stuck error) {
 						kept, w.queue.window = map[string]bool{}, chunkCost
 					}
 					kept[string(e.record.Key)] = kept[string(e.record.Key)] || !errors.Is(result.Err, sluice.ErrAborted)
-					if stuck == nil && !errors.Is(result.Err, sluice.ErrAborted) {
+					if stuck == nil && ctx.Err() == nil && !errors.Is(result.Err, sluice.ErrAborted) {
 						stuck = result.Err
 					}
 				}

@@ -139,7 +139,8 @@ func (s *Spool) open(config Config, create bool) (err error) {
 	if err := w.load(); err != nil {
 		return errors.Join(fmt.Errorf("spool: open %s: %w", config.Dir, err), s.store.Close())
 	}
-	s.room.release(-s.usedBytes())
+	w.liveBytes = s.usedBytes()
+	s.room.release(-w.liveBytes)
 
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.requests, s.flushRequests = make(chan *request, 1024), make(chan *flush)
@@ -234,6 +235,10 @@ func (s *Spool) explain(err error) error {
 	}
 	return err
 }
+
+// Client returns the client that delivers the records, for [sluice.NewTable] and for gets, or nil after OpenDir.
+// What is written through it does not pass through the disk. The spool closes it.
+func (s *Spool) Client() *sluice.Client { return s.client }
 
 // Ping asks the cluster whether it answers. The spool takes records either way.
 func (s *Spool) Ping(ctx context.Context) error {

@@ -68,7 +68,8 @@ func (s *Spool) read(q *queue, h *header, limit int64) (*window, error) {
 		cost += int64(len(value))
 		return undecodable == nil && cost+int64(len(w.entries))*recordCost < limit
 	})
-	if err = errors.Join(err, undecodable); err != nil {
+	// The chunks before one that cannot be read are delivered, and the next window meets the error again.
+	if err = errors.Join(err, undecodable); undecodable != nil || err != nil && (len(w.entries) == 0 || !errors.Is(err, ErrDamaged)) {
 		return nil, err
 	}
 	if len(w.entries) == 0 {

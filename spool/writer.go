@@ -74,6 +74,8 @@ type writer struct {
 	tables  map[string]*table
 	totals  totals
 	flushes []*flush
+	// liveBytes is what the backlog and the refusals count for.
+	liveBytes int64
 
 	// These describe the commit that is being built. accepted is its chunks of new records.
 	origin   origin
@@ -110,7 +112,7 @@ func (w *writer) run() {
 		case f := <-w.flushRequests:
 			w.startFlush(f)
 		case now := <-tick.C:
-			w.setFailure(w.store.Repair())
+			w.setFailure(w.store.Tend())
 			if now.After(sweepAt) {
 				sweepAt = now.Add(idleQueue)
 				w.remove(func(q *queue) (wasIdle bool) {
@@ -155,6 +157,7 @@ func (w *writer) commit(group []*request) {
 	w.setFailure(err)
 
 	for _, r := range group {
+		w.liveBytes += r.reserved
 		switch {
 		case r.reserved == 0:
 			r.err = err
@@ -166,11 +169,14 @@ func (w *writer) commit(group []*request) {
 		}
 	}
 	w.publish()
+	w.liveBytes -= freed
 	w.room.release(freed)
 	for _, r := range group {
 		close(r.done)
 	}
 }
+
+var errNoRoom = fmt.Errorf("%w, beyond what it takes to deliver the backlog", syscall.ENOSPC)
 
 // refusalOfNew returns why the group's new records cannot be accepted, or nil.
 func (w *writer) refusalOfNew(group []*request) error {
@@ -182,8 +188,8 @@ func (w *writer) refusalOfNew(group []*request) error {
 		return nil
 	}
 	err := errors.Join(w.damaged(), w.store.Repair())
-	if err == nil && !w.store.HasRoom(bytes) {
-		err = syscall.ENOSPC
+	if err == nil && !w.store.HasRoom(bytes, w.liveBytes) {
+		err = errNoRoom
 	}
 	if err != nil {
 		return diskError(sluice.NotApplied, err)

@@ -3,7 +3,9 @@ package store
 import (
 	"io"
 	"os"
+	"path/filepath"
 	"sync/atomic"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
@@ -16,9 +18,13 @@ type guardedFS struct {
 	failure atomic.Pointer[error]
 	// scratch has the files that Pebble creates after the error, since it may read them back.
 	scratch *vfs.MemFS
+	// closing is closed when the database is about to be.
+	closing chan struct{}
 }
 
-func guard(fs vfs.FS) *guardedFS { return &guardedFS{FS: fs, scratch: vfs.NewMem()} }
+func guard(fs vfs.FS) *guardedFS {
+	return &guardedFS{FS: fs, scratch: vfs.NewMem(), closing: make(chan struct{})}
+}
 
 // err returns the first error of the disk.
 func (g *guardedFS) err() error {
@@ -56,6 +62,14 @@ func (g *guardedFS) create(name string, open func() (vfs.File, error)) (vfs.File
 }
 
 func (g *guardedFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	// A compaction may be too large for memory, so it is told of the error. Pebble tries again at once, hence the pause.
+	if err := g.err(); err != nil && category == "pebble-compaction" {
+		select {
+		case <-g.closing:
+		case <-time.After(reopenPause):
+		}
+		return nil, err
+	}
 	return g.create(name, func() (vfs.File, error) { return g.FS.Create(name, category) })
 }
 
@@ -128,8 +142,21 @@ func (p privateFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File
 	return restrict(name, file, err)
 }
 
+func (p privateFS) OpenReadWrite(name string, category vfs.DiskWriteCategory, options ...vfs.OpenOption) (vfs.File, error) {
+	file, err := p.FS.OpenReadWrite(name, category, options...)
+	return restrict(name, file, err)
+}
+
+// Lock resolves the name, because the system's lock keeps out only other processes, and Pebble's own goes by the spelling.
 func (p privateFS) Lock(name string) (io.Closer, error) {
-	lock, err := p.FS.Lock(name)
+	dir, err := filepath.Abs(filepath.Dir(name))
+	if err == nil {
+		dir, err = filepath.EvalSymlinks(dir)
+	}
+	if err != nil {
+		return nil, err
+	}
+	lock, err := p.FS.Lock(filepath.Join(dir, filepath.Base(name)))
 	return restrict(name, lock, err)
 }
 

@@ -3,10 +3,11 @@ package store
 
 import (
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io/fs"
+	"math"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -21,25 +22,25 @@ var (
 	// ErrLocked means that another spool has the directory open.
 	ErrLocked = errors.New("the directory is in use by another process, or by another spool of this one")
 
-	errClosed = errors.New("the database is closed")
+	errClosed    = errors.New("the database is closed")
+	errReopening = errors.New("the database is being opened again, now that the disk has room")
 )
-
-// commitKey holds the number of the last commit. It sorts before the keys of the store's user.
-var commitKey = []byte{0}
 
 // reopenPause separates the attempts to open the database again on a disk that keeps failing.
 const reopenPause = time.Second
 
-// A Store is one open directory. Commit, Repair and Close are for one goroutine, and the rest for any.
+// A Store is one open directory. Commit, Repair, Tend and Close are for one goroutine, and the rest for any.
 type Store struct {
 	fs       vfs.FS
 	dir      string
 	memTable int64
 	lock     *pebble.Lock
 
-	// commit is the number of the last commit, and durable is the last one that reached the disk.
-	commit  uint64
-	durable atomic.Uint64
+	// commit is the number of the last commit, and written is that of the last one in the database.
+	commit, written uint64
+	note            commitNote
+	// cramped says that the database was opened on a full disk, and so compacts only in Reclaim.
+	cramped bool
 	// unwritten is the changes that wait for the disk to work again.
 	unwritten []Change
 	reopenAt  time.Time
@@ -52,7 +53,6 @@ type Store struct {
 	// stopReclaiming, unless nil, interrupts Reclaim, which holds mu for reading.
 	stopReclaiming atomic.Pointer[context.CancelFunc]
 	damage         atomic.Pointer[error]
-	flushed        atomic.Bool
 }
 
 // A Change sets a key, or deletes it if Value is nil. Freed is the size of the value that it deletes.
@@ -69,67 +69,30 @@ func Open(files vfs.FS, dir string, maxBytes int64, create bool) (*Store, error)
 		return nil, err
 	}
 	s.lock, err = pebble.LockDirectory(s.path(databaseDir), files)
-	if _, cannotCreate := errors.AsType[*fs.PathError](err); cannotCreate {
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%w: %w", ErrDamaged, err)
+	} else if _, cannotCreate := errors.AsType[*fs.PathError](err); cannotCreate {
 		return nil, err
 	} else if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrLocked, err)
 	}
-	if err = s.checkCommit(); err == nil {
-		err = s.open()
-	}
-	if err == nil {
-		s.commit, err = lastCommit(s.db)
-	}
-	if err != nil {
+	if err := s.open(); err != nil {
 		s.fail(err)
 		return nil, errors.Join(damaged(err), s.lock.Close())
 	}
-	s.durable.Store(s.commit)
-	s.flushed.Store(true)
+	s.commit = s.written
 	return s, nil
-}
-
-// checkCommit opens the database read-only, because opening it for writing deletes the files that its manifest does not list.
-func (s *Store) checkCommit() error {
-	known := s.knownCommit()
-	if known == 0 {
-		return nil
-	}
-	options := s.options(s.fs)
-	options.ReadOnly = true
-	db, err := pebble.Open(s.path(databaseDir), options)
-	if _, ofDisk := errors.AsType[*fs.PathError](err); ofDisk && !errors.Is(err, fs.ErrNotExist) {
-		return err
-	} else if err != nil {
-		return fmt.Errorf("%w: %w", ErrDamaged, err)
-	}
-	last, err := lastCommit(db)
-	if err == nil && last < known {
-		err = fmt.Errorf("%w: it has had %d commits, but only %d can be found", ErrDamaged, known, last)
-	}
-	return errors.Join(err, db.Close())
-}
-
-func lastCommit(db *pebble.DB) (uint64, error) {
-	value, closer, err := db.Get(commitKey)
-	if errors.Is(err, pebble.ErrNotFound) {
-		return 0, nil
-	} else if err != nil {
-		return 0, err
-	}
-	defer closer.Close()
-	commit, _ := binary.Uvarint(value)
-	return commit, nil
 }
 
 func (s *Store) options(files vfs.FS) *pebble.Options {
 	options := &pebble.Options{
 		FS: files, Lock: s.lock, Logger: quiet{},
-		// From this version on, the log shows whether a bad block had been synced, and so tells damage from a torn write.
-		FormatMajorVersion: pebble.FormatWALSyncChunks,
-		MemTableSize:       uint64(s.memTable), CacheSize: 4 * s.memTable, MemTableStopWritesThreshold: 3, L0StopWritesThreshold: 100,
+		// In this version the log shows whether a bad block had been synced, and a table's footer has a checksum too.
+		FormatMajorVersion: pebble.FormatTableFormatV6,
+		MemTableSize:       uint64(s.memTable), CacheSize: 4 * s.memTable, MemTableStopWritesThreshold: 3,
+		// Writes must not wait for compactions, which damage or a full disk can stop for good.
+		L0StopWritesThreshold: math.MaxInt32, DisableAutomaticCompactions: s.cramped,
 		EventListener: &pebble.EventListener{
-			FlushEnd: func(pebble.FlushInfo) { s.flushed.Store(true) },
 			DataCorruption: func(info pebble.DataCorruptionInfo) {
 				if g, guarded := files.(*guardedFS); !guarded || g.err() == nil { // A file whose writes were dropped is not damaged.
 					s.damage.CompareAndSwap(nil, new(fmt.Errorf("%w: %s: %w", ErrDamaged, info.Path, info.Details)))
@@ -151,6 +114,10 @@ func (quiet) Fatalf(format string, args ...any) { panic(fmt.Sprintf(format, args
 
 func (s *Store) open() error {
 	_ = s.fs.Remove(s.path(reserveFile)) // There may be none.
+	if err := s.inspect(); err != nil {
+		return err
+	}
+	s.cramped = !s.roomy()
 	g := guard(s.fs)
 	db, err := pebble.Open(s.path(databaseDir), s.options(g))
 	s.mu.Lock()
@@ -160,13 +127,20 @@ func (s *Store) open() error {
 		return g.err()
 	}
 	if err == nil {
+		s.written, err = lastCommit(db)
+	}
+	if err == nil {
 		s.keepReserve()
+		s.note.open(s, s.written)
 	}
 	return err
 }
 
 // fail closes the database, if it is open. Until it is opened again, all else fails with the cause.
 func (s *Store) fail(cause error) {
+	if s.db != nil {
+		close(s.guard.closing)
+	}
 	if stop := s.stopReclaiming.Load(); stop != nil {
 		(*stop)()
 	}
@@ -175,6 +149,7 @@ func (s *Store) fail(cause error) {
 	if s.db != nil {
 		_ = s.db.Close() // Every commit was synced, so there is nothing to lose.
 	}
+	s.note.close()
 	s.db, s.failure = nil, cause
 }
 
@@ -184,7 +159,6 @@ func (s *Store) NextCommit() uint64 { return s.commit + 1 }
 // Commit makes the changes together, and syncs them. After an error they
 // are kept, and made ahead of later ones as soon as the disk works again.
 func (s *Store) Commit(changes []Change) error {
-	s.commit++
 	s.unwritten = append(s.unwritten, changes...)
 	return s.write()
 }
@@ -198,6 +172,7 @@ func (s *Store) Repair() error {
 }
 
 func (s *Store) write() (err error) {
+	s.commit++
 	if s.db != nil && s.guard.err() != nil {
 		s.fail(s.guard.err())
 	}
@@ -212,6 +187,7 @@ func (s *Store) write() (err error) {
 	}
 	if err != nil {
 		s.fail(damaged(err))
+		s.unwritten = lastOfEachKey(s.unwritten)
 		return s.failure
 	}
 	s.mu.Lock()
@@ -219,14 +195,27 @@ func (s *Store) write() (err error) {
 	s.mu.Unlock()
 	clear(s.unwritten)
 	s.unwritten = s.unwritten[:0]
-	s.durable.Store(s.commit)
+	s.written = s.commit
+	s.note.write(s.written)
 	return nil
+}
+
+// lastOfEachKey drops the changes that later ones undo, which a full disk may have no room for.
+func lastOfEachKey(changes []Change) []Change {
+	seen := map[string]bool{}
+	slices.Reverse(changes)
+	changes = slices.DeleteFunc(changes, func(c Change) (undone bool) {
+		undone, seen[string(c.Key)] = seen[string(c.Key)], true
+		return undone
+	})
+	slices.Reverse(changes)
+	return changes
 }
 
 func (s *Store) apply() error {
 	batch := s.db.NewBatch()
 	defer batch.Close()
-	err := batch.Set(commitKey, binary.AppendUvarint(nil, s.commit), nil)
+	err := markCommit(batch, s.written, s.commit)
 	for i := 0; i < len(s.unwritten) && err == nil; i++ {
 		if c := &s.unwritten[i]; c.Value != nil {
 			err = batch.Set(c.Key, c.Value, nil)
@@ -275,35 +264,14 @@ func (s *Store) Damage() error {
 	return nil
 }
 
-// Size returns the bytes that the database takes on the disk.
-func (s *Store) Size() (bytes int64) {
-	dir := s.path(databaseDir)
-	names, _ := s.fs.List(dir)
-	for _, name := range names {
-		if info, err := s.fs.Stat(s.fs.PathJoin(dir, name)); err == nil { // A file may have been removed meanwhile.
-			bytes += info.Size()
-		}
+// Tend is Repair, and the work that is due about once a second.
+func (s *Store) Tend() error {
+	s.note.sync()
+	if s.db != nil && s.cramped && s.roomy() {
+		s.fail(errReopening)
+		s.reopenAt = time.Time{}
 	}
-	return bytes
-}
-
-// Reclaim gives the space of deleted values back if they take more than the live ones, which Pebble would do only after more writes.
-func (s *Store) Reclaim(ctx context.Context, liveBytes int64) {
-	if flushed := s.flushed.Swap(false); flushed {
-		s.noteCommit(s.durable.Load())
-	}
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
-	s.stopReclaiming.Store(&stop)
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	if s.failure != nil || s.Damage() != nil {
-		return
-	}
-	s.keepReserve()
-	if tables := s.db.Metrics().Total().TablesSize; tables > 2*liveBytes+s.memTable {
-		_ = s.db.Compact(ctx, commitKey, []byte{0xff}, false) // The guard has any error of the disk, and the next call tries again.
-	}
+	return s.Repair()
 }
 
 // Close writes the log out as a table, whose checksums cover even the last commit, and frees the directory.
@@ -314,6 +282,6 @@ func (s *Store) Close() error {
 		err = s.db.Flush()
 	}
 	s.fail(errClosed)
-	s.noteCommit(s.durable.Load())
+	s.reserveForNextOpen()
 	return errors.Join(err, s.lock.Close())
 }
