@@ -51,8 +51,8 @@ type Coordinator struct {
 	// spent says that a bucket can no longer number batches under the identity.
 	spent bool
 	open  *transaction
-	// patience is how long a transaction waits for a bucket in trouble.
-	patience time.Duration
+	// patience is how long a transaction waits for each node that has been slow.
+	patience map[*msg.Node]time.Duration
 	requests requests
 	// stopped is why no call is taken any more: the client is closed or fenced.
 	stopped error
@@ -78,7 +78,10 @@ type call struct {
 
 // New returns a coordinator without calls. If the identity is zero, the first Tick asks for one.
 func New(config Config, identity driver.Identity) *Coordinator {
-	return &Coordinator{Config: config, identity: identity, spent: !identity.Valid, calls: map[msg.Call]*call{}, queue: newQueue(), patience: minPatience}
+	return &Coordinator{
+		Config: config, identity: identity, spent: !identity.Valid,
+		calls: map[msg.Call]*call{}, queue: newQueue(), patience: map[*msg.Node]time.Duration{},
+	}
 }
 
 // Step implements msg.Core.

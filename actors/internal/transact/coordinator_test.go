@@ -158,9 +158,17 @@ func TestWriting(t *testing.T) {
 			at(0, held("x", 300*ms)),
 			at(400*ms, stored("a b"), commit),
 		},
-		"so is a quota": {
-			at(0, health("x", func(h *msg.Health) { h.QuotaUntil, h.Silent = coretest.Time(9*time.Second), true })),
+		"a quota is sat out if it keeps no record from being sent": {
+			at(0, together(inFlight("a"), health("x", func(h *msg.Health) { h.QuotaUntil, h.Silent = coretest.Time(9*time.Second), true }))),
 			at(8*time.Second, stored("a b"), commit),
+		},
+		"otherwise the other calls go without it, and it is sat out by a lone call": {
+			at(0, together(stored("b"), health("x", func(h *msg.Health) { h.QuotaUntil = coretest.Time(time.Second) }))),
+			at(100*ms, send(), "a: withdraw", "locator: Suspect x", abort),
+			at(100*ms, together(cancel("b"), bumped), "b: not applied: context canceled"),
+			at(time.Second, send(), "server: BeginTransaction epoch=1 [x]"),
+			at(time.Second, together(ok, health("x", func(h *msg.Health) { h.QuotaUntil = coretest.Time(9 * time.Second) })), "a: write", "x: RecordsAdded"),
+			at(9*time.Second, stored("a"), commit),
 		},
 		"a long hold aborts the transaction, and a lone call probes the bucket afterwards": {
 			at(0, together(stored("b"), held("x", time.Second), accept("c", "x"))),

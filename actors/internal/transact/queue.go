@@ -229,6 +229,9 @@ func (c *Coordinator) readyAt(cl *call, health map[msg.Destination]msg.Health) (
 		case h.Location.Node == nil && !known:
 			c.out.Send(c.Locator, msg.Suspect{Destination: route.Destination})
 		}
+		if h.HeldUntil > c.now { // A node that has timed out was not just slow.
+			delete(c.patience, h.Location.Node)
+		}
 		if h.Location.Node == nil || h.Silent {
 			at = max(at, soon)
 		}

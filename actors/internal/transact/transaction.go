@@ -3,7 +3,6 @@ package transact
 import (
 	"fmt"
 	"log/slog"
-	"time"
 
 	"github.com/sluice/sluice/internal/driver"
 	"github.com/sluice/sluice/internal/engine/msg"
@@ -26,13 +25,6 @@ const (
 	writing
 	committing
 	aborting
-)
-
-const (
-	// briefHold is the longest hold that a transaction sits out. An abort costs more than so short a wait.
-	briefHold = 250 * time.Millisecond
-	// minPatience is the least time for which a transaction waits for a bucket that is silent or has no node.
-	minPatience = 500 * time.Millisecond
 )
 
 // A transaction is the calls that are committed or aborted together.
@@ -205,7 +197,7 @@ func (c *Coordinator) written(m msg.CallWritten) {
 		c.abort()
 	default:
 		c.phase = committing
-		c.patience = max(minPatience, c.patience-c.patience/16, 2*c.now.Sub(t.began))
+		c.learnPace()
 	}
 }
 
@@ -241,35 +233,6 @@ func (c *Coordinator) blame(bucket msg.Destination) {
 	c.queue.suspect(bucket, c.now, c.Jitter())
 	if bucket != nil {
 		c.out.Send(c.Locator, msg.Suspect{Destination: bucket})
-	}
-}
-
-// checkBuckets aborts the transaction if one of its buckets is not about to take its records, because it keeps
-// all other calls and all readers waiting. A quota is sat out, since sending the records again would only earn more of it.
-func (c *Coordinator) checkBuckets() {
-	t, silent, longHold := c.open, false, false
-	t.checkAt = c.now.Add(checkInterval)
-	var troubled []msg.Destination
-	for _, bucket := range t.buckets {
-		h := c.Health(bucket)
-		if h.Silent && h.QuotaUntil <= c.now || h.Location.Node == nil || h.HeldUntil > c.now {
-			troubled = append(troubled, bucket)
-			silent, longHold = silent || h.Silent, longHold || h.HeldUntil > c.now.Add(briefHold)
-		}
-	}
-	switch {
-	case len(troubled) == 0:
-		t.troubledAt = 0
-	case t.troubledAt == 0 && !longHold:
-		t.troubledAt = c.now
-	case longHold || c.now >= t.troubledAt.Add(c.patience):
-		if silent { // A node that is only slow must get enough time in the end.
-			c.patience = min(2*c.patience, c.MaxAge)
-		}
-		for _, bucket := range troubled {
-			c.blame(bucket)
-		}
-		c.abort()
 	}
 }
 
