@@ -44,7 +44,7 @@ func (s *Spool) startSender(q *queue) bool {
 	// All new records of a table pass through its unsorted queue until that is empty, so it must be read faster than they come.
 	senders := &s.sending
 	if q.place.Whole() {
-		senders = &s.sorting
+		senders, q.window = &s.sorting, maxWindow
 	}
 	senders.Add(1)
 	s.senders.Go(func() {

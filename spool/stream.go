@@ -44,6 +44,8 @@ type group struct {
 	results  []sluice.Result
 	addition *addition
 	bytes    int64
+	// usual is how many records the last group had.
+	usual int
 	// previous, unless nil, is closed when the last group's results have been taken.
 	previous chan struct{}
 }
@@ -111,6 +113,9 @@ func (g *group) add(r *sluice.Record) {
 	if err != nil {
 		result.Outcome, result.Err = sluice.NotApplied, err
 	}
+	if g.results == nil {
+		g.results = make([]sluice.Result, 0, g.usual)
+	}
 	g.results, g.bytes = append(g.results, result), g.bytes+a.reserved-before+recordCost
 	if g.bytes >= groupBytes || a.reserved >= g.spool.maxBytes/8 {
 		g.submit()
@@ -124,7 +129,8 @@ func (g *group) submit() {
 	}
 	g.awaitPrevious()
 	a, results, taken := g.addition, g.results, make(chan struct{})
-	g.addition, g.results, g.bytes, g.previous = additions.Get().(*addition), make([]sluice.Result, 0, min(len(results), 4096)), 0, taken
+	g.addition, g.results, g.bytes, g.previous = additions.Get().(*addition), nil, 0, taken
+	g.usual = len(results)
 	err := g.spool.start(g.ctx, a, true)
 	go func() {
 		defer close(taken)

@@ -1,9 +1,9 @@
 package spool
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -18,6 +18,8 @@ type window struct {
 	header  *header
 	chunks  []*chunk
 	entries []entry
+	// data has the bytes of the chunks.
+	data []byte
 	// moved is the records that are sorted out of the queue, which all go in one request.
 	moved []item
 	// lastTry says that the queue has failed to get on for a long time.
@@ -53,18 +55,23 @@ var windows = sync.Pool{New: func() any { return new(window) }}
 func (w *window) recycle() {
 	clear(w.entries)
 	clear(w.moved)
-	*w = window{entries: w.entries[:0], moved: w.moved[:0]}
+	if cap(w.data) > 2*maxWindow {
+		w.data = nil
+	}
+	*w = window{entries: w.entries[:0], moved: w.moved[:0], data: w.data[:0]}
 	windows.Put(w)
 }
 
 // read returns a window of about the given cost in memory, and of one chunk at least.
 func (s *Spool) read(q *queue, h *header, limit int64) (*window, error) {
 	w := windows.Get().(*window)
-	w.queue, w.header = q, h
+	expected := min(h.records, (limit+chunkCost)/(recordCost+h.bytes/h.records-diskOverhead))
+	w.queue, w.header, w.entries = q, h, slices.Grow(w.entries, int(expected))
 	var cost int64
 	var undecodable error
 	err := s.store.Scan(makeKey(chunkPrefix, q.id, q.head), makeKey(chunkPrefix, q.id, h.tail), func(key, value []byte) bool {
-		undecodable = w.add(&chunk{number: lastNumber(key), data: bytes.Clone(value)})
+		w.data = append(w.data, value...)
+		undecodable = w.add(&chunk{number: lastNumber(key), data: w.data[len(w.data)-len(value):]})
 		cost += int64(len(value))
 		return undecodable == nil && cost+int64(len(w.entries))*recordCost < limit
 	})
@@ -86,8 +93,9 @@ func (w *window) add(c *chunk) error {
 	d := decode(c.data)
 	c.origin, c.first = d.origin(), len(w.entries)
 	for rest := d.Src; len(rest) > 0; rest = d.Src {
-		w.entries = append(w.entries, entry{chunk: c})
+		w.entries = slices.Grow(w.entries, 1)[:len(w.entries)+1] // The entry is zero already, and large enough for that to matter.
 		e := &w.entries[len(w.entries)-1]
+		e.chunk = c
 		d.record(&e.record)
 		e.record.Table, e.data = w.header.place.Table, rest[:len(rest)-len(d.Src)]
 	}

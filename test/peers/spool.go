@@ -24,7 +24,7 @@ import (
 const (
 	spoolTopic = "p16-0s"
 	// streamedRecords is the length of one trial of a stream, and deadSeed is where no broker listens.
-	streamedRecords = 500_000
+	streamedRecords = 1_000_000
 	deadSeed        = "127.0.0.1:1"
 )
 

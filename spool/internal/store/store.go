@@ -44,6 +44,7 @@ type Store struct {
 	// unwritten is the changes that wait for the disk to work again.
 	unwritten []Change
 	reopenAt  time.Time
+	batch     *pebble.Batch
 
 	// mu is held for writing while db is replaced. db is nil while the disk is failing, and failure says why.
 	mu      sync.RWMutex
@@ -90,6 +91,8 @@ func (s *Store) options(files vfs.FS) *pebble.Options {
 		// In this version the log shows whether a bad block had been synced, and a table's footer has a checksum too.
 		FormatMajorVersion: pebble.FormatTableFormatV6,
 		MemTableSize:       uint64(s.memTable), CacheSize: 4 * s.memTable, MemTableStopWritesThreshold: 3,
+		// Most records are deleted within moments, so compacting them early would be wasted.
+		L0CompactionThreshold: 16,
 		// Writes must not wait for compactions, which damage or a full disk can stop for good.
 		L0StopWritesThreshold: math.MaxInt32, DisableAutomaticCompactions: s.cramped,
 		EventListener: &pebble.EventListener{
@@ -150,7 +153,7 @@ func (s *Store) fail(cause error) {
 		_ = s.db.Close() // Every commit was synced, so there is nothing to lose.
 	}
 	s.note.close()
-	s.db, s.failure = nil, cause
+	s.db, s.batch, s.failure = nil, nil, cause
 }
 
 // NextCommit returns the number that the next commit will have.
@@ -213,8 +216,11 @@ func lastOfEachKey(changes []Change) []Change {
 }
 
 func (s *Store) apply() error {
-	batch := s.db.NewBatch()
-	defer batch.Close()
+	if s.batch == nil { // Pebble's own pool keeps only small batches.
+		s.batch = s.db.NewBatch(pebble.WithMaxRetainedSizeBytes(int(s.memTable / 2)))
+	}
+	batch := s.batch
+	defer batch.Reset()
 	err := markCommit(batch, s.written, s.commit)
 	for i := 0; i < len(s.unwritten) && err == nil; i++ {
 		if c := &s.unwritten[i]; c.Value != nil {
