@@ -67,6 +67,9 @@ func (ad *Admitter) Do(ctx context.Context, records []*messages.Record, opts set
 
 // submit admits the records in order. A record that is refused gets its result at once.
 func (f *feeder) submit(records []*messages.Record, budget locator.Budget) {
+	if f.order != nil && f.order.keys == nil {
+		f.order.expect(len(records))
+	}
 	if f.atomic {
 		f.submitAtomic(records, budget)
 		return
@@ -80,9 +83,7 @@ func (f *feeder) submit(records []*messages.Record, budget locator.Budget) {
 	}
 	// The records that are done must not be touched, since their owner may have them back.
 	f.done = append(f.done[:0], make([]bool, len(records))...)
-	if f.order != nil && f.order.keys == nil {
-		f.order.expect(len(records))
-	}
+
 	together := f.order == nil && f.admitter.transactions == nil
 	for i, examined := 0, 0; i < len(records); i++ {
 		if together && i >= examined && len(records)-i >= minTogether {

@@ -38,6 +38,7 @@ func newKeyOrder() *keyOrder {
 
 // expect makes room for the keys of so many records, since growing the map would cost more than filling it.
 func (o *keyOrder) expect(records int) {
+	records = min(records, 16<<10)
 	o.keys, o.pruneAt = make(map[uint64]lastRecord, records), records+1024
 }
 

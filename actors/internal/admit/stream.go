@@ -60,7 +60,7 @@ var chunks = sync.Pool{New: func() any { return new([]*messages.Record) }}
 // reading of the clock, and the channel's senders are woken less often. It reports whether the channel is still open.
 func (s Source[T]) feed(f *feeder) (open bool) {
 	var caughtUp <-chan struct{}
-	if f.order != nil && len(f.order.keys) > 0 {
+	if f.order != nil && f.order.keys != nil {
 		caughtUp = f.stream.Advanced
 	}
 	if cap(f.done) > 2*maxChunk || cap(f.untold) > maxIdleUntold {
