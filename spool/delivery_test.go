@@ -229,3 +229,47 @@ func TestCloseWaitsForAnswersUnderWayButNotForAHold(t *testing.T) {
 		s.requireOnceInOrder(table)
 	})
 }
+
+func TestTheHealthyHalfOfASplitRegionGoesOnWithoutARestart(t *testing.T) {
+	play(t, func(s *scene) {
+		table := s.create(embedded.TableConfig{Ranged: true})
+		s.reopen()
+		table.Bucket(0).SetBusy(true)
+		s.addNext(3000)
+		time.Sleep(time.Second)
+		require.NoError(s, table.Split([]byte("25")))
+		table.Bucket(0).SetBusy(true)
+		s.addNext(1000)
+		time.Sleep(time.Minute)
+		assert.Equal(s, 2000, s.stats().Backlog.Records)
+		s.heal()
+		s.flush()
+		s.requireOnceInOrder(table)
+	})
+}
+
+func TestATypedValuePassesThroughTheSpool(t *testing.T) {
+	type order struct {
+		ID    string `sluice:",key"`
+		Total int64
+		Took  time.Duration
+	}
+	for _, layout := range []sluice.Layout{sluice.AsValue, sluice.AsCells} {
+		play(t, func(s *scene) {
+			s.create(ranged)
+			s.killAll()
+			s.reopen()
+			orders, err := sluice.NewTable(s.Client(), "t", sluice.TableConfig[order]{Layout: layout})
+			require.NoError(s, err)
+			want := order{"a", -7, time.Second}
+			r, err := orders.Record(sluice.Put, want)
+			require.NoError(s, err)
+			require.NoError(s, s.Add(s.Context(), r))
+			s.heal()
+			s.flush()
+			got := orders.DoOne(s.Context(), sluice.Get, order{ID: "a"})
+			require.NoError(s, got.Err)
+			assert.Equal(s, want, got.Value)
+		})
+	}
+}

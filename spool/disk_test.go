@@ -91,9 +91,13 @@ func (d *disk) fill() { d.set(func() { d.capacity = d.used() }) }
 func (d *disk) edit(t testing.TB, name string, change func([]byte) []byte) {
 	old, err := d.UnsafeGetFileDataBuffer(name)
 	require.NoError(t, err)
+	d.put(t, name, change(slices.Clone(old)))
+}
+
+func (d *disk) put(t testing.TB, name string, data []byte) {
 	file, err := d.MemFS.Create(name, vfs.WriteCategoryUnspecified)
 	require.NoError(t, err)
-	_, err = file.Write(change(slices.Clone(old)))
+	_, err = file.Write(data)
 	require.NoError(t, err)
 	require.NoError(t, file.Close())
 }

@@ -153,7 +153,26 @@ func (s *Spool) advance(w *window) error {
 	for i := 0; i < len(taken) && first == sort; i++ {
 		w.move(taken[i])
 	}
-	return errors.Join(stuck, s.settle(w))
+	err := errors.Join(stuck, s.settle(w))
+	if first == sort && err == nil {
+		s.awaitRoomToSort(w.queue, w.header.place.Table)
+	}
+	return err
+}
+
+// awaitRoomToSort has a full disk's queue sort a chunk at a time, and wait until that is delivered.
+// Sorting copies records, and only a copy that is deleted soon never takes up space in a table.
+func (s *Spool) awaitRoomToSort(q *queue, table string) {
+	looks := backoff.Range{Initial: time.Millisecond, Max: time.Second}
+	for i := 0; s.ctx.Err() == nil && !s.store.HasRoom(0, 0); i++ {
+		if q.window = chunkCost; !s.isSending(table) {
+			return
+		}
+		select {
+		case <-time.After(looks.Delay(i, rand.Float64())):
+		case <-s.ctx.Done():
+		}
+	}
 }
 
 // find gives each entry its spot, with lookups for those that have no bucket.

@@ -102,3 +102,16 @@ func (s *Spool) usedBytes() int64 {
 	}
 	return used
 }
+
+// isSending reports whether any of a table's records are in the queue of their bucket.
+func (s *Spool) isSending(table string) bool {
+	s.mu.Lock()
+	queues := slices.Collect(maps.Keys(s.queues))
+	s.mu.Unlock()
+	return slices.ContainsFunc(queues, func(q *queue) bool {
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		h := &q.durable
+		return h.records > 0 && h.place.Located && !h.sorting && h.place.Table == table
+	})
+}

@@ -111,6 +111,8 @@ func (w *writer) run() {
 			w.commit(w.gather(r))
 		case f := <-w.flushRequests:
 			w.startFlush(f)
+		case <-w.store.Failed():
+			w.setFailure(w.store.Repair())
 		case now := <-tick.C:
 			w.setFailure(w.store.Tend())
 			if now.After(sweepAt) {
@@ -292,7 +294,7 @@ func (w *writer) write() error {
 		w.changes = append(w.changes, change)
 	}
 	if len(w.changes) == 0 {
-		return nil
+		return w.store.Repair()
 	}
 	err := w.store.Commit(append(w.changes, store.Change{Key: makeKey(totalsPrefix), Value: encoder(nil).totals(w.totals)}))
 	clear(w.changes)

@@ -70,7 +70,7 @@ func (s *Store) inspect() error {
 		err = fmt.Errorf("%w: it has had %d commits, but only %d can be found (to go on without the rest, delete the file %q)", ErrDamaged, known, last, commitFile)
 	}
 	if err == nil && !s.roomy() {
-		s.removeUnfinishedTables(db)
+		s.removeUnfinished(db)
 	}
 	return errors.Join(err, db.Close())
 }

@@ -5,7 +5,6 @@ import (
 	"os"
 	"path/filepath"
 	"sync/atomic"
-	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
@@ -18,12 +17,22 @@ type guardedFS struct {
 	failure atomic.Pointer[error]
 	// scratch has the files that Pebble creates after the error, since it may read them back.
 	scratch *vfs.MemFS
-	// closing is closed when the database is about to be.
-	closing chan struct{}
+	// failed is told of the error without waiting.
+	failed chan<- struct{}
 }
 
-func guard(fs vfs.FS) *guardedFS {
-	return &guardedFS{FS: fs, scratch: vfs.NewMem(), closing: make(chan struct{})}
+func guard(fs vfs.FS, failed chan<- struct{}) *guardedFS {
+	return &guardedFS{FS: fs, scratch: vfs.NewMem(), failed: failed}
+}
+
+// fail keeps the error if it is the first.
+func (g *guardedFS) fail(err error) {
+	if first := g.failure.CompareAndSwap(nil, &err); first {
+		select {
+		case g.failed <- struct{}{}:
+		default:
+		}
+	}
 }
 
 // err returns the first error of the disk.
@@ -40,7 +49,7 @@ func (g *guardedFS) change(do func() error) error {
 		return nil
 	}
 	if err := do(); err != nil {
-		g.failure.CompareAndSwap(nil, &err)
+		g.fail(err)
 	}
 	return nil
 }
@@ -62,12 +71,7 @@ func (g *guardedFS) create(name string, open func() (vfs.File, error)) (vfs.File
 }
 
 func (g *guardedFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
-	// A compaction may be too large for memory, so it is told of the error. Pebble tries again at once, hence the pause.
-	if err := g.err(); err != nil && category == "pebble-compaction" {
-		select {
-		case <-g.closing:
-		case <-time.After(reopenPause):
-		}
+	if err := g.err(); err != nil && category == "pebble-compaction" { // Its tables may be too large for memory, and Pebble copes with this error.
 		return nil, err
 	}
 	return g.create(name, func() (vfs.File, error) { return g.FS.Create(name, category) })

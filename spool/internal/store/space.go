@@ -56,9 +56,9 @@ func (s *Store) createReserve(bytes int64) {
 	}
 }
 
-// removeUnfinishedTables removes what a compaction wrote before it filled the disk.
+// removeUnfinished removes what a compaction, or an attempt to open the database, wrote before it filled the disk.
 // Pebble would do so only after it has opened the database, for which it needs that space.
-func (s *Store) removeUnfinishedTables(db *pebble.DB) {
+func (s *Store) removeUnfinished(db *pebble.DB) {
 	levels, err := db.SSTables()
 	live := map[string]bool{}
 	for _, tables := range levels {
@@ -69,8 +69,14 @@ func (s *Store) removeUnfinishedTables(db *pebble.DB) {
 	dir := s.path(databaseDir)
 	names, _ := s.fs.List(dir)
 	for _, name := range names {
-		if strings.HasPrefix(name, "MANIFEST") { // Its last change may have dropped a table, and must not be undone by a crash.
-			err = errors.Join(err, syncOpened(s.fs.OpenReadWrite(s.fs.PathJoin(dir, name), vfs.WriteCategoryUnspecified)))
+		if !strings.HasPrefix(name, "MANIFEST") {
+			continue
+		}
+		name = s.fs.PathJoin(dir, name)
+		if info, unknown := s.fs.Stat(name); unknown == nil && info.Size() == 0 {
+			_ = s.fs.Remove(name)
+		} else { // Its last change may have dropped a table, and must not be undone by a crash.
+			err = errors.Join(err, syncOpened(s.fs.OpenReadWrite(name, vfs.WriteCategoryUnspecified)))
 		}
 	}
 	for _, name := range names {
@@ -104,7 +110,11 @@ func (s *Store) Reclaim(ctx context.Context, liveBytes int64) {
 	}
 	s.keepReserve()
 	free, _ := s.free()
-	if tables := s.db.Metrics().Total().TablesSize; tables > 2*liveBytes+s.memTable && free > liveBytes {
-		_ = s.db.Compact(ctx, []byte{commitPrefix}, []byte{0xff}, false) // The guard has any error of the disk, and the next call tries again.
+	if s.db.Metrics().Total().TablesSize <= 2*liveBytes+s.memTable || free < liveBytes {
+		return
 	}
+	if free < liveBytes+s.reserve() {
+		_ = s.fs.Remove(s.path(reserveFile)) // There may be none.
+	}
+	_ = s.db.Compact(ctx, []byte{commitPrefix}, []byte{0xff}, false) // The guard has any error of the disk, and the next call tries again.
 }

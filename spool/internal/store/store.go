@@ -2,6 +2,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -35,12 +36,13 @@ type Store struct {
 	dir      string
 	memTable int64
 	lock     *pebble.Lock
+	failed   chan struct{}
 
 	// commit is the number of the last commit, and written is that of the last one in the database.
 	commit, written uint64
 	note            commitNote
-	// cramped says that the database was opened on a full disk, and so compacts only in Reclaim.
-	cramped bool
+	// compacting says that the database was opened to compact by itself, and not only in Reclaim.
+	compacting bool
 	// unwritten is the changes that wait for the disk to work again.
 	unwritten []Change
 	reopenAt  time.Time
@@ -64,7 +66,7 @@ type Change struct {
 
 // Open locks a directory and opens its database, which is to hold about maxBytes. create allows a new one.
 func Open(files vfs.FS, dir string, maxBytes int64, create bool) (*Store, error) {
-	s := &Store{fs: files, dir: dir, memTable: min(max(maxBytes/32, 256<<10), 8<<20)}
+	s := &Store{fs: files, dir: dir, failed: make(chan struct{}, 1), memTable: min(max(maxBytes/32, 256<<10), 8<<20)}
 	err := s.checkFormat(create)
 	if err != nil {
 		return nil, err
@@ -79,9 +81,9 @@ func Open(files vfs.FS, dir string, maxBytes int64, create bool) (*Store, error)
 	}
 	if err := s.open(); err != nil {
 		s.fail(err)
-		return nil, errors.Join(damaged(err), s.lock.Close())
+		return nil, errors.Join(s.damaged(err), s.lock.Close())
 	}
-	s.commit = s.written
+	s.commit, s.failure = s.written, nil
 	return s, nil
 }
 
@@ -94,8 +96,13 @@ func (s *Store) options(files vfs.FS) *pebble.Options {
 		// Most records are deleted within moments, so compacting them early would be wasted.
 		L0CompactionThreshold: 16,
 		// Writes must not wait for compactions, which damage or a full disk can stop for good.
-		L0StopWritesThreshold: math.MaxInt32, DisableAutomaticCompactions: s.cramped,
+		L0StopWritesThreshold: math.MaxInt32, DisableAutomaticCompactions: !s.compacting,
 		EventListener: &pebble.EventListener{
+			CompactionEnd: func(info pebble.CompactionInfo) {
+				if g, guarded := files.(*guardedFS); guarded && info.Err != nil && !errors.Is(info.Err, pebble.ErrCancelledCompaction) {
+					g.fail(errors.New("a compaction has failed: " + info.Err.Error())) // It is not wrapped, since reads of other tables will work again.
+				}
+			},
 			DataCorruption: func(info pebble.DataCorruptionInfo) {
 				if g, guarded := files.(*guardedFS); !guarded || g.err() == nil { // A file whose writes were dropped is not damaged.
 					s.damage.CompareAndSwap(nil, new(fmt.Errorf("%w: %s: %w", ErrDamaged, info.Path, info.Details)))
@@ -120,13 +127,16 @@ func (s *Store) open() error {
 	if err := s.inspect(); err != nil {
 		return err
 	}
-	s.cramped = !s.roomy()
-	g := guard(s.fs)
+	s.compacting = s.canCompact()
+	g := guard(s.fs, s.failed)
 	db, err := pebble.Open(s.path(databaseDir), s.options(g))
 	s.mu.Lock()
 	s.db, s.guard = db, g
 	s.mu.Unlock()
-	if g.err() != nil {
+	if g.err() != nil && s.compacting && s.Damage() != nil { // A compaction has met the damage, and none will be tried again.
+		s.fail(g.err())
+		return s.open()
+	} else if g.err() != nil {
 		return g.err()
 	}
 	if err == nil {
@@ -141,9 +151,6 @@ func (s *Store) open() error {
 
 // fail closes the database, if it is open. Until it is opened again, all else fails with the cause.
 func (s *Store) fail(cause error) {
-	if s.db != nil {
-		close(s.guard.closing)
-	}
 	if stop := s.stopReclaiming.Load(); stop != nil {
 		(*stop)()
 	}
@@ -189,7 +196,7 @@ func (s *Store) write() (err error) {
 		err = s.apply()
 	}
 	if err != nil {
-		s.fail(damaged(err))
+		s.fail(s.damaged(err))
 		s.unwritten = lastOfEachKey(s.unwritten)
 		return s.failure
 	}
@@ -250,14 +257,15 @@ func (s *Store) Scan(start, end []byte, visit func(key, value []byte) bool) erro
 		more = visit(it.Key(), it.Value()) && it.Next()
 	}
 	if err := it.Close(); s.guard.err() == nil {
-		return damaged(err)
+		return s.damaged(err)
 	}
 	return s.guard.err()
 }
 
-func damaged(err error) error {
+// damaged makes an error about damage match ErrDamaged, and name its file if Pebble has told that.
+func (s *Store) damaged(err error) error {
 	if pebble.IsCorruptionError(err) && !errors.Is(err, ErrDamaged) {
-		return fmt.Errorf("%w: %w", ErrDamaged, err)
+		return cmp.Or(s.Damage(), fmt.Errorf("%w: %w", ErrDamaged, err))
 	}
 	return err
 }
@@ -270,10 +278,15 @@ func (s *Store) Damage() error {
 	return nil
 }
 
+// Failed tells when Repair is due. Until then Pebble may repeat a failed compaction without a pause.
+func (s *Store) Failed() <-chan struct{} { return s.failed }
+
+func (s *Store) canCompact() bool { return s.Damage() == nil && s.roomy() }
+
 // Tend is Repair, and the work that is due about once a second.
 func (s *Store) Tend() error {
 	s.note.sync()
-	if s.db != nil && s.cramped && s.roomy() {
+	if s.db != nil && !s.compacting && s.canCompact() {
 		s.fail(errReopening)
 		s.reopenAt = time.Time{}
 	}
