@@ -15,14 +15,14 @@ const (
 // A snapshot is Stats with its tables and nodes summed up by the name that their series have.
 type snapshot struct {
 	sluice.Stats
-	tables, nodes map[string]*group
+	tables, nodes, spoolTables map[string]*group
 }
 
 // A group is one table or node, or all those that share otherName.
 type group struct {
-	backlog           sluice.Backlog
-	unlocated, silent int
-	holds             holdsByReason
+	backlog                   sluice.Backlog
+	unlocated, silent, paused int
+	holds                     holdsByReason
 }
 
 type holdsByReason map[sluice.Reason]heldFor
@@ -56,9 +56,19 @@ func (g *group) addTable(t sluice.TableStats) {
 func (g *group) addNode(n sluice.NodeStats) {
 	g.addBacklog(n.Backlog)
 	g.holds.add(n.Holds)
-	if n.Silent {
-		g.silent++
+	g.silent += oneIf(n.Silent)
+}
+
+func (g *group) addSpoolTable(t sluice.SpoolTable) {
+	g.addBacklog(t.Backlog)
+	g.paused += oneIf(t.Paused != "")
+}
+
+func oneIf(condition bool) int {
+	if condition {
+		return 1
 	}
+	return 0
 }
 
 func (g *group) addBacklog(b sluice.Backlog) {

@@ -5,6 +5,8 @@ import (
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
+
+	"github.com/sluice/sluice"
 )
 
 // A measure is one metric, and the way to read its series from a snapshot.
@@ -31,7 +33,7 @@ func (m measure) instrument(meter metric.Meter) (metric.Float64Observable, error
 	return meter.Float64ObservableGauge(name, unit, about)
 }
 
-var measures = slices.Concat(totals, tables.backlog(), nodes.backlog(), troubles)
+var measures = slices.Concat(totals, tables.backlog(), nodes.backlog(), troubles, spooled)
 
 var totals = []measure{
 	{counter, "records", "{record}", "Results of accepted records.", by("outcome", func(s *snapshot) counts {
@@ -69,6 +71,31 @@ var troubles = []measure{
 	{gauge, "node.silent", "{node}", "1 if the node is slow to answer.", nodes.each(func(g *group) float64 { return float64(g.silent) })},
 }
 
+var spooled = []measure{
+	{counter, "spool.accepted", "{record}", "Records synced to the spool's disk.", ofSpool(func(s *sluice.SpoolStats) int64 { return s.Accepted })},
+	{counter, "spool.delivered", "{record}", "Records that the spool has delivered.", ofSpool(func(s *sluice.SpoolStats) int64 { return s.Delivered })},
+	{gauge, "spool.backlog.records", "{record}", "Records that wait on disk.", ofSpool(func(s *sluice.SpoolStats) int { return s.Backlog.Records })},
+	{gauge, "spool.backlog.size", "By", "Size of those records.", ofSpool(func(s *sluice.SpoolStats) int64 { return s.Backlog.Bytes })},
+	{gauge, "spool.backlog.age", "s", "How long the oldest has waited.", ofSpool(func(s *sluice.SpoolStats) float64 { return s.Backlog.Oldest.Seconds() })},
+	{gauge, "spool.refused", "{record}", "Records that are kept as refused.", ofSpool(func(s *sluice.SpoolStats) int64 { return s.Refused })},
+	{gauge, "spool.used", "By", "How much of the spool's limit is taken.", ofSpool(func(s *sluice.SpoolStats) int64 { return s.UsedBytes })},
+	{gauge, "spool.limit", "By", "The spool's limit.", ofSpool(func(s *sluice.SpoolStats) int64 { return s.MaxBytes })},
+	{gauge, "spool.disk", "By", "Size of the spool's files.", ofSpool(func(s *sluice.SpoolStats) int64 { return s.DiskBytes })},
+	{gauge, "spool.disk.failing", "{disk}", "1 if the disk keeps the spool from accepting.", ofSpool(func(s *sluice.SpoolStats) int { return oneIf(s.Error != "") })},
+	{gauge, "spool.table.backlog.records", "{record}", "A table's records on disk.", spoolTables.each(func(g *group) float64 { return float64(g.backlog.Records) })},
+	{gauge, "spool.table.backlog.age", "s", "How long its oldest has waited.", spoolTables.each(func(g *group) float64 { return g.backlog.Oldest.Seconds() })},
+	{gauge, "spool.table.paused", "{table}", "1 if some of them cannot be delivered.", spoolTables.each(func(g *group) float64 { return float64(g.paused) })},
+}
+
+// ofSpool gives a client without a spool no series.
+func ofSpool[N int | int64 | float64](value func(*sluice.SpoolStats) N) reader {
+	return func(s *snapshot, o observe) {
+		if s.Spool != nil {
+			o(float64(value(s.Spool)))
+		}
+	}
+}
+
 type counts map[string]int64
 
 func one[N int | int64 | float64](value func(*snapshot) N) reader {
@@ -92,6 +119,8 @@ type dimension struct {
 var (
 	tables = dimension{"table", func(s *snapshot) map[string]*group { return s.tables }}
 	nodes  = dimension{"node", func(s *snapshot) map[string]*group { return s.nodes }}
+
+	spoolTables = dimension{"table", func(s *snapshot) map[string]*group { return s.spoolTables }}
 )
 
 func (d dimension) backlog() []measure {

@@ -39,8 +39,8 @@ type collector struct {
 	// instruments has one for each of measures.
 	instruments []metric.Float64Observable
 
-	mu            sync.Mutex // several readers may collect at once
-	tables, nodes roster
+	mu                         sync.Mutex // several readers may collect at once
+	tables, nodes, spoolTables roster
 }
 
 func (c *collector) collect(_ context.Context, observer metric.Observer) error {
@@ -59,5 +59,8 @@ func (c *collector) snapshot() *snapshot {
 	s := &snapshot{Stats: c.stats()}
 	s.tables = sumUp(&c.tables, s.Tables, func(t sluice.TableStats) string { return t.Name }, (*group).addTable)
 	s.nodes = sumUp(&c.nodes, s.Nodes, func(n sluice.NodeStats) string { return n.ID }, (*group).addNode)
+	if s.Spool != nil {
+		s.spoolTables = sumUp(&c.spoolTables, s.Spool.Tables, func(t sluice.SpoolTable) string { return t.Name }, (*group).addSpoolTable)
+	}
 	return s
 }

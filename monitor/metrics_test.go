@@ -114,5 +114,7 @@ func TestTheManualListsExactlyTheMetricsThatExist(t *testing.T) {
 		}
 		return set
 	}
-	assert.Equal(t, names(scraper(t, func() sluice.Stats { return crowd(1, 1, "") })()), names(string(manual)))
+	stats := crowd(1, 1, "")
+	stats.Spool = troubledSpool("")
+	assert.Equal(t, names(scraper(t, func() sluice.Stats { return stats })()), names(string(manual)))
 }

@@ -28,6 +28,7 @@ type page struct {
 	WorstNodes  listing[sluice.NodeStats]
 	WorstTables listing[sluice.TableStats]
 	Buckets     listing[bucketRow]
+	SpoolTables listing[sluice.SpoolTable]
 }
 
 type bucketRow struct {
@@ -67,6 +68,9 @@ func newPage(s sluice.Stats, now time.Time) page {
 	p.WorstTables = worst(s.Tables, func(t sluice.TableStats) (bool, time.Duration) {
 		return heldTables[t.Name] || t.LastError != "", t.Backlog.Oldest
 	})
+	if s.Spool != nil {
+		p.SpoolTables = worst(s.Spool.Tables, func(t sluice.SpoolTable) (bool, time.Duration) { return t.Paused != "", t.Backlog.Oldest })
+	}
 	return p
 }
 
@@ -108,8 +112,10 @@ func size(bytes int64) string {
 		return fmt.Sprintf("%d B", bytes)
 	case bytes < 1<<20:
 		return fmt.Sprintf("%.1f KiB", float64(bytes)/(1<<10))
-	default:
+	case bytes < 1<<30:
 		return fmt.Sprintf("%.1f MiB", float64(bytes)/(1<<20))
+	default:
+		return fmt.Sprintf("%.1f GiB", float64(bytes)/(1<<30))
 	}
 }
 
