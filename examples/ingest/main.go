@@ -1,13 +1,13 @@
-// Ingest is an HTTP service that writes events to a table through Sluice.
+// Ingest is an HTTP service that writes events to a table through a spool.
 //
 //	go run ./cmd/sluice serve --listen 127.0.0.1:7400 &
-//	go run ./examples/ingest -embedded 127.0.0.1:7400 &
+//	go run ./examples/ingest -embedded 127.0.0.1:7400 -spool /tmp/ingest &
 //	curl -i 'localhost:8080/events?key=user-1' -d '{"page": "/pricing"}'
 //
-// It answers 202 once an event is queued in memory, and 429 with Retry-After
-// while there is no room. An accepted event that is not applied goes to a file
-// of dead letters. SIGTERM drains the queue; a crash loses it. /debug/sluice
-// shows what is held back.
+// It answers 202 once an event is on disk, whatever state the cluster is in, and
+// delivers the event at least once, after a restart if need be. It answers 429
+// while the spool or its disk is full, and 503 while the disk is failing.
+// /debug/sluice shows the backlog, and "sluice spool" the events that were refused.
 package main
 
 import (
@@ -28,6 +28,7 @@ import (
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/drivers/embedded"
 	"github.com/sluice/sluice/drivers/kafka"
+	"github.com/sluice/sluice/spool"
 )
 
 var (
@@ -35,8 +36,7 @@ var (
 	kafkaSeeds    = flag.String("kafka", "localhost:9092", "brokers, as `host:port,...`")
 	embeddedSeeds = flag.String("embedded", "", "nodes of an embedded cluster to use instead, as `host:port,...`")
 	table         = flag.String("table", "events", "`name` of the table")
-	deadPath      = flag.String("dead-letters", "dead-letters.jsonl", "`file` to append failed events to")
-	drainTime     = flag.Duration("drain", 20*time.Second, "how long to go on sending after SIGTERM")
+	dir           = flag.String("spool", "ingest-spool", "`directory` in which events wait")
 )
 
 func main() {
@@ -49,22 +49,21 @@ func main() {
 }
 
 func run(ctx context.Context) error {
-	dead, err := os.OpenFile(*deadPath, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
-	if err != nil {
-		return err
-	}
-	defer dead.Close()
 	listener, err := net.Listen("tcp", *listen)
 	if err != nil {
 		return err
 	}
 	defer listener.Close()
-	client, err := connect(ctx)
+	driver := kafka.New(kafka.Config{Seeds: strings.Split(*kafkaSeeds, ",")})
+	if *embeddedSeeds != "" {
+		driver = embedded.New(embedded.Config{Seeds: strings.Split(*embeddedSeeds, ",")})
+	}
+	events, err := spool.Open(ctx, driver, spool.Config{Dir: *dir}, sluice.WithLogger(slog.Default()))
 	if err != nil {
 		return err
 	}
 
-	s := &service{client: client, table: *table, dead: &deadLetters{file: dead}}
+	s := &service{spool: events, table: *table}
 	server := &http.Server{Handler: s.routes(), ReadTimeout: 10 * time.Second}
 	stopped := make(chan error, 1)
 	go func() { stopped <- server.Serve(listener) }()
@@ -74,15 +73,8 @@ func run(ctx context.Context) error {
 	case <-ctx.Done():
 	}
 
-	return errors.Join(err, s.drain(server.Shutdown, *drainTime), dead.Sync())
-}
-
-func connect(ctx context.Context) (*sluice.Client, error) {
-	driver := kafka.New(kafka.Config{Seeds: strings.Split(*kafkaSeeds, ",")})
-	if *embeddedSeeds != "" {
-		driver = embedded.New(embedded.Config{Seeds: strings.Split(*embeddedSeeds, ",")})
-	}
-	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+	// What has not been delivered stays on disk for the next start.
+	ending, cancel := context.WithTimeout(context.Background(), 20*time.Second)
 	defer cancel()
-	return sluice.Open(ctx, driver, sluice.WithLogger(slog.Default()))
+	return errors.Join(err, server.Shutdown(ending), events.Close(ending))
 }

@@ -4,13 +4,14 @@ package main
 
 import (
 	"bufio"
+	"net"
 	"net/http"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -27,56 +28,48 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-// terminateWhileLocked has the service accept an event for a locked disk, and sends it SIGTERM.
-func terminateWhileLocked(t *testing.T, drain string) (events *embedded.Table, wait func() (status int, letters []letter)) {
-	cluster, err := embedded.Start(embedded.ClusterConfig{})
-	require.NoError(t, err)
-	t.Cleanup(cluster.Close)
-	events, err = cluster.CreateTable("events", embedded.TableConfig{})
-	require.NoError(t, err)
-	events.Bucket(0).LockDisk(true)
-
-	dead := filepath.Join(t.TempDir(), "dead.jsonl")
-	process := exec.CommandContext(t.Context(), os.Args[0], "-listen=127.0.0.1:0", "-embedded="+cluster.Seeds()[0], "-dead-letters="+dead, "-drain="+drain)
+// acceptOne starts the service, and has it accept an event.
+func acceptOne(t *testing.T, seed, dir, event string) *exec.Cmd {
+	process := exec.CommandContext(t.Context(), os.Args[0], "-listen=127.0.0.1:0", "-embedded="+seed, "-spool="+dir)
 	process.Env = append(os.Environ(), "INGEST_AS_SERVICE=1")
 	stdout, err := process.StdoutPipe()
-	require.NoError(t, err)
-	stderr, err := process.StderrPipe()
 	require.NoError(t, err)
 	require.NoError(t, process.Start())
 	url, err := bufio.NewReader(stdout).ReadString('\n')
 	require.NoError(t, err)
 
-	answer, err := http.Post(strings.TrimSpace(url)+"/events", "text/plain", strings.NewReader("hello"))
+	answer, err := http.Post(strings.TrimSpace(url)+"/events?key=k", "text/plain", strings.NewReader(event))
 	require.NoError(t, err)
 	answer.Body.Close()
 	require.Equal(t, http.StatusAccepted, answer.StatusCode)
-	for log := bufio.NewScanner(stderr); !strings.Contains(log.Text(), "disk"); {
-		require.True(t, log.Scan(), "the hold is logged")
-	}
+	return process
+}
+
+func TestEventsAcceptedWithoutAClusterSurviveAKillAndASIGTERM(t *testing.T) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	require.NoError(t, listener.Close())
+	down, dir := listener.Addr().String(), t.TempDir()
+
+	process := acceptOne(t, down, dir, "killed")
+	require.NoError(t, process.Process.Kill())
+	require.Error(t, process.Wait())
+	process = acceptOne(t, down, dir, "terminated")
 	require.NoError(t, process.Process.Signal(syscall.SIGTERM))
-	return events, func() (int, []letter) {
-		_ = process.Wait() // the status tells
-		file, err := os.ReadFile(dead)
-		require.NoError(t, err)
-		return process.ProcessState.ExitCode(), parseLetters(t, file)
+	require.NoError(t, process.Wait())
+
+	cluster, err := embedded.Start(embedded.ClusterConfig{})
+	require.NoError(t, err)
+	defer cluster.Close()
+	events, err := cluster.CreateTable("events", embedded.TableConfig{})
+	require.NoError(t, err)
+	process = acceptOne(t, cluster.Seeds()[0], dir, "healthy")
+	require.Eventually(t, func() bool { return events.Counters().Stored >= 3 }, time.Minute, 10*time.Millisecond)
+	require.NoError(t, process.Process.Signal(syscall.SIGTERM))
+	require.NoError(t, process.Wait())
+	var stored []string
+	for entry := range events.Entries() {
+		stored = append(stored, string(entry.Value))
 	}
-}
-
-func TestSIGTERMDrainsWhatIsHeldBack(t *testing.T) {
-	events, wait := terminateWhileLocked(t, "1m")
-	events.Bucket(0).LockDisk(false)
-	status, letters := wait()
-	assert.Zero(t, status)
-	assert.Empty(t, letters)
-	assert.EqualValues(t, 1, events.Counters().Stored)
-}
-
-func TestWhatTheDrainCutsShortBecomesDeadLetters(t *testing.T) {
-	_, wait := terminateWhileLocked(t, "100ms")
-	status, letters := wait()
-	assert.Equal(t, 1, status)
-	require.Len(t, letters, 1)
-	assert.Equal(t, "hello", string(letters[0].Value))
-	assert.Contains(t, letters[0].Cause, "client is closed")
+	assert.Equal(t, []string{"killed", "terminated", "healthy"}, stored)
 }

@@ -1,12 +1,8 @@
 package main
 
 import (
-	"bytes"
-	"context"
-	"encoding/json"
 	"net/http"
 	"net/http/httptest"
-	"strconv"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -15,17 +11,18 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/drivers/embedded"
+	"github.com/sluice/sluice/spool"
 )
 
 // A fixture is the service on an embedded cluster, where the bucket of the key "sick" has a locked disk.
 type fixture struct {
 	*service
-	events  *embedded.Table
-	sick    *embedded.Bucket
-	letters bytes.Buffer
+	events *embedded.Table
+	sick   *embedded.Bucket
 }
+
+const spoolBytes = 128 << 10
 
 // withLockedDisk runs a test in fake time, so minutes of backoff cost nothing.
 func withLockedDisk(t *testing.T, test func(*testing.T, *fixture)) {
@@ -35,12 +32,11 @@ func withLockedDisk(t *testing.T, test func(*testing.T, *fixture)) {
 		defer cluster.Close()
 		events, err := cluster.CreateTable("events", embedded.TableConfig{Buckets: 16})
 		require.NoError(t, err)
-		client, err := sluice.Open(t.Context(), cluster.Driver(), sluice.WithMemoryLimit(1<<20), sluice.WithDiskBackoff(8*time.Second, 8*time.Second))
+		s, err := spool.Open(t.Context(), cluster.Driver(), spool.Config{Dir: t.TempDir(), MaxBytes: spoolBytes})
 		require.NoError(t, err)
-		defer client.Close(t.Context())
+		defer s.Close(t.Context())
 
-		f := &fixture{events: events, sick: events.BucketOf([]byte("sick"))}
-		f.service = &service{client: client, table: "events", dead: &deadLetters{file: &f.letters}}
+		f := &fixture{service: &service{spool: s, table: "events"}, events: events, sick: events.BucketOf([]byte("sick"))}
 		f.sick.LockDisk(true)
 		test(t, f)
 	})
@@ -52,59 +48,36 @@ func (f *fixture) post(key, event string) *httptest.ResponseRecorder {
 	return answer
 }
 
-func parseLetters(t *testing.T, file []byte) (letters []letter) {
-	for line := range bytes.Lines(file) {
-		letters = append(letters, letter{})
-		require.NoError(t, json.Unmarshal(line, &letters[len(letters)-1]))
-	}
-	return letters
-}
-
-func TestALockedDiskGives429WithATrueRetryAfterAndLosesNothing(t *testing.T) {
+func TestAFullSpoolGives429AndExactlyTheAcceptedEventsAreStored(t *testing.T) {
 	withLockedDisk(t, func(t *testing.T, f *fixture) {
-		event, accepted := strings.Repeat("x", 10_000), 1
+		event := strings.Repeat("x", 10_000)
+		const fit = spoolBytes / 10_000
 		require.Equal(t, http.StatusAccepted, f.post("sick", event).Code)
-		time.Sleep(2500 * time.Millisecond)
-		for f.post("sick", event).Code == http.StatusAccepted {
-			accepted++
+		require.Equal(t, http.StatusAccepted, f.post("well", event).Code)
+		time.Sleep(5 * time.Minute)
+		assert.EqualValues(t, 1, f.events.Counters().Stored, "other buckets go on")
+
+		for range fit - 1 {
+			require.Equal(t, http.StatusAccepted, f.post("sick", event).Code)
 		}
 		refusal := f.post("sick", event)
 		assert.Equal(t, http.StatusTooManyRequests, refusal.Code)
-		seconds, _ := strconv.Atoi(refusal.Header().Get("Retry-After"))
-		assert.Equal(t, 6, seconds, "5.5 s of the hold are left")
-		assert.Equal(t, http.StatusAccepted, f.post("well", event).Code, "other buckets go on")
+		assert.Equal(t, "1", refusal.Header().Get("Retry-After"))
 
 		f.sick.LockDisk(false)
-		time.Sleep(time.Duration(seconds-1) * time.Second)
-		assert.Equal(t, http.StatusTooManyRequests, f.post("sick", event).Code, "a second too early")
-		assert.EqualValues(t, 1, f.events.Counters().Stored)
-		time.Sleep(time.Second)
+		require.NoError(t, f.spool.Flush(t.Context()))
+		assert.EqualValues(t, fit, f.sick.Counters().Stored)
 		assert.Equal(t, http.StatusAccepted, f.post("sick", event).Code)
-
-		require.NoError(t, f.client.Close(t.Context()))
-		assert.EqualValues(t, accepted+1, f.sick.Counters().Stored)
-		assert.EqualValues(t, 1, f.sick.Counters().Rejected, "the sick disk was left in peace")
-		assert.Zero(t, f.letters.Len())
-	})
-}
-
-func TestAnEventThatOutlivesItsDeadlineBecomesADeadLetter(t *testing.T) {
-	withLockedDisk(t, func(t *testing.T, f *fixture) {
-		f.post("sick", "\xff\n")
-		require.NoError(t, f.client.Flush(t.Context()))
-		letters := parseLetters(t, f.letters.Bytes())
-		require.Len(t, letters, 1)
-		assert.Equal(t, letter{1, []byte("sick"), []byte("\xff\n"), "not_applied", letters[0].Cause}, letters[0])
-		assert.Contains(t, letters[0].Cause, "disk")
 	})
 }
 
 func TestAnEventThatIsTooLargeOrTooLateIsRefused(t *testing.T) {
 	withLockedDisk(t, func(t *testing.T, f *fixture) {
-		assert.Equal(t, http.StatusRequestEntityTooLarge, f.post("well", strings.Repeat("x", maxEvent+1)).Code)
-		require.NoError(t, f.client.Close(t.Context()))
+		for _, size := range []int{spoolBytes + 1, maxEvent + 1} {
+			assert.Equal(t, http.StatusRequestEntityTooLarge, f.post("well", strings.Repeat("x", size)).Code)
+		}
+		require.NoError(t, f.spool.Close(t.Context()))
 		assert.Equal(t, http.StatusServiceUnavailable, f.post("well", "x").Code)
-		assert.Zero(t, f.letters.Len())
 	})
 }
 
@@ -113,20 +86,6 @@ func TestAMalformedKeyIsRefusedRatherThanDropped(t *testing.T) {
 		for _, key := range []string{"a;b", "100%"} {
 			assert.Equal(t, http.StatusBadRequest, f.post(key, "x").Code, key)
 		}
-		require.NoError(t, f.client.Flush(t.Context()))
-		assert.Zero(t, f.events.Counters().Stored)
-	})
-}
-
-func TestASlowRequestLeavesTimeToSendWhatIsQueued(t *testing.T) {
-	withLockedDisk(t, func(t *testing.T, f *fixture) {
-		err := f.drain(func(ctx context.Context) error {
-			<-ctx.Done()
-			assert.Equal(t, http.StatusAccepted, f.post("well", "x").Code)
-			return ctx.Err()
-		}, 20*time.Second)
-		assert.ErrorIs(t, err, context.DeadlineExceeded)
-		assert.EqualValues(t, 1, f.events.Counters().Stored)
-		assert.Zero(t, f.letters.Len())
+		assert.Zero(t, f.spool.Stats().Spool.Accepted)
 	})
 }
