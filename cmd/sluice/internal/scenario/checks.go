@@ -24,8 +24,7 @@ type bystanders struct {
 	perSecond float64
 }
 
-// checkUnaffected is for after the flow has drained.
-func (r *run) checkUnaffected(b bystanders, during *phase) {
+func (r *run) checkThroughput(b bystanders, during *phase) {
 	stored := 0
 	for _, batch := range r.log.during(during) {
 		if batch.stored() && batch.Table == b.flow.table && slices.Contains(b.buckets, batch.bucket()) {
@@ -33,7 +32,11 @@ func (r *run) checkUnaffected(b bystanders, during *phase) {
 		}
 	}
 	r.check(b.name+": throughput kept", percent(float64(stored), b.perSecond*during.seconds()), measure.AtLeast, 99, "%")
+}
 
+// checkUnaffected is for after the flow has drained.
+func (r *run) checkUnaffected(b bystanders, during *phase) {
+	r.checkThroughput(b, during)
 	latencies := measure.NewHistogram()
 	for _, fate := range b.flow.dueDuring(during) {
 		if slices.Contains(b.buckets, fate.bucket) {
@@ -45,6 +48,15 @@ func (r *run) checkUnaffected(b bystanders, during *phase) {
 		p99 = summary.P99
 	}
 	r.check(b.name+": p99 latency", p99, measure.Under, 50, "ms")
+}
+
+// checkMemoryCharged is for a caller that holds mu.
+func (r *run) checkMemoryCharged(limit float64) {
+	var charged int64
+	for _, sample := range r.meter.Timeline {
+		charged = max(charged, sample.QueuedBytes)
+	}
+	r.check("peak of memory charged, by Stats", float64(charged), measure.AtMost, limit, "B")
 }
 
 // checkWhatWasStored reads every table back.

@@ -92,7 +92,7 @@ func (f *flow) send(due time.Time) {
 	if f.shed {
 		options = append(options, sluice.Shed())
 	}
-	err := r.client.Send(r.ctx, record, func(result sluice.Result) {
+	err := r.sender.Send(r.ctx, record, func(result sluice.Result) {
 		r.retain(-size)
 		f.finish(sequence, due, result)
 	}, options...)

@@ -35,6 +35,8 @@ type run struct {
 	// mu guards the rest, and the results of every flow.
 	mu     sync.Mutex
 	client Client
+	// sender is the client, unless the script has opened a spool.
+	sender sender
 	meter  *measure.Meter
 	phases []*phase
 	// unresolved is the keys and values of accepted records that have no result yet.
@@ -70,7 +72,7 @@ func (s Scenario) Run(ctx context.Context, config Config) (*Report, error) {
 	err = s.script(r)
 	stopSampling()
 	r.sample() // the results since the last one belong in the timeline too
-	r.closeClient()
+	r.closeSender()
 	if ctx.Err() != nil {
 		err = context.Cause(ctx)
 	}
@@ -82,20 +84,20 @@ func (s Scenario) Run(ctx context.Context, config Config) (*Report, error) {
 
 // open gives the script a new client, in place of any that it had.
 func (r *run) open(opts ...sluice.Option) error {
-	r.closeClient()
+	r.closeSender()
 	client, err := r.Open(r.ctx, r.cluster.Driver(), opts...)
 	if err != nil {
 		return err
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.client = client
+	r.client, r.sender = client, client
 	return nil
 }
 
-func (r *run) closeClient() {
-	if r.client != nil {
-		_ = r.client.Close(r.ctx) // it fails only past the time limit, which has a check of its own
+func (r *run) closeSender() {
+	if r.sender != nil {
+		_ = r.sender.Close(r.ctx) // it fails only past the time limit, which has a check of its own
 	}
 }
 
@@ -113,12 +115,12 @@ func (r *run) finish() *Report {
 
 func (r *run) sample() {
 	r.mu.Lock()
-	client := r.client
+	sender := r.sender
 	r.mu.Unlock()
 	server := r.cluster.Counters()
 	reading := measure.Reading{At: time.Since(r.start), Requests: requestsIn(server), Lookups: server.Lookups}
-	if client != nil {
-		reading.Stats = client.Stats()
+	if sender != nil {
+		reading.Stats = sender.Stats()
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -27,7 +27,7 @@ type Scenario struct {
 
 // All returns the scenarios.
 func All() []Scenario {
-	return []Scenario{diskLock, diskLockNode, kvPressure, quota, slowMeta, sickBucket, nodeLoss}
+	return []Scenario{diskLock, diskLockNode, kvPressure, quota, slowMeta, sickBucket, spooled, nodeLoss}
 }
 
 // Names lists the scenarios' names.
@@ -51,8 +51,13 @@ func Named(name string) (Scenario, error) {
 
 // A Client is the part of [sluice.Client] that the scenarios use.
 type Client interface {
-	Send(ctx context.Context, r *sluice.Record, done func(sluice.Result), opts ...sluice.CallOption) error
+	sender
 	Do(ctx context.Context, rs []*sluice.Record, opts ...sluice.CallOption) []sluice.Result
+}
+
+// A sender is what a flow writes to: a client, or a spool.
+type sender interface {
+	Send(ctx context.Context, r *sluice.Record, done func(sluice.Result), opts ...sluice.CallOption) error
 	Stats() sluice.Stats
 	Close(ctx context.Context) error
 }
@@ -61,7 +66,7 @@ type Client interface {
 type Config struct {
 	// FakeTime is for a caller inside a testing/synctest bubble.
 	FakeTime bool
-	// Open, if set, opens the client to be tried instead of Sluice.
+	// Open, if set, opens the client to be tried instead of Sluice. A spool always has its own.
 	Open func(context.Context, drivers.Driver, ...sluice.Option) (Client, error)
 	// Progress, if set, is told the name of each phase as it begins.
 	Progress func(phase string)

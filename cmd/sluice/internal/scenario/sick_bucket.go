@@ -55,11 +55,7 @@ func playSickBucket(r *run) error {
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	var charged int64
-	for _, sample := range r.meter.Timeline {
-		charged = max(charged, sample.QueuedBytes)
-	}
 	r.check("peak of records without a result", float64(r.peakUnresolved), measure.AtMost, limit, "B")
-	r.check("peak of memory charged, by Stats", float64(charged), measure.AtMost, limit, "B")
+	r.checkMemoryCharged(limit)
 	return nil
 }
