@@ -29,10 +29,14 @@ type destination struct {
 
 // addFlags takes its defaults from d. Help lists flags in the order in which they are added.
 func (d *destination) addFlags(flags *pflag.FlagSet) {
-	flags.SortFlags = false
-	flags.StringVar(&d.url, "target", "", "`URL` of the cluster: kafka://, hbase://, hbase+zk://, fluss:// or embedded://, then host:port,...")
+	d.addTargetFlag(flags)
 	flags.StringVar(&d.table, "table", d.table, "`name` of the table, or Kafka topic")
 	flags.DurationVar(&d.timeout, "timeout", d.timeout, "how long each record is tried")
+}
+
+func (d *destination) addTargetFlag(flags *pflag.FlagSet) {
+	flags.SortFlags = false
+	flags.StringVar(&d.url, "target", "", "`URL` of the cluster: kafka://, hbase://, hbase+zk://, fluss:// or embedded://, then host:port,...")
 }
 
 func (d *destination) addKafkaFlags(flags *pflag.FlagSet) {
@@ -58,8 +62,8 @@ func (d *destination) connect(command *cobra.Command, keep bool) (*connection, e
 	if d.table == "" {
 		return nil, errors.New("--table needs the name of a table")
 	}
-	if d.timeout < time.Millisecond || d.timeout > 24*time.Hour {
-		return nil, fmt.Errorf("--timeout must be from 1ms to 24h, not %v", d.timeout)
+	if err := d.checkTimeout(); err != nil {
+		return nil, err
 	}
 	cluster, err := d.resolve(command, keep)
 	if err != nil {
@@ -71,6 +75,13 @@ func (d *destination) connect(command *cobra.Command, keep bool) (*connection, e
 		return nil, err
 	}
 	return &connection{target: cluster, client: client}, nil
+}
+
+func (d *destination) checkTimeout() error {
+	if d.timeout < time.Millisecond || d.timeout > 24*time.Hour {
+		return fmt.Errorf("--timeout must be from 1ms to 24h, not %v", d.timeout)
+	}
+	return nil
 }
 
 // resolve refuses an empty --target, such as an unset shell variable, rather than throw records away.

@@ -40,6 +40,6 @@ func rootCommand() *cobra.Command {
 		return fmt.Errorf("%w (see %q)", err, command.CommandPath()+" --help")
 	})
 	root.Flags().Bool("version", false, "print the version") // cobra's own would take -v as well
-	root.AddCommand(benchCommand(), putCommand(), getCommand(), serveCommand())
+	root.AddCommand(benchCommand(), putCommand(), getCommand(), spoolCommand(), serveCommand())
 	return root
 }

@@ -14,7 +14,7 @@ import (
 )
 
 func TestHelpHasExamples(t *testing.T) {
-	for _, args := range [][]string{{"--help"}, {"bench", "--help"}, {"put", "--help"}, {"get", "--help"}, {"serve", "--help"}} {
+	for _, args := range [][]string{{"--help"}, {"bench", "--help"}, {"put", "--help"}, {"get", "--help"}, {"spool", "--help"}, {"serve", "--help"}} {
 		got := sluice(t, "", args...)
 		assert.Zero(t, got.status)
 		assert.Contains(t, got.stdout, "Examples:\n  sluice ")
@@ -45,6 +45,12 @@ func TestBadArgumentsAreRefusedByName(t *testing.T) {
 		"put --table t --target=":          "--target: ",
 		"put --check --key=":               "--key needs",
 		"put --check absent.jsonl":         "absent.jsonl",
+		"spool drian d":                    `unknown command "drian"`,
+		"spool status":                     "give the directory",
+		"spool discard d":                  "either --all",
+		"spool discard d 1 --all":          "either --all",
+		"spool resend d x":                 `"x" is not the ID`,
+		"spool drain d":                    "--target needs",
 		"put --table t one two":            "at most 1 arg",
 	} {
 		got := sluice(t, "", strings.Fields(args)...)
