@@ -43,7 +43,7 @@ func (s *scene) requireDiskFull(err error) {
 }
 
 // smallDisk gives the spool a disk that is smaller than its limit.
-func (s *scene) smallDisk() { s.config.MaxBytes, s.disk.capacity = 8<<20, 7<<20 }
+func (s *scene) smallDisk() { s.config.MaxBytes, s.disk.capacity = 16<<20, 14<<20 }
 
 func TestASpoolThatFillsItsDiskRefusesDeliversAndAcceptsAgain(t *testing.T) {
 	for name, outage := range map[string]func(*scene){

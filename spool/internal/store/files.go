@@ -4,6 +4,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync/atomic"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -73,6 +74,10 @@ func (g *guardedFS) create(name string, open func() (vfs.File, error)) (vfs.File
 func (g *guardedFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
 	if err := g.err(); err != nil && category == "pebble-compaction" { // Its tables may be too large for memory, and Pebble copes with this error.
 		return nil, err
+	}
+	// A marker names the current manifest. Pebble syncs both names at once, so a loss of power could keep only the marker's.
+	if strings.HasPrefix(g.PathBase(name), "marker.") {
+		_ = g.change(func() error { return syncOpened(g.FS.OpenDir(g.PathDir(name))) })
 	}
 	return g.create(name, func() (vfs.File, error) { return g.FS.Create(name, category) })
 }

@@ -12,8 +12,8 @@ import (
 
 // This file keeps enough of the disk free to deliver the backlog, since even deleting from the database takes space at first.
 
-// reserve is enough to write the logs out as tables.
-func (s *Store) reserve() int64 { return 3 * s.memTable }
+// reserve is enough to write the logs out as tables, and for the small tables that are written while a backlog is delivered.
+func (s *Store) reserve() int64 { return 3*s.memTable + 4<<20 }
 
 // free returns the bytes that are left on the disk, and how many of them the database needs to work in.
 func (s *Store) free() (bytes, margin int64) {
