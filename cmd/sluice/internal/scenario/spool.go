@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"os"
-	"slices"
 	"sync"
 	"time"
 
@@ -16,19 +15,19 @@ import (
 
 var spooled = Scenario{
 	Name: "spool",
-	SetUp: "1 of 8 buckets rejects for 11 s; 1,000 keyed records of 2 KiB a second, half of them for that bucket, " +
+	SetUp: "1 of 8 buckets rejects for 11 s; 250 keyed records of 8 KiB a second, half of them for that bucket, " +
 		"a memory limit of 1 MiB, one stream into a spool, where applied means on disk",
 	tables: map[string]embedded.TableConfig{"events": {Buckets: 8}},
 	script: playSpooled,
 }
 
 func playSpooled(r *run) error {
-	const limit, perSecond, sick = 1 << 20, 1000, 7
+	const limit, perSecond, sick = 1 << 20, 250, 7
 	s, err := r.openSpool(sluice.WithMemoryLimit(limit))
 	if err != nil {
 		return err
 	}
-	events := r.flow(load{table: "events", size: 2 << 10, buckets: append(span(sick), slices.Repeat([]int{sick}, sick)...)})
+	events := r.flow(load{table: "events", size: 8 << 10, buckets: []int{0, sick, 1, sick, 2, sick, 3, sick, 4, sick, 5, sick, 6, sick}})
 
 	r.begin("before")
 	stop := events.steady(perSecond)
