@@ -150,29 +150,32 @@ func (s *Spool) advance(w *window) error {
 	if first == send {
 		stuck = s.send(w, taken)
 	}
-	for i := 0; i < len(taken) && first == sort; i++ {
-		w.move(taken[i])
+	if first == sort {
+		return s.sort(w, taken)
 	}
-	err := errors.Join(stuck, s.settle(w))
-	if first == sort && err == nil {
-		s.awaitRoomToSort(w.queue, w.header.place.Table)
-	}
-	return err
+	return errors.Join(stuck, s.settle(w))
 }
 
-// awaitRoomToSort has a full disk's queue sort a chunk at a time, and wait until that is delivered.
-// Sorting copies records, and only a copy that is deleted soon never takes up space in a table.
-func (s *Spool) awaitRoomToSort(q *queue, table string) {
+// sort moves the entries to the queues of their spots. On a full disk it moves one chunk of them
+// and waits until that is delivered, because only a copy that is deleted soon never takes up space in a table.
+func (s *Spool) sort(w *window, entries []*entry) error {
+	full := func() bool { return !s.store.HasRoom(maxWindow, 0) }
+	if full() {
+		first := entries[0].chunk
+		entries, w.queue.window = slices.DeleteFunc(entries, func(e *entry) bool { return e.chunk != first }), chunkCost
+	}
+	for _, e := range entries {
+		w.move(e)
+	}
+	err := s.settle(w)
 	looks := backoff.Range{Initial: time.Millisecond, Max: time.Second}
-	for i := 0; s.ctx.Err() == nil && !s.store.HasRoom(0, 0); i++ {
-		if q.window = chunkCost; !s.isSending(table) {
-			return
-		}
+	for i := 0; err == nil && s.ctx.Err() == nil && full() && s.isSending(w.header.place.Table); i++ {
 		select {
 		case <-time.After(looks.Delay(i, rand.Float64())):
 		case <-s.ctx.Done():
 		}
 	}
+	return err
 }
 
 // find gives each entry its spot, with lookups for those that have no bucket.
