@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"time"
 
 	"github.com/sluice/sluice/actors"
 	"github.com/sluice/sluice/internal/codec/footprint"
@@ -44,6 +45,20 @@ const (
 	// AsColumns makes each field of a struct a column, and its key fields the primary key. It is for Fluss.
 	AsColumns
 )
+
+// An Item is a value with an operation and settings of its own. Its fields are as in [Record].
+type Item[T any] struct {
+	_ struct{}
+	// Op is Put, Get or Delete. The last two look only at the key of Value.
+	Op    Op
+	Value T
+	// Fields are added to those that hold the value: Kafka headers, or options such as hbase.TTL.
+	Fields    []Field
+	Timestamp time.Time
+	Deadline  time.Time
+	// Tag comes back as the Tag of the result's Record.
+	Tag any
+}
 
 // A TableResult is what became of one value.
 type TableResult[T any] struct {
@@ -85,9 +100,22 @@ func (t *Table[T]) Record(op Op, v T) (*Record, error) {
 func (t *Table[T]) Do(ctx context.Context, op Op, values []T, opts ...CallOption) []TableResult[T] {
 	records := make([]*Record, len(values))
 	for i, v := range values {
-		records[i] = t.wrap(op, v)
+		records[i] = t.wrap(Item[T]{Op: op, Value: v})
 	}
-	results := make([]TableResult[T], len(values))
+	return t.do(ctx, records, opts)
+}
+
+// DoItems is Do for values that each have their own operation, deadline and fields.
+func (t *Table[T]) DoItems(ctx context.Context, items []Item[T], opts ...CallOption) []TableResult[T] {
+	records := make([]*Record, len(items))
+	for i, item := range items {
+		records[i] = t.wrap(item)
+	}
+	return t.do(ctx, records, opts)
+}
+
+func (t *Table[T]) do(ctx context.Context, records []*Record, opts []CallOption) []TableResult[T] {
+	results := make([]TableResult[T], len(records))
 	for i, r := range t.client.Do(ctx, records, opts...) {
 		results[i] = t.unwrap(r)
 	}
@@ -112,27 +140,38 @@ func nameFault[T any](results []TableResult[T]) {
 
 // DoOne is Do for one value.
 func (t *Table[T]) DoOne(ctx context.Context, op Op, v T, opts ...CallOption) TableResult[T] {
-	return t.unwrap(t.client.DoOne(ctx, t.wrap(op, v), opts...))
+	return t.unwrap(t.client.DoOne(ctx, t.wrap(Item[T]{Op: op, Value: v}), opts...))
 }
 
 // Stream is [Client.Stream] for values. op is as for [Table.Record]. Leave what a value
 // points to alone until its result. With [InOrder], a value that cannot be encoded
 // stops the stream in its place, like any other failure.
 func (t *Table[T]) Stream(ctx context.Context, op Op, in <-chan T, opts ...CallOption) <-chan TableResult[T] {
-	encode := func(records []*Record, v T) ([]*Record, int) {
-		r := t.wrap(op, v)
+	return streamValues(ctx, t, in, func(v T) Item[T] { return Item[T]{Op: op, Value: v} }, opts)
+}
+
+// StreamItems is Stream for values that each have their own operation, deadline and fields. One stream
+// can so mirror the puts and deletes of a change feed, or drop the value of a request that has timed out.
+func (t *Table[T]) StreamItems(ctx context.Context, in <-chan Item[T], opts ...CallOption) <-chan TableResult[T] {
+	return streamValues(ctx, t, in, func(item Item[T]) Item[T] { return item }, opts)
+}
+
+func streamValues[T, In any](ctx context.Context, t *Table[T], in <-chan In, itemOf func(In) Item[T], opts []CallOption) <-chan TableResult[T] {
+	encode := func(records []*Record, v In) ([]*Record, int) {
+		r := t.wrap(itemOf(v))
 		e := r.Tag.(*envelope[T])
 		e.retained = int64(reflect.TypeFor[T]().Size()) + footprint.Of(&e.value, t.client.engine.Ledger.Largest())
 		return append(records, r), len(r.Key) + len(r.Value) + int(e.retained)
 	}
 	retained := func(r *Record) int64 { return r.Tag.(*envelope[T]).retained }
-	return actors.Stream(t.client.engine, ctx, actors.Source[T]{Values: in, Unpack: encode, Retained: retained}, t.unwrap, combine(opts))
+	return actors.Stream(t.client.engine, ctx, actors.Source[In]{Values: in, Unpack: encode, Retained: retained}, t.unwrap, combine(opts))
 }
 
 // An envelope takes a value through the engine, as the Tag of its own record.
 type envelope[T any] struct {
 	record Record
 	value  T
+	tag    any
 	err    error
 	// retained, in a stream, is the memory that the value keeps alive.
 	retained int64
@@ -140,18 +179,18 @@ type envelope[T any] struct {
 
 // wrap leaves the record of a value that cannot be encoded without a table. The
 // engine then refuses it in its turn, which counts it and stops an ordered stream there.
-func (t *Table[T]) wrap(op Op, v T) *Record {
-	e := &envelope[T]{value: v}
-	e.record.Op, e.record.Tag = op, e
+func (t *Table[T]) wrap(item Item[T]) *Record {
+	e := &envelope[T]{value: item.Value, tag: item.Tag}
+	e.record = Record{Op: item.Op, Timestamp: item.Timestamp, Deadline: item.Deadline, Tag: e}
 	if e.err = t.mapping.encode(&e.record, &e.value); e.err == nil {
-		e.record.Table = t.mapping.table
+		e.record.Table, e.record.Fields = t.mapping.table, append(e.record.Fields, item.Fields...)
 	}
 	return &e.record
 }
 
 func (t *Table[T]) unwrap(r Result) TableResult[T] {
 	e := r.Record.Tag.(*envelope[T])
-	r.Record.Table, r.Record.Tag = t.mapping.table, nil
+	r.Record.Table, r.Record.Tag = t.mapping.table, e.tag
 	switch {
 	case e.err != nil && !errors.Is(r.Err, ErrAborted):
 		r.Err = t.failure(e.err)
