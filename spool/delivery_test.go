@@ -231,21 +231,28 @@ func TestCloseWaitsForAnswersUnderWayButNotForAHold(t *testing.T) {
 }
 
 func TestTheHealthyHalfOfASplitRegionGoesOnWithoutARestart(t *testing.T) {
-	play(t, func(s *scene) {
-		table := s.create(embedded.TableConfig{Ranged: true})
-		s.reopen()
-		table.Bucket(0).SetBusy(true)
-		s.addNext(3000)
-		time.Sleep(time.Second)
-		require.NoError(s, table.Split([]byte("25")))
-		table.Bucket(0).SetBusy(true)
-		s.addNext(1000)
-		time.Sleep(time.Minute)
-		assert.Equal(s, 2000, s.stats().Backlog.Records)
-		s.heal()
-		s.flush()
-		s.requireOnceInOrder(table)
-	})
+	for name, sicken := range map[string]func(*embedded.Bucket){
+		"the other is busy":    func(b *embedded.Bucket) { b.SetBusy(true) },
+		"the other is offline": func(b *embedded.Bucket) { b.Move(nil) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			play(t, func(s *scene) {
+				table := s.create(embedded.TableConfig{Ranged: true})
+				s.reopen()
+				table.Bucket(0).SetBusy(true)
+				s.addNext(3000)
+				time.Sleep(time.Second)
+				require.NoError(s, table.Split([]byte("25")))
+				sicken(table.Bucket(0))
+				s.addNext(1000)
+				time.Sleep(time.Minute)
+				assert.Equal(s, 2000, s.stats().Backlog.Records)
+				s.heal()
+				s.flush()
+				s.requireOnceInOrder(table)
+			})
+		})
+	}
 }
 
 func TestATypedValuePassesThroughTheSpool(t *testing.T) {

@@ -252,7 +252,7 @@ func (s *Spool) send(w *window, entries []*entry) (stuck error) {
 		select {
 		case <-settle.C:
 			_ = s.settle(w) // The store keeps what it could not write, and the last call reports it.
-			if now := s.finder.Find(&entries[0].record); now.Located && now.Place != w.header.place {
+			if now := s.finder.Find(&entries[0].record); now.Place != w.header.place {
 				withdraw() // The bucket has been replaced, and the window would wait for the sickest of its successors.
 			}
 		case some := <-results:

@@ -163,7 +163,6 @@ func (w *writer) commit(group []*request) {
 		switch {
 		case r.reserved == 0:
 			r.err = err
-			w.countFinished(r)
 		case refusal != nil:
 			r.err, freed = refusal, freed+r.reserved
 		default:
@@ -174,6 +173,9 @@ func (w *writer) commit(group []*request) {
 	w.liveBytes -= freed
 	w.room.release(freed)
 	for _, r := range group {
+		if r.finished != nil { // A flush ends only now, so that its caller finds Stats and the room up to date.
+			w.countFinished(r)
+		}
 		close(r.done)
 	}
 }
