@@ -32,6 +32,7 @@ import (
 	"github.com/sluice/sluice/internal/engine/status"
 	"github.com/sluice/sluice/internal/mono"
 	"github.com/sluice/sluice/internal/settings"
+	"github.com/sluice/sluice/internal/tracing"
 	"github.com/sluice/sluice/locator"
 	"github.com/sluice/sluice/messages"
 	"github.com/sluice/sluice/throttle"
@@ -39,10 +40,11 @@ import (
 
 // An Engine is the parts of one client. No part holds a pointer to it.
 type Engine struct {
-	// Admitter provides Send and Do.
 	*admit.Admitter
 	settings  settings.Settings
 	transport *transport.Transport
+	// tracing is nil unless tracing is on.
+	tracing *tracing.Client
 	// workers run users' callbacks and their logger.
 	workers task.Workers
 
@@ -82,6 +84,11 @@ func Open(ctx context.Context, d driver.Driver, s settings.Settings) (*Engine, e
 	e.transport = t
 
 	system := host.NewSystem(clock, guard, s.BeforeMessage)
+	if s.NewTracer != nil {
+		nodeOf := func(table string, r *messages.Result) string { return e.NodeOf(table, r) } // The admitter is made below.
+		system.History = &tracing.History{Clock: clock, TableName: t.Cluster.TableName, NodeOf: nodeOf}
+		e.tracing = &tracing.Client{Tracer: s.NewTracer(t.Limits.System), History: system.History}
+	}
 	policies := &throttle.Config{Disk: s.DiskBackoff, Probes: s.Probes}
 	buckets := &bucket.Config{
 		Linger: s.Linger, RequestTimeout: s.RequestTimeout, MaxRetries: s.MaxRetries,
@@ -169,13 +176,20 @@ type Source[T any] = admit.Source[T]
 
 // Stream admits the source's records, and returns one converted result for each.
 func Stream[In, Out any](e *Engine, ctx context.Context, source Source[In], convert func(messages.Result) Out, opts settings.Call) <-chan Out {
+	if t, untraced := e.tracing, convert; t != nil {
+		source, convert = traced(ctx, t, source), func(r messages.Result) Out { return untraced(t.End(r)) }
+	}
 	return deliver.Values(admit.Stream(e.Admitter, ctx, source, opts), convert)
 }
 
 // StreamBatches admits the slices of records that arrive on in, and returns their results in slices.
 func (e *Engine) StreamBatches(ctx context.Context, in <-chan []*messages.Record, opts settings.Call) <-chan []messages.Result {
 	unpack := func(records, more []*messages.Record) ([]*messages.Record, int) { return append(records, more...), 0 }
-	return deliver.Slices(admit.Stream(e.Admitter, ctx, Source[[]*messages.Record]{Values: in, Unpack: unpack}, opts))
+	source := Source[[]*messages.Record]{Values: in, Unpack: unpack}
+	if t := e.tracing; t != nil {
+		return deliver.Slices(admit.Stream(e.Admitter, ctx, traced(ctx, t, source), opts), t.End)
+	}
+	return deliver.Slices(admit.Stream(e.Admitter, ctx, source, opts), nil)
 }
 
 // Ping asks the cluster whether it answers.

@@ -10,6 +10,7 @@ import (
 	"github.com/sluice/sluice/internal/driver"
 	"github.com/sluice/sluice/internal/engine/msg"
 	"github.com/sluice/sluice/internal/mono"
+	"github.com/sluice/sluice/internal/tracing"
 	"github.com/sluice/sluice/messages"
 )
 
@@ -35,6 +36,9 @@ func (l *Locator) lookupDone(m msg.LookupDone) {
 			l.out.Log(slog.LevelWarn, "lookup failed", slog.String("table", query.Table), slog.Any("error", answer.Err))
 		} else if answer.Err == nil && t.routes.LastError != nil {
 			l.out.Log(slog.LevelInfo, "lookups recovered", slog.String("table", query.Table))
+		}
+		if s.awaited {
+			l.out.Report(tracing.Event{Kind: tracing.LookupEnded, Table: query.Table, Err: answer.Err})
 		}
 		t.routes.Lookups, t.routes.LastError = t.routes.Lookups+1, answer.Err
 		if answer.Err != nil {

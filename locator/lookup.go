@@ -6,6 +6,7 @@ import (
 	"github.com/sluice/sluice/internal/driver"
 	"github.com/sluice/sluice/internal/engine/msg"
 	"github.com/sluice/sluice/internal/mono"
+	"github.com/sluice/sluice/internal/tracing"
 )
 
 // queueLookup queues a lookup for the space if it may need one. If the pace forbids that, it returns when to try again.
@@ -36,6 +37,9 @@ func (l *Locator) startLookups() {
 				s.asking = false
 				l.touch(s.table)
 				continue
+			}
+			if s.awaited = cause != &l.Counters.Refreshes; s.awaited {
+				l.out.Report(tracing.Event{Kind: tracing.LookupStarted, Table: query.Table})
 			}
 			spaces, lookup.Queries, counter = append(spaces, s), append(lookup.Queries, query), cause
 		}

@@ -55,6 +55,8 @@ type space struct {
 	// asking says that a lookup is queued or running, and demand is what the records last wanted of one.
 	asking bool
 	demand msg.Demand
+	// awaited says that the last lookup was more than a refresh in the background.
+	awaited bool
 
 	denials denials
 	refusal msg.Refusal

@@ -10,6 +10,7 @@ import (
 
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/internal/condition"
+	"github.com/sluice/sluice/internal/tracing"
 )
 
 // maxAdd bounds one call of Add, which is held in memory whole.
@@ -40,8 +41,9 @@ func (s *Spool) TryAdd(rs ...*sluice.Record) error { return s.add(context.Backgr
 func (s *Spool) add(ctx context.Context, records []*sluice.Record, wait bool) error {
 	a := additions.Get().(*addition)
 	defer a.recycle()
+	headers := s.traceHeaders(ctx)
 	for _, r := range records {
-		if err := s.encode(a, r); err != nil {
+		if err := s.encode(a, headers.Carry(r)); err != nil {
 			return err
 		}
 	}
@@ -50,6 +52,14 @@ func (s *Spool) add(ctx context.Context, records []*sluice.Record, wait bool) er
 	}
 	<-a.done
 	return a.err
+}
+
+// traceHeaders returns the headers that name the span of ctx. They are stored with the records, whose delivery continues the trace.
+func (s *Spool) traceHeaders(ctx context.Context) tracing.Headers {
+	if s.tracer == nil {
+		return tracing.Headers{}
+	}
+	return s.tracer.Headers(ctx)
 }
 
 // An addition is a request with new records, and the memory that they are encoded in.

@@ -28,6 +28,7 @@ import (
 	"github.com/sluice/sluice/drivers"
 	"github.com/sluice/sluice/internal/engine/place"
 	"github.com/sluice/sluice/internal/settings"
+	"github.com/sluice/sluice/internal/tracing"
 	"github.com/sluice/sluice/spool/internal/store"
 )
 
@@ -56,6 +57,9 @@ const defaultMaxBytes, leastMaxBytes = 1 << 30, 64 << 10
 
 // A Spool is a directory of records, and the client that delivers them. It is safe for concurrent use.
 type Spool struct {
+	// tracer is the client's, and is nil unless tracing is on.
+	tracer tracing.Tracer
+
 	// client and finder are nil after OpenDir.
 	client         *sluice.Client
 	finder         place.Finder
@@ -120,6 +124,12 @@ func OpenDir(dir string) (*Spool, error) {
 func (s *Spool) configure(c *settings.Settings) {
 	c.DeliveryTimeout, c.MaxRetries, c.Linger = math.MaxInt32*time.Millisecond, math.MaxInt, min(c.Linger, settings.Default().Linger)
 	c.Finder, c.StreamsWithdraw = &s.finder, true
+	if newTracer := c.NewTracer; newTracer != nil {
+		c.NewTracer = func(system string) tracing.Tracer {
+			s.tracer = newTracer(system)
+			return s.tracer
+		}
+	}
 	s.logger, s.requestTimeout = cmp.Or(c.Logger, s.logger), c.RequestTimeout
 }
 

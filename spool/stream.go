@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/internal/tracing"
 )
 
 // Stream adds the records that arrive on in, and returns a channel with one result for each that it took, in their
@@ -40,6 +41,8 @@ type group struct {
 	spool *Spool
 	ctx   context.Context
 	out   chan<- []sluice.Result
+	// headers name the span of ctx.
+	headers tracing.Headers
 	// results has one result for each record. Those without an error are in the addition.
 	results  []sluice.Result
 	addition *addition
@@ -52,7 +55,7 @@ type group struct {
 
 func stream[T any](ctx context.Context, s *Spool, in <-chan T, add func(*group, T)) <-chan []sluice.Result {
 	out := make(chan []sluice.Result)
-	g := &group{spool: s, ctx: ctx, out: out, addition: additions.Get().(*addition)}
+	g := &group{spool: s, ctx: ctx, out: out, headers: s.traceHeaders(ctx), addition: additions.Get().(*addition)}
 	go func() {
 		defer close(out)
 		for open := true; open && ctx.Err() == nil; {
@@ -103,7 +106,7 @@ func next[T any](g *group, in <-chan T) (value T, got, open bool) {
 
 func (g *group) add(r *sluice.Record) {
 	a := g.addition
-	before, err := a.reserved, g.spool.encode(a, r)
+	before, err := a.reserved, g.spool.encode(a, g.headers.Carry(r))
 	if errors.Is(err, sluice.ErrTooLarge) && len(a.items) > 0 { // It may fit by itself.
 		g.submit()
 		g.add(r)

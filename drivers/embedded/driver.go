@@ -114,7 +114,7 @@ func (c *remote) Ping(ctx context.Context) error { return c.ask(ctx, hello) }
 func (c *remote) CheckRepeat(context.Context, driver.Node, driver.Repeat) error { return nil }
 
 func (c *remote) Limits() driver.Limits {
-	return driver.Limits{Requests: window, RequestBytes: wire.MaxRecord, Lookups: 4, Queries: wire.MaxQueries, EmptyProbe: true, Transactor: c.transactor}
+	return driver.Limits{System: "embedded", Requests: window, RequestBytes: wire.MaxRecord, Lookups: 4, Queries: wire.MaxQueries, EmptyProbe: true, Transactor: c.transactor}
 }
 
 // Identity raises the epoch while it can, which fences late batches of the one before.

@@ -41,6 +41,7 @@ func (c *cluster) CheckRepeat(context.Context, driver.Node, driver.Repeat) error
 
 func (c *cluster) Limits() driver.Limits {
 	return driver.Limits{
+		System: "fluss",
 		// A writer id is granted or refused for one table, and a bucket gets a new ID when its partition is rescaled.
 		IdentityPerLookup: true,
 		Requests:          requestsInFlight,

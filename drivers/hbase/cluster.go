@@ -49,7 +49,7 @@ func (c *cluster) Ping(ctx context.Context) error {
 func (c *cluster) CheckRepeat(context.Context, driver.Node, driver.Repeat) error { return nil }
 
 func (c *cluster) Limits() driver.Limits {
-	return driver.Limits{Requests: requestsInFlight, RequestBytes: requestBytes, RequestRecords: requestRecords, Lookups: lookups, Queries: 1}
+	return driver.Limits{System: "hbase", Requests: requestsInFlight, RequestBytes: requestBytes, RequestRecords: requestRecords, Lookups: lookups, Queries: 1}
 }
 
 func (c *cluster) Locate(ctx context.Context, queries []driver.Query) []driver.Located {

@@ -26,6 +26,7 @@ const (
 func (c *cluster) Limits() driver.Limits {
 	bound := c.config.maxRequestBytes()
 	limits := driver.Limits{
+		System:   "kafka",
 		Requests: rememberedBatches,
 		// The engine counts only records. An eighth is left for headers, so that a conn rarely has to divide a request.
 		RequestBytes: min(requestBytes, bound-bound/8),

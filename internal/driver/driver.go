@@ -100,6 +100,8 @@ type Repeat struct {
 
 // Limits are the bounds that a cluster's protocol puts on the engine.
 type Limits struct {
+	// System names the kind of cluster in traces, as OpenTelemetry spells it.
+	System string
 	// IdentityPerLookup shares an identity only among the buckets that one lookup found for one table name. It is
 	// needed if one can be refused for a single table, or if two names or IDs can lead to the same physical bucket:
 	// both would number from 0, and the server would take the second's batches for duplicates.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/sluice/sluice/internal/backoff"
 	"github.com/sluice/sluice/internal/engine/place"
+	"github.com/sluice/sluice/internal/tracing"
 )
 
 // Settings are documented at the options of package sluice that set them.
@@ -27,6 +28,8 @@ type Settings struct {
 	BytesPerSecond    float64
 	Logger            *slog.Logger
 	LazyConnect       bool
+	// NewTracer is nil unless tracing is on. It is called once, with the System of the cluster's limits.
+	NewTracer func(system string) tracing.Tracer
 
 	// These are for the spool. Open stores the client's own in Finder, unless that is nil.
 	Finder *place.Finder
@@ -90,4 +93,8 @@ func (s Settings) Validate() error {
 func isRate(r float64) bool { return r >= 0 && !math.IsInf(r, 1) }
 
 // Call holds the options of one call or stream.
-type Call struct{ Shed, InOrder, Atomic bool }
+type Call struct {
+	Shed, InOrder, Atomic bool
+	// Traced says that the records of a Send or a Do were made by package tracing.
+	Traced bool
+}

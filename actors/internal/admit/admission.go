@@ -13,6 +13,7 @@ import (
 	"github.com/sluice/sluice/internal/mono"
 	"github.com/sluice/sluice/internal/prefetch"
 	"github.com/sluice/sluice/internal/settings"
+	"github.com/sluice/sluice/internal/tracing"
 	"github.com/sluice/sluice/locator"
 	"github.com/sluice/sluice/messages"
 )
@@ -21,7 +22,7 @@ import (
 func (ad *Admitter) Send(ctx context.Context, r *messages.Record, done func(messages.Result), opts settings.Call) error {
 	prefetch.Value(r) // The record arrives while the clock is read.
 	var a admission   // It is filled in place, because a literal would be built aside and copied.
-	a.Admitter, a.ctx, a.shed, a.interruptAt, a.entry.Record = ad, ctx, opts.Shed, mono.Never, r
+	a.Admitter, a.ctx, a.shed, a.traced, a.interruptAt, a.entry.Record = ad, ctx, opts.Shed, opts.Traced, mono.Never, r
 	if done != nil {
 		a.entry.Caller = deliver.Callback(done)
 	}
@@ -50,6 +51,8 @@ type admission struct {
 	// feeder is nil for Send.
 	feeder *feeder
 	shed   bool
+	// traced is the Traced option of a Send.
+	traced bool
 	budget locator.Budget
 	now    mono.Time
 	// interruptAt ends a wait early, when the sender has other records' deadlines to attend to.
@@ -112,10 +115,14 @@ func (a *admission) price() (err error) {
 }
 
 func (a *admission) retained() func(*messages.Record) int64 {
-	if a.feeder == nil {
+	switch {
+	case a.feeder != nil:
+		return a.feeder.retained
+	case a.traced:
+		return tracing.Retained
+	default:
 		return nil
 	}
-	return a.feeder.retained
 }
 
 // enter leaves the entry with its bucket or its table, or returns the account that has no room for it.

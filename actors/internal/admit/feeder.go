@@ -9,6 +9,7 @@ import (
 	"github.com/sluice/sluice/internal/engine/msg"
 	"github.com/sluice/sluice/internal/mono"
 	"github.com/sluice/sluice/internal/settings"
+	"github.com/sluice/sluice/internal/tracing"
 	"github.com/sluice/sluice/locator"
 	"github.com/sluice/sluice/messages"
 )
@@ -50,6 +51,9 @@ func (ad *Admitter) Do(ctx context.Context, records []*messages.Record, opts set
 	}
 	call := ad.Delivery.NewCall(len(records), budget.Start)
 	f := feeder{admitter: ad, ctx: ctx, caller: call, flags: batching.Ticketed | batching.Urgent, shed: opts.Shed, atomic: opts.Atomic}
+	if opts.Traced {
+		f.retained = tracing.Retained
+	}
 	if ctx.Done() != nil {
 		f.flags |= batching.Cancellable
 	}

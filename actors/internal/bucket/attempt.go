@@ -10,6 +10,7 @@ import (
 	"github.com/sluice/sluice/internal/backoff"
 	"github.com/sluice/sluice/internal/driver"
 	"github.com/sluice/sluice/internal/engine/msg"
+	"github.com/sluice/sluice/internal/tracing"
 )
 
 // An attempt is a batch that has been offered, and the location that it was offered for.
@@ -111,6 +112,7 @@ func (b *Bucket) applyVerdict(m *msg.Verdict) {
 		if v.Action == driver.OutOfSequence && a.Offer.Retries == 0 {
 			b.log(slog.LevelWarn, "the server has lost track of this producer, and may have lost acknowledged records", slog.Any("error", v.Err))
 		}
+		b.trace(tracing.Event{Kind: tracing.Retry, Reason: v.Signal.Reason, Attempt: a.Offer.Retries + 1, Err: v.Err}, a.location)
 		b.backOff(a, v)
 	case v.Action == driver.Done || v.Answers != nil && v.Action != driver.Retry:
 		b.succeeded(a, v)
@@ -131,6 +133,12 @@ func (b *Bucket) applyVerdict(m *msg.Verdict) {
 // blockRows keeps the rows of an unanswered batch from being written until the node would have dropped it.
 func (b *Bucket) blockRows(a attempt) {
 	b.queue.BlockRows(a.batch, a.location.Node.Node, b.now.Add(b.RequestTimeout))
+}
+
+// trace reports an event of this bucket at a location.
+func (b *Bucket) trace(e tracing.Event, at *msg.Location) {
+	e.Table, e.Bucket, e.Gets, e.Node = b.address.Info.TableName, b.address.Info.Name, b.address.Gets, at.NodeName
+	b.out.Report(e)
 }
 
 func (b *Bucket) log(level slog.Level, text string, attrs ...slog.Attr) {

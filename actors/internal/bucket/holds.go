@@ -7,6 +7,7 @@ import (
 	"github.com/sluice/sluice/internal/engine/memory"
 	"github.com/sluice/sluice/internal/engine/msg"
 	"github.com/sluice/sluice/internal/engine/status"
+	"github.com/sluice/sluice/internal/tracing"
 	"github.com/sluice/sluice/messages"
 	"github.com/sluice/sluice/throttle"
 )
@@ -51,6 +52,7 @@ func (b *Bucket) succeeded(a attempt, v *driver.Verdict) {
 func (b *Bucket) hold(o throttle.Observation) {
 	o.Jitter = b.Jitter()
 	added := b.holds.Observe(b.Policies, b.now, o)
+	b.trace(tracing.Event{Kind: tracing.Hold, Reason: o.Signal.Reason, Until: b.holds.Until()}, b.location)
 	if throttle.Imposed(o.Signal.Reason) {
 		b.Counters.Throttled.Add(int64(added))
 	}
@@ -66,6 +68,9 @@ func (b *Bucket) moved(to *msg.Location) {
 	b.location = to
 	if to.Node != from.Node {
 		b.tellLedgerOfNode()
+	}
+	if to.NodeName != from.NodeName && from.NodeName != "" {
+		b.trace(tracing.Event{Kind: tracing.Moved}, from)
 	}
 	b.liftHoldsIfMoved()
 }

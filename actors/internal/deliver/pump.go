@@ -13,7 +13,8 @@ import (
 const maxSlice = 512
 
 // Slices starts the stream's pump, and returns a channel of slices of results. It is closed after the last.
-func Slices(s *Stream) <-chan []messages.Result {
+// convert, unless nil, is applied to each result.
+func Slices(s *Stream, convert func(messages.Result) messages.Result) <-chan []messages.Result {
 	out := make(chan []messages.Result)
 	send := func(items []item) {
 		for some := range slices.Chunk(items, maxSlice) {
@@ -22,6 +23,9 @@ func Slices(s *Stream) <-chan []messages.Result {
 			for i := range some {
 				some[i].result(&results[i])
 				cost += some[i].cost
+			}
+			for i := 0; convert != nil && i < len(results); i++ {
+				results[i] = convert(results[i])
 			}
 			out <- results
 			s.markRead(len(some), cost)

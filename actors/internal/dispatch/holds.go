@@ -5,6 +5,7 @@ import (
 
 	"github.com/sluice/sluice/internal/driver"
 	"github.com/sluice/sluice/internal/mono"
+	"github.com/sluice/sluice/internal/tracing"
 	"github.com/sluice/sluice/messages"
 	"github.com/sluice/sluice/throttle"
 )
@@ -51,6 +52,7 @@ func (l *link) hold(g *gate, o throttle.Observation, cause error) {
 	if throttle.Imposed(o.Signal.Reason) && g.key.scope() != messages.ScopeBucket { // A probe group's buckets count their own time.
 		d.Counters.Throttled.Add(int64(added))
 	}
+	l.traceHold(g, o.Signal.Reason)
 	if !o.Rejected {
 		return
 	}
@@ -65,11 +67,22 @@ func (l *link) hold(g *gate, o throttle.Observation, cause error) {
 	}
 }
 
+// traceHold reports the hold of a node or a table. The buckets of a probe group report their own.
+func (l *link) traceHold(g *gate, reason messages.Reason) {
+	if scope := g.key.scope(); scope != messages.ScopeBucket {
+		l.dispatcher.out.Report(tracing.Event{
+			Kind: tracing.Hold, Reason: reason, Scope: scope, Until: g.UntilFor(reason),
+			Table: g.key.table, Node: l.address.Node.Name, Gets: l.address.ForGets(),
+		})
+	}
+}
+
 // applyMute holds the node for a throttle time that it has announced on any connection.
 func (l *link) applyMute() {
 	d := l.dispatcher
 	if until := d.mutedUntil[l.address.Node.ID]; until > d.now && until > l.gate.UntilFor(messages.ReasonQuota) {
 		l.gate.Extend(messages.ReasonQuota, until)
+		l.traceHold(&l.gate, messages.ReasonQuota)
 		l.noteIncident(gateKey{}, until, "holding back", messages.ReasonQuota, nil)
 		l.statusChanged = true
 	}

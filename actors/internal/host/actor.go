@@ -14,10 +14,14 @@ import (
 	"github.com/sluice/sluice/actors/internal/task"
 	"github.com/sluice/sluice/internal/engine/msg"
 	"github.com/sluice/sluice/internal/mono"
+	"github.com/sluice/sluice/internal/tracing"
 )
 
 // A System is what the actors of one client share.
 type System struct {
+	// History is nil unless tracing is on. It must be set before the first Spawn.
+	History *tracing.History
+
 	clock         mono.Clock
 	guard         *task.Guard
 	beforeMessage func(kind string)
@@ -31,7 +35,7 @@ func NewSystem(clock mono.Clock, guard *task.Guard, beforeMessage func(kind stri
 	actors := actor.NewActorSystem(actor.WithLoggerFactory(silent))
 	// A late message to a stopped bucket is harmless, but the stock subscriber would start a goroutine to log it.
 	actors.EventStream = eventstream.NewEventStream()
-	return &System{clock, guard, beforeMessage, actors.Root}
+	return &System{clock: clock, guard: guard, beforeMessage: beforeMessage, root: actors.Root}
 }
 
 // An Actor is the address of one core. Messages that it is sent before Spawn wait in its mailbox.
@@ -64,6 +68,7 @@ func (a *Actor) Receive(c actor.Context) {
 		return
 	}
 	now, out := a.system.clock.Now(), a.mailbox.output
+	out.Traced = a.system.History != nil
 	if _, tick := m.(msg.Tick); tick {
 		a.tickAt = mono.Never
 	}
@@ -71,6 +76,9 @@ func (a *Actor) Receive(c actor.Context) {
 		_ = a.step(now, msg.Panicked{Message: m, Cause: err}, out, nil) // The guard has reported a second panic too.
 	}
 
+	if len(out.Events) > 0 { // Events go first, since a message may lead to the end of a span.
+		a.system.History.Add(out.Events, now)
+	}
 	for _, e := range out.Envelopes {
 		if e.To == nil {
 			e.To = a

@@ -4,6 +4,7 @@ import (
 	"log/slog"
 
 	"github.com/sluice/sluice/internal/mono"
+	"github.com/sluice/sluice/internal/tracing"
 )
 
 // A Core is the state machine inside an actor. It has no lock, clock or goroutine.
@@ -26,6 +27,9 @@ type Output struct {
 	// Envelopes are sent in order.
 	Envelopes []Envelope
 	Logs      []Log
+	// Events are kept only if the shell has set Traced.
+	Events []tracing.Event
+	Traced bool
 	// WakeAt, unless 0, is when the core next wants a Tick.
 	WakeAt mono.Time
 	// Stop says that the core has finished for good.
@@ -56,8 +60,15 @@ func (o *Output) Log(level slog.Level, text string, attrs ...slog.Attr) {
 	o.Logs = append(o.Logs, Log{level, text, attrs})
 }
 
+// Report adds an event for the spans of the records that it may delay. The shell gives it its time.
+func (o *Output) Report(e tracing.Event) {
+	if o.Traced {
+		o.Events = append(o.Events, e)
+	}
+}
+
 // Reset empties the output for the next step, and keeps its memory.
 func (o *Output) Reset() {
 	clear(o.Envelopes)
-	o.Envelopes, o.Logs, o.WakeAt, o.Stop = o.Envelopes[:0], nil, 0, false
+	o.Envelopes, o.Logs, o.Events, o.WakeAt, o.Stop = o.Envelopes[:0], nil, nil, 0, false
 }
