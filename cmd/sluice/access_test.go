@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"crypto/tls"
 	"encoding/binary"
-	"errors"
-	"fmt"
 	"io"
 	"net"
 	"os"
@@ -42,6 +40,7 @@ func fileWith(t *testing.T, content string) string {
 
 func TestAFlagThatCannotTakeEffectIsRefusedByName(t *testing.T) {
 	t.Setenv(secretVariable, "")
+	t.Setenv(urlVariable, "")
 	address := kafkatest.Start(t).ListenAddrs()[0]
 	kafka, embedded := "--target kafka://"+address+" ", "--target embedded://"+address+" "
 	secret := fileWith(t, "hunter2")
@@ -52,18 +51,18 @@ func TestAFlagThatCannotTakeEffectIsRefusedByName(t *testing.T) {
 		"--check --tls":                 "--tls does not go with --check",
 		embedded + "--compression zstd": "--compression needs a --target that starts with kafka://",
 		embedded + "--acks 1":           "--acks needs a --target that starts with kafka://",
-		embedded + "--tls":              "the embedded cluster has no TLS",
-		embedded + "--auth kerberos":    "the embedded cluster has no authentication",
+		embedded + "--tls":              `the embedded cluster has no setting "--tls"`,
+		embedded + "--auth kerberos":    `the embedded cluster has no setting "--auth"`,
 		embedded + "--create":           "--create needs a --target that starts with kafka://",
 		kafka + "--compression rar":     "none, gzip, snappy, lz4, zstd",
-		kafka + "--acks 0":              "--acks must be all or 1",
+		kafka + "--acks 0":              "--acks must be one of all, 1",
 		kafka + "--tls-ca=":             "--tls-ca is empty",
 		kafka + "--tls-ca " + secret:    "holds no PEM certificate",
 		kafka + "--tls-key " + secret:   "--tls-key needs --tls-cert",
 		kafka + "--auth hunter2":        "--auth must be one of",
 		kafka + "--auth plain":          "--auth plain needs --user",
 		kafka + "--user alice":          "--user needs --auth",
-		login:                           "needs a secret, in $SLUICE_SECRET or in --secret-file",
+		login:                           "needs a secret, as the URL's password, in $SLUICE_SECRET or in --secret-file",
 
 		kafka + "--acks 1 --idempotent":                                                           "--idempotent needs --acks all",
 		kafka + "--tls-cert " + secret:                                                            "--tls-cert and --tls-key",
@@ -71,8 +70,8 @@ func TestAFlagThatCannotTakeEffectIsRefusedByName(t *testing.T) {
 		kafka + "--kerberos-keytab " + secret:                                                     "need --auth kerberos",
 		login + "--secret-file " + fileWith(t, "\n"):                                              "from 1 to 65536 bytes",
 		login + "--secret-file " + fileWith(t, strings.Repeat("x", 1<<16+1)):                      "from 1 to 65536 bytes",
-		kerberos + "--user a --kerberos-keytab " + fileWith(t, "\x05\x02\x00\x00\x10\x00hunter2"): "is not a Kerberos keytab",
-		kerberos + "--kerberos-cache " + fileWith(t, "\x05\x04hunter2"):                           "is not a Kerberos ticket cache",
+		kerberos + "--user a --kerberos-keytab " + fileWith(t, "\x05\x02\x00\x00\x10\x00hunter2"): "is not a keytab",
+		kerberos + "--kerberos-cache " + fileWith(t, "\x05\x04hunter2"):                           "is not a ticket cache",
 	} {
 		if err := putLine(t, flags); assert.ErrorContains(t, err, want, flags) {
 			assert.NotContains(t, err.Error(), "hunter2")
@@ -123,27 +122,40 @@ func TestPutLogsInWithFilesThatWereSavedOnWindows(t *testing.T) {
 	require.EqualValues(t, 2, fake.PartitionInfo("t", 0).HighWatermark)
 }
 
-func TestTheSecretFileIsReadAtEachLogin(t *testing.T) {
-	flags := accessFlags{mechanism: "oauthbearer", secretFile: fileWith(t, "old")}
-	access, err := flags.access()
-	require.NoError(t, err)
-	require.NoError(t, os.WriteFile(flags.secretFile, []byte("new\n"), 0o600))
-	secret, err := access.Secret()
-	require.NoError(t, err)
-	require.Equal(t, "new", secret)
+func TestTheURLComesFromTheEnvironmentAndFlagsWinOverIt(t *testing.T) {
+	fake := kafkatest.Start(t, kfake.SeedTopics(1, "t"), kfake.EnableSASL(), kfake.Superuser("PLAIN", "alice", "hunter/2"))
+	fake.Watch(kmsg.Produce)
+	url := "kafka://alice:hunter%2F2@" + fake.ListenAddrs()[0] + "?auth=plain&compression=gzip"
+	t.Setenv(urlVariable, url+"\r\n")
+	require.NoError(t, putLine(t, ""))
+	require.NoError(t, putLine(t, "--compression zstd"))
+	for i, codec := range []int{1, 4} {
+		require.EqualValues(t, codec, kafkatest.Exchange{Request: fake.Requests(kmsg.Produce)[i].Request}.Batches(t)[0].Attributes)
+	}
+	require.ErrorContains(t, putLine(t, "--target="), "--target: the URL is empty")
+
+	t.Setenv(urlVariable, url+"&transactional-id=service")
+	require.ErrorContains(t, putLine(t, ""), "would fence the service")
+	require.NoError(t, putLine(t, "--target "+url))
 }
 
-func TestASecretFromAPipeServesEveryLogin(t *testing.T) {
-	r, w, err := os.Pipe()
-	require.NoError(t, err)
-	defer r.Close()
-	_, err = w.WriteString("piped\n")
-	require.NoError(t, errors.Join(err, w.Close()))
-	access, err := (&accessFlags{mechanism: "oauthbearer", secretFile: fmt.Sprint("/dev/fd/", r.Fd())}).access()
-	require.NoError(t, err)
-	secret, err := access.Secret()
-	require.NoError(t, err)
-	require.Equal(t, "piped", secret)
+func TestBenchLoadsTheEnvironmentsClusterOnlyIfATableIsNamed(t *testing.T) {
+	fake := kafkatest.Start(t, kfake.SeedTopics(1, "sluice-bench"), kfake.EnableSASL(), kfake.Superuser("PLAIN", "alice", "hunter2"))
+	t.Setenv(urlVariable, "kafka://alice:hunter2@"+fake.ListenAddrs()[0]+"?auth=plain")
+	bench := func(flags ...string) string {
+		var output bytes.Buffer
+		command := rootCommand()
+		command.SetArgs(append([]string{"bench", "--duration=50ms", "--rate=1000"}, flags...))
+		command.SetOut(&output)
+		command.SetErr(&output)
+		require.NoError(t, command.ExecuteContext(t.Context()))
+		require.NotContains(t, output.String(), "hunter2")
+		return output.String()
+	}
+	require.Contains(t, bench(), "give --table")
+	require.Zero(t, fake.PartitionInfo("sluice-bench", 0).HighWatermark)
+	require.Contains(t, bench("--table=sluice-bench"), "using kafka://"+fake.ListenAddrs()[0]+" from $SLUICE_URL")
+	require.Positive(t, fake.PartitionInfo("sluice-bench", 0).HighWatermark)
 }
 
 func TestHBaseIsToldTheUserWithoutALogin(t *testing.T) {

@@ -57,7 +57,7 @@ With --scenario it plays a fault on a cluster in this process instead, in under
 	}
 	flags, s := command.Flags(), &f.settings
 	f.addFlags(flags)
-	flags.Lookup("target").Usage += " (default: an embedded cluster in this process)"
+	flags.Lookup("target").Usage = targetUsage + " (default: $" + urlVariable + " if --table is given, or else an embedded cluster in this process)"
 	flags.Int64Var(&s.Rate, "rate", 0, "records per second over all producers, or 0 for flat out")
 	flags.DurationVar(&s.Duration, "duration", 10*time.Second, "how long to offer records")
 	flags.IntVar(&s.Size, "size", 100, "bytes in each value, at least 16")
@@ -92,6 +92,12 @@ func (f *benchFlags) run(command *cobra.Command) error {
 	if command.Flags().Changed("scenario") {
 		return f.play(command)
 	}
+	// A shell may have the URL of a production cluster for other commands, and a bare "sluice bench" must not load that.
+	if given := command.Flags().Changed; given("target") || given("table") {
+		f.findURL(command)
+	} else if os.Getenv(urlVariable) != "" {
+		command.PrintErrf("using a cluster in this process; to load the one in $%s, give --table\n", urlVariable)
+	}
 	b, err := f.plan(command)
 	if err != nil {
 		return err
@@ -104,7 +110,7 @@ func (f *benchFlags) run(command *cobra.Command) error {
 		return err
 	}
 	defer conn.close()
-	b.Target, b.Client = conn.target, conn.client
+	b.Target, b.Client, b.Timeout = conn.target, conn.client, f.timeout
 	if command.Flags().Changed("read-back") && b.ReadBack && b.Target.Mark == nil {
 		return fmt.Errorf("--read-back: %s cannot be read back", b.Target.Name)
 	}
@@ -129,7 +135,7 @@ func (f *benchFlags) plan(command *cobra.Command) (bench.Bench, error) {
 	given := command.Flags().Changed
 	b := bench.Bench{Settings: f.settings, Progress: command.ErrOrStderr()}
 	b.Table, b.Timeout = f.table, f.timeout
-	b.Create = b.Create || !given("target")
+	b.Create = b.Create || f.urlSource == ""
 	b.Thresholds = bench.Thresholds{
 		MinThroughput: onlyIf(given("min-throughput"), f.minThroughput),
 		MaxP99:        onlyIf(given("max-p99"), f.maxP99),

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"strings"
 	"time"
 
@@ -12,18 +13,26 @@ import (
 
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/cmd/sluice/internal/target"
+	"github.com/sluice/sluice/internal/clusterurl"
 )
+
+// urlVariable holds the URL of the cluster for a command without --target.
+const urlVariable = "SLUICE_URL"
+
+const targetUsage = "`URL` of the cluster: kafka://, hbase://, hbase+zk://, fluss:// or embedded://, then host:port,..."
+
+var errNoURL = errors.New("--target needs the URL of a cluster, unless $" + urlVariable + " has it")
 
 // A destination is the flags that say where records go.
 type destination struct {
-	url     string
-	table   string
-	timeout time.Duration
-	access  accessFlags
-	kafka   kafkaFlags
+	url string
+	// urlSource is where url came from, as errors call it. It is empty if there is no URL.
+	urlSource string
+	table     string
+	timeout   time.Duration
 	// transactionalID, unless empty, has the client write in transactions.
 	transactionalID string
-	// accessSet and kafkaSet hold the flags of those two, to tell whether any was given.
+	// accessSet and kafkaSet hold the flags that stand for settings of the URL.
 	accessSet, kafkaSet pflag.FlagSet
 }
 
@@ -36,20 +45,22 @@ func (d *destination) addFlags(flags *pflag.FlagSet) {
 
 func (d *destination) addTargetFlag(flags *pflag.FlagSet) {
 	flags.SortFlags = false
-	flags.StringVar(&d.url, "target", "", "`URL` of the cluster: kafka://, hbase://, hbase+zk://, fluss:// or embedded://, then host:port,...")
+	flags.StringVar(&d.url, "target", "", targetUsage+" (default: $"+urlVariable+")")
 }
 
-func (d *destination) addKafkaFlags(flags *pflag.FlagSet) {
-	d.kafka.add(&d.kafkaSet)
-	flags.AddFlagSet(&d.kafkaSet)
+// findURL reports whether there is a URL. An empty --target, such as an unset shell variable, counts as one, so that it is refused.
+func (d *destination) findURL(command *cobra.Command) bool {
+	if command.Flags().Changed("target") {
+		d.urlSource = "--target"
+	} else if url := os.Getenv(urlVariable); url != "" {
+		d.url, d.urlSource = url, "$"+urlVariable
+	}
+	return d.urlSource != ""
 }
 
-func (d *destination) addAccessFlags(flags *pflag.FlagSet) {
-	d.access.add(&d.accessSet)
-	flags.AddFlagSet(&d.accessSet)
+func (d *destination) isKafka() bool {
+	return strings.HasPrefix(strings.ToLower(strings.TrimSpace(d.url)), "kafka://")
 }
-
-func (d *destination) isKafka() bool { return strings.HasPrefix(strings.TrimSpace(d.url), "kafka://") }
 
 // A connection is a client and its cluster.
 type connection struct {
@@ -69,6 +80,9 @@ func (d *destination) connect(command *cobra.Command, keep bool) (*connection, e
 	if err != nil {
 		return nil, err
 	}
+	if cluster.DeliveryTimeout != 0 && !command.Flags().Changed("timeout") {
+		d.timeout = cluster.DeliveryTimeout
+	}
 	client, err := open(command, cluster, d.timeout)
 	if err != nil {
 		cluster.Close()
@@ -84,37 +98,41 @@ func (d *destination) checkTimeout() error {
 	return nil
 }
 
-// resolve refuses an empty --target, such as an unset shell variable, rather than throw records away.
+// resolve returns the cluster of the URL that findURL found, or else starts one.
 func (d *destination) resolve(command *cobra.Command, keep bool) (*target.Target, error) {
 	if names := given(&d.kafkaSet); len(names) > 0 && !d.isKafka() {
 		return nil, fmt.Errorf("--%s needs a --target that starts with kafka://", names[0])
 	}
-	for _, name := range given(&d.accessSet) {
-		if !command.Flags().Changed("target") {
-			return nil, fmt.Errorf("--%s needs a --target", name)
+	if d.urlSource == "" {
+		if names := given(&d.accessSet); len(names) > 0 {
+			return nil, fmt.Errorf("--%s needs a --target", names[0])
 		}
-		if d.accessSet.Lookup(name).Value.String() == "" {
-			return nil, fmt.Errorf("--%s is empty", name) // as an unset variable is: that must not turn security off
-		}
-	}
-	if !command.Flags().Changed("target") {
 		return target.Start(keep, d.transactionalID)
 	}
-	access, err := d.access.access()
+	cluster, err := d.remote()
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", d.urlSource, err)
+	}
+	if d.urlSource != "--target" {
+		command.PrintErrf("using %.200s from %s\n", cluster.Name, d.urlSource)
+	}
+	return cluster, nil
+}
+
+func (d *destination) remote() (*target.Target, error) {
+	u, err := clusterurl.Parse(d.url)
 	if err != nil {
 		return nil, err
 	}
-	access.TransactionalID = d.transactionalID
-	if d.isKafka() {
-		if access.Kafka, err = d.kafka.options(&d.kafkaSet); err != nil {
-			return nil, err
-		}
+	u.SecretVariable = secretVariable
+	d.override(u)
+	switch {
+	case d.transactionalID != "" && (u.Scheme == "kafka" || u.Scheme == "embedded"):
+		u.Override("transactional-id", d.transactionalID, "--atomic")
+	case u.Value("transactional-id") != "" && d.urlSource != "--target":
+		return nil, errors.New("its transactional-id would fence the service that uses it; if that is meant, give the URL as --target")
 	}
-	cluster, err := target.Parse(d.url, access)
-	if err != nil {
-		return nil, fmt.Errorf("--target: %w", err)
-	}
-	return cluster, nil
+	return target.New(u)
 }
 
 // given returns the names of those of the flags that are on the command line.

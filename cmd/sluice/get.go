@@ -32,7 +32,7 @@ Kafka cannot be read by key.`,
 	}
 	flags := command.Flags()
 	f.addFlags(flags)
-	flags.Lookup("target").Usage = "`URL` of the cluster: hbase://, hbase+zk://, fluss:// or embedded://, then host:port,..."
+	flags.Lookup("target").Usage = "`URL` of the cluster: hbase://, hbase+zk://, fluss:// or embedded://, then host:port,... (default: $" + urlVariable + ")"
 	flags.Lookup("table").Usage = "`name` of the table"
 	flags.StringArrayVar(&f.job.Columns, "column", nil, "`name` of a column to read, on HBase family:qualifier; may be repeated (default: all)")
 	flags.BoolVar(&f.job.Hex, "hex", false, "the keys are written in hexadecimal")
@@ -42,10 +42,10 @@ Kafka cannot be read by key.`,
 
 func (f *getFlags) run(command *cobra.Command, keys []string) error {
 	switch {
-	case f.url == "":
-		return errors.New("--target needs the URL of a cluster")
+	case !f.findURL(command):
+		return errNoURL
 	case f.isKafka():
-		return errors.New("--target: Kafka cannot be read by key")
+		return errors.New(f.urlSource + ": Kafka cannot be read by key")
 	}
 	conn, err := f.connect(command, false)
 	if err != nil {

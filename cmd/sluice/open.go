@@ -25,7 +25,7 @@ func open(command *cobra.Command, cluster *target.Target, deliveryTimeout time.D
 	notice := &firstNotice{out: command.ErrOrStderr(), waiting: fmt.Sprintf("waiting up to %v for %.200s", connectTimeout, cluster.Name)}
 	defer notice.spent.Store(true)
 	defer wait.Announce(notice, notice.waiting)()
-	client, err := sluice.Open(ctx, cluster.Driver, sluice.WithDeliveryTimeout(deliveryTimeout), sluice.WithLogger(slog.New(notice)))
+	client, err := sluice.Open(ctx, cluster.Driver, cluster.Option, sluice.WithDeliveryTimeout(deliveryTimeout), sluice.WithLogger(slog.New(notice)))
 	if err != nil {
 		return nil, fmt.Errorf("cannot connect to %s: %w", cluster.Name, err)
 	}

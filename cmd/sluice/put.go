@@ -73,7 +73,7 @@ A second Ctrl-C gives up on those lines, and they count as failed.
 	flags.BoolVar(&f.job.Replay, "replay", false, "the input is a file that --dead-letters wrote")
 	flags.BoolVar(&f.job.ReplayUnknown, "replay-unknown", false, "with --replay, also send lines of unknown outcome, which may store them twice")
 	flags.Int64Var(&f.job.FromLine, "from-line", 1, "`number` of the line to start at")
-	f.kafkaSet.BoolVar(&f.kafka.create, "create", false, "Kafka: create the topic if it is missing, with the cluster's defaults")
+	f.kafkaSet.Bool("create", false, "Kafka: create the topic if it is missing, with the cluster's defaults")
 	f.addKafkaFlags(flags)
 	f.addAccessFlags(flags)
 	return command
@@ -86,8 +86,8 @@ func (f *putFlags) validate(command *cobra.Command) error {
 		}
 	}
 	switch given := command.Flags().Changed; {
-	case !f.checkOnly && !given("target"):
-		return errors.New("--target needs the URL of a cluster; to check the input without sending it, give --check")
+	case !f.checkOnly && !f.findURL(command):
+		return fmt.Errorf("%w; to check the input without sending it, give --check", errNoURL)
 	case given("key") && f.job.KeyMember == "":
 		return errors.New("--key needs the name of a field")
 	case given("dead-letters") && (f.deadLetters == "" || f.deadLetters[0] == '-'):

@@ -122,8 +122,8 @@ is then empty. Ctrl-C is safe: what is left stays on disk for the next drain.`,
 		Args:                  oneDir,
 		DisableFlagsInUseLine: true,
 		RunE: func(command *cobra.Command, args []string) error {
-			if d.url == "" {
-				return errors.New("--target needs the URL of a cluster")
+			if !d.findURL(command) {
+				return errNoURL
 			}
 			if err := d.checkTimeout(); err != nil {
 				return err

@@ -23,6 +23,7 @@ import (
 var binary string
 
 func TestMain(m *testing.M) {
+	os.Unsetenv("SLUICE_URL") // The tests must not reach a developer's own cluster.
 	dir, err := os.MkdirTemp("", "sluice-commands")
 	if err != nil {
 		log.Fatal(err)

@@ -107,21 +107,22 @@ func TestErrorsStayShortWhateverTheyQuote(t *testing.T) {
 	const maxBytes = 2500
 	for _, long := range []string{strings.Repeat("x", 30_000), strings.Repeat("x é\t", 6_000)} {
 		for args, want := range map[string]string{
-			"LONG":                                           "unknown command",
-			"bench --LONG":                                   "unknown flag",
-			"bench --rate LONG":                              `for "--rate"`,
-			"bench --scenario LONG":                          "is not one of",
-			"bench --html LONG":                              "--html",
-			"bench --target LONG":                            "does not start with",
-			"bench --target kafka://LONG":                    "is not host:port",
-			"bench --target URL --table LONG":                "table",
-			"put --check LONG":                               "open",
-			"put --check --key LONG":                         "line 1: the key is missing",
-			"put --target URL --table LONG":                  "line 1: ",
-			"put --target URL --table t --tls-ca LONG":       "--tls-ca",
-			"put --target URL --table t --dead-letters LONG": "--dead-letters",
-			"get --target URL --table LONG k":                "table",
-			"serve --listen LONG":                            "--listen",
+			"LONG":                                            "unknown command",
+			"bench --LONG":                                    "unknown flag",
+			"bench --rate LONG":                               `for "--rate"`,
+			"bench --scenario LONG":                           "is not one of",
+			"bench --html LONG":                               "--html",
+			"bench --target LONG":                             "does not start with",
+			"bench --target kafka://LONG":                     "is not host:port",
+			"bench --target URL --table LONG":                 "table",
+			"put --check LONG":                                "open",
+			"put --check --key LONG":                          "line 1: the key is missing",
+			"put --target URL --table LONG":                   "line 1: ",
+			"put --target URL --table t --tls-ca LONG":        "--tls-ca",
+			"put --target kafka://127.0.0.1:1?LONG --table t": "has no setting",
+			"put --target URL --table t --dead-letters LONG":  "--dead-letters",
+			"get --target URL --table LONG k":                 "table",
+			"serve --listen LONG":                             "--listen",
 		} {
 			words := strings.Fields(args)
 			for i := range words {

@@ -1,21 +1,16 @@
 package hbasewire
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"strings"
 
 	"github.com/jcmturner/gokrb5/v8/client"
-	"github.com/jcmturner/gokrb5/v8/config"
-	"github.com/jcmturner/gokrb5/v8/credentials"
-	"github.com/jcmturner/gokrb5/v8/keytab"
 	"github.com/jcmturner/gokrb5/v8/krberror"
 
+	"github.com/sluice/sluice/internal/kerberos"
 	"github.com/sluice/sluice/internal/network/netio"
-	"github.com/sluice/sluice/internal/textfile"
 )
 
 // errDenied marks a failure of Kerberos that is not the network's.
@@ -69,36 +64,9 @@ func (k *Kerberos) ticketFor(host string) (_ *gssContext, err error) {
 }
 
 func (k *Kerberos) login() (*client.Client, error) {
-	text, err := textfile.Read(k.Config)
-	if err != nil {
-		return nil, err
+	login, err := kerberos.Login{Config: k.Config, Keytab: k.Keytab, Cache: k.Cache, Principal: k.Principal}.Client()
+	if err != nil || k.Keytab == "" {
+		return login, err
 	}
-	conf, err := config.NewFromString(string(text))
-	if _, ignorable := errors.AsType[config.UnsupportedDirective](err); err != nil && !ignorable {
-		return nil, err
-	}
-	if k.Keytab == "" {
-		cache, err := credentials.LoadCCache(k.Cache)
-		if err != nil {
-			return nil, fmt.Errorf("read the ticket cache: %w", err)
-		}
-		login, err := client.NewFromCCache(cache, conf, client.DisablePAFXFAST(true))
-		if err != nil {
-			return nil, fmt.Errorf("use the ticket cache: %w", err)
-		}
-		return login, nil
-	}
-
-	data, err := os.ReadFile(k.Keytab)
-	if err != nil {
-		return nil, err
-	}
-	keys := keytab.New()
-	if keys.Unmarshal(data) != nil || len(keys.Entries) == 0 { // gokrb5's own error quotes the keys
-		return nil, fmt.Errorf("%s is not a keytab with a key", k.Keytab)
-	}
-	first := keys.Entries[0].Principal
-	name, realm, _ := strings.Cut(cmp.Or(k.Principal, strings.Join(first.Components, "/")), "@")
-	login := client.NewWithKeytab(name, cmp.Or(realm, first.Realm), keys, conf, client.DisablePAFXFAST(true))
 	return login, login.Login()
 }

@@ -35,7 +35,7 @@ func (d Drain) Run(ctx context.Context) error {
 	if err := With(d.Dir, func(*spool.Spool) error { return nil }); err != nil {
 		return err
 	}
-	s, err := spool.Open(ctx, d.Target.Driver, spool.Config{Dir: d.Dir})
+	s, err := spool.Open(ctx, d.Target.Driver, spool.Config{Dir: d.Dir}, d.Target.Option)
 	if err != nil {
 		return err
 	}

@@ -1,7 +1,6 @@
 package target
 
 import (
-	"cmp"
 	"context"
 
 	"github.com/sluice/sluice/drivers/embedded"
@@ -11,17 +10,6 @@ const (
 	inProcessNodes    = 3
 	inProcessCapacity = 512 << 20
 )
-
-var embeddedOffer = offer{system: "the embedded cluster"}
-
-// remoteEmbedded can only be written to: tables, counters and stored records are not on the wire.
-func remoteEmbedded(address string, access Access) (*Target, error) {
-	seeds, err := parseSeeds(address)
-	if err := cmp.Or(err, embeddedOffer.check(access)); err != nil {
-		return nil, err
-	}
-	return &Target{Driver: embedded.New(embedded.Config{Seeds: seeds, TransactionalID: access.TransactionalID})}, nil
-}
 
 // Start starts an embedded cluster in this process. Unless it is to keep records for reading back, it only counts them.
 func Start(keep bool, transactionalID string) (*Target, error) {

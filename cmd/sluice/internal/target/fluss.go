@@ -1,34 +1,22 @@
 package target
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 
 	"github.com/sluice/sluice"
-	"github.com/sluice/sluice/drivers/fluss"
+	_ "github.com/sluice/sluice/drivers/fluss" // It registers fluss://.
+	"github.com/sluice/sluice/internal/clusterurl"
 	"github.com/sluice/sluice/internal/fluss/flussadmin"
 	"github.com/sluice/sluice/internal/fluss/flussrow"
 	"github.com/sluice/sluice/internal/fluss/flusswire"
 )
 
-var flussOffer = offer{system: "Fluss", mechanisms: []string{"plain"}}
-
-func remoteFluss(address string, access Access) (*Target, error) {
-	seeds, err := parseSeeds(address)
-	if err := cmp.Or(err, flussOffer.check(access)); err != nil {
-		return nil, err
-	}
-	config := fluss.Config{Seeds: seeds}
-	if access.Mechanism != "" {
-		config.Credentials = func(context.Context) (user, password string, err error) {
-			password, err = access.Secret()
-			return access.User, password, err
-		}
-	}
-	admin := flussAdmin{flussadmin.New(seeds, config.Credentials)}
-	return &Target{Driver: fluss.New(config), EnsureTable: admin.EnsureLog, Mark: admin.mark, Columns: admin.columns, stop: admin.Close}, nil
+func (t *Target) addFlussAdmin(u *clusterurl.URL) {
+	credentials := t.Driver.(interface{ Credentials() flusswire.Credentials }).Credentials()
+	admin := flussAdmin{flussadmin.New(u.Seeds, credentials)}
+	t.EnsureTable, t.Mark, t.Columns, t.stop = admin.EnsureLog, admin.mark, admin.columns, admin.Close
 }
 
 type flussAdmin struct{ *flussadmin.Admin }

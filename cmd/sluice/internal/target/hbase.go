@@ -6,55 +6,24 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/sluice/sluice"
-	"github.com/sluice/sluice/drivers/hbase"
+	_ "github.com/sluice/sluice/drivers/hbase" // It registers hbase:// and hbase+zk://.
+	"github.com/sluice/sluice/internal/clusterurl"
 	"github.com/sluice/sluice/internal/hbase/hbaseadmin"
 	"github.com/sluice/sluice/internal/hbase/hbasewire"
 )
 
-func hbaseBySeeds(address string, access Access) (*Target, error) {
-	seeds, err := parseSeeds(address)
-	if err != nil {
-		return nil, err
-	}
-	return remoteHBase(hbase.Config{Seeds: seeds}, access)
+func (t *Target) addHBaseAdmin(u *clusterurl.URL) {
+	admin := hbaseAdmin{hbaseadmin.Of(t.Driver), cmp.Or(u.Value("family"), "d"), cmp.Or(u.Value("qualifier"), "v")}
+	t.EnsureTable, t.Mark = admin.ensureTable, admin.mark
 }
 
-func hbaseByZooKeeper(address string, access Access) (*Target, error) {
-	list, parent, _ := strings.Cut(address, "/")
-	quorum, err := parseSeeds(list)
-	if err != nil {
-		return nil, err
-	}
-	return remoteHBase(hbase.Config{ZooKeeper: quorum, ZooKeeperParent: "/" + cmp.Or(parent, "hbase")}, access)
+type hbaseAdmin struct {
+	hbaseadmin.Admin
+	// family and qualifier are the cell of a record's value.
+	family, qualifier string
 }
-
-// The cell of a record's value.
-const hbaseFamily, hbaseQualifier = "d", "v"
-
-var hbaseOffer = offer{system: "HBase", tls: true, mechanisms: []string{"kerberos"}, trusting: true}
-
-func remoteHBase(config hbase.Config, access Access) (*Target, error) {
-	if err := hbaseOffer.check(access); err != nil {
-		return nil, err
-	}
-	config.Family, config.Qualifier, config.TLS = hbaseFamily, hbaseQualifier, access.TLS
-	if k := access.Kerberos; access.Mechanism == "" {
-		config.User = access.User
-	} else {
-		if k.Service != "" && !strings.Contains(k.Service, "/") {
-			k.Service += "/_HOST"
-		}
-		config.Kerberos = &hbase.Kerberos{Config: k.Config, Keytab: k.Keytab, Principal: access.User, Cache: k.Cache, Service: k.Service}
-	}
-	driver := hbase.New(config)
-	admin := hbaseAdmin{hbaseadmin.Of(driver)}
-	return &Target{Driver: driver, EnsureTable: admin.ensureTable, Mark: admin.mark}, nil
-}
-
-type hbaseAdmin struct{ hbaseadmin.Admin }
 
 // ensureTable looks first, since a user who may write need not be allowed to create.
 // The regions share random binary keys evenly.
@@ -62,7 +31,7 @@ func (a hbaseAdmin) ensureTable(ctx context.Context, table string, regions int) 
 	if _, err := a.Regions(ctx, table); !errors.Is(err, hbasewire.ErrNoRegions) {
 		return err
 	}
-	schema := hbaseadmin.Schema{Families: []string{hbaseFamily}}
+	schema := hbaseadmin.Schema{Families: []string{a.family}}
 	for i := 1; i < regions; i++ {
 		schema.SplitKeys = append(schema.SplitKeys, binary.BigEndian.AppendUint32(nil, uint32(i<<32/regions)))
 	}
@@ -83,7 +52,7 @@ func (a hbaseAdmin) mark(ctx context.Context, table string) (*Mark, error) {
 	}
 	readAll := func(ctx context.Context, visit Visitor) error {
 		rows := 0
-		return a.Scan(ctx, table, hbaseFamily, hbaseQualifier, func(c hbasewire.Cell) {
+		return a.Scan(ctx, table, a.family, a.qualifier, func(c hbasewire.Cell) {
 			rows++
 			visit(rows, c.Row, c.Value)
 		})

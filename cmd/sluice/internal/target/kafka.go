@@ -1,62 +1,19 @@
 package target
 
 import (
-	"cmp"
 	"context"
 	"errors"
 
-	"github.com/twmb/franz-go/pkg/sasl"
-	"github.com/twmb/franz-go/pkg/sasl/kerberos"
-	"github.com/twmb/franz-go/pkg/sasl/oauth"
-	"github.com/twmb/franz-go/pkg/sasl/plain"
-	"github.com/twmb/franz-go/pkg/sasl/scram"
-
-	"github.com/sluice/sluice/drivers/kafka"
+	_ "github.com/sluice/sluice/drivers/kafka/kerberos" // It registers kafka://, with every login.
+	"github.com/sluice/sluice/internal/clusterurl"
 	"github.com/sluice/sluice/internal/kafka/kafkaadmin"
 	"github.com/sluice/sluice/internal/kafka/kafkawire"
 )
 
-var kafkaOffer = offer{system: "Kafka", tls: true, mechanisms: Mechanisms}
-
-func remoteKafka(address string, access Access) (*Target, error) {
-	seeds, err := parseSeeds(address)
-	if err := cmp.Or(err, kafkaOffer.check(access)); err != nil {
-		return nil, err
-	}
-	config := access.Kafka
-	config.Seeds, config.TLS, config.SASL, config.TransactionalID = seeds, access.TLS, kafkaSASL(access), access.TransactionalID
-	cluster := brokers{seeds, kafkawire.Dialer{ClientID: config.ClientID, TLS: config.TLS, SASL: config.SASL}, config.TransactionalID != ""}
-	return &Target{Driver: kafka.New(config), EnsureTable: cluster.ensureTopic, Mark: cluster.mark}, nil
-}
-
-// kafkaSASL returns a mechanism that reads the credentials at each login, or nil for none.
-func kafkaSASL(access Access) sasl.Mechanism {
-	scramAuth := func(context.Context) (scram.Auth, error) {
-		password, err := access.Secret()
-		return scram.Auth{User: access.User, Pass: password}, err
-	}
-	switch access.Mechanism {
-	case "plain":
-		return plain.Plain(func(context.Context) (plain.Auth, error) {
-			password, err := access.Secret()
-			return plain.Auth{User: access.User, Pass: password}, err
-		})
-	case "scram-sha-256":
-		return scram.Sha256(scramAuth)
-	case "scram-sha-512":
-		return scram.Sha512(scramAuth)
-	case "oauthbearer":
-		return oauth.Oauth(func(context.Context) (oauth.Auth, error) {
-			token, err := access.Secret()
-			return oauth.Auth{Token: token}, err
-		})
-	case "kerberos":
-		return kerberos.Kerberos(func(context.Context) (kerberos.Auth, error) {
-			login, err := access.kerberosClient()
-			return kerberos.Auth{Client: login, Service: cmp.Or(access.Kerberos.Service, "kafka")}, err
-		})
-	}
-	return nil
+func (t *Target) addKafkaAdmin(u *clusterurl.URL) {
+	dialer := t.Driver.(interface{ Dialer() kafkawire.Dialer }).Dialer()
+	cluster := brokers{u.Seeds, dialer, u.Value("transactional-id") != ""}
+	t.EnsureTable, t.Mark = cluster.ensureTopic, cluster.mark
 }
 
 type brokers struct {

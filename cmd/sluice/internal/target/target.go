@@ -3,32 +3,25 @@ package target
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"io"
-	"maps"
-	"slices"
-	"strings"
+	"time"
 
+	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/cmd/sluice/internal/wait"
 	"github.com/sluice/sluice/drivers"
+	"github.com/sluice/sluice/internal/clusterurl"
 	"github.com/sluice/sluice/internal/fluss/flussrow"
-	"github.com/sluice/sluice/internal/network/netio"
+	"github.com/sluice/sluice/internal/settings"
 )
-
-// schemes holds, for each kind of URL, the function that takes what follows "://".
-var schemes = map[string]func(address string, access Access) (*Target, error){
-	"embedded": remoteEmbedded,
-	"fluss":    remoteFluss,
-	"hbase":    hbaseBySeeds,
-	"hbase+zk": hbaseByZooKeeper,
-	"kafka":    remoteKafka,
-}
 
 // A Target is a cluster. Only Name and Driver are always set: the rest is what it can do besides taking records.
 type Target struct {
 	Name   string
 	Driver drivers.Driver
+	// Option has the client's options from the URL, and goes before any other.
+	Option sluice.Option
+	// DeliveryTimeout is the URL's, or 0 if it has none.
+	DeliveryTimeout time.Duration
 
 	// EnsureTable creates a table, unless there is one of that name.
 	EnsureTable func(ctx context.Context, table string, buckets int) error
@@ -77,32 +70,25 @@ func (t *Target) Close() {
 	}
 }
 
-// Parse returns the target that a URL names. It contacts nobody.
-func Parse(url string, access Access) (*Target, error) {
-	if strings.ContainsAny(url, "@?") {
-		return nil, errors.New("the URL takes no credentials and no parameters") // unquoted, as it may hold a secret
-	}
-	url = strings.TrimSpace(url)
-	scheme, address, _ := strings.Cut(url, "://")
-	parse, known := schemes[scheme]
-	if !known {
-		return nil, fmt.Errorf("%q does not start with %s://", url, strings.Join(slices.Sorted(maps.Keys(schemes)), ":// or "))
-	}
-	target, err := parse(address, access)
+// New returns the target that a URL names. It contacts nobody.
+func New(u *clusterurl.URL) (*Target, error) {
+	d, err := u.Driver()
 	if err != nil {
 		return nil, err
 	}
-	target.Name = url
-	return target, nil
-}
-
-// parseSeeds allows spaces around each seed, as people write lists.
-func parseSeeds(list string) ([]string, error) {
-	seeds := netio.TrimAddrs(strings.Split(strings.TrimSuffix(list, "/"), ","))
-	for _, seed := range seeds {
-		if !netio.ValidAddr(seed) || strings.Contains(seed, "/") {
-			return nil, fmt.Errorf("%q is not host:port with a port from 1 to 65535", seed)
-		}
+	t := &Target{Name: u.String(), Driver: d, Option: func(s *settings.Settings) {
+		u.Configure(s)
+		s.LazyConnect = false // A command says at once that it cannot connect.
+	}}
+	t.DeliveryTimeout, _ = time.ParseDuration(u.Value("delivery-timeout")) // Driver has checked it.
+	// An embedded cluster's tables, counters and stored records are not on the wire.
+	switch u.Scheme {
+	case "kafka":
+		t.addKafkaAdmin(u)
+	case "hbase", "hbase+zk":
+		t.addHBaseAdmin(u)
+	case "fluss":
+		t.addFlussAdmin(u)
 	}
-	return seeds, nil
+	return t, nil
 }

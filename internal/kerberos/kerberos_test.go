@@ -1,4 +1,4 @@
-package target
+package kerberos
 
 import (
 	"os"
@@ -14,7 +14,7 @@ import (
 )
 
 func TestAKerberosConfigurationSavedOnWindowsKeepsItsFirstSection(t *testing.T) {
-	files := Kerberos{Config: filepath.Join(t.TempDir(), "krb5.ini"), Keytab: filepath.Join(t.TempDir(), "keytab")}
+	files := Login{Principal: "alice", Config: filepath.Join(t.TempDir(), "krb5.ini"), Keytab: filepath.Join(t.TempDir(), "keytab")}
 	keys := keytab.New()
 	require.NoError(t, keys.AddEntry("alice", "TEST", "password", time.Now(), 1, etypeID.AES128_CTS_HMAC_SHA1_96))
 	content, err := keys.Marshal()
@@ -25,8 +25,9 @@ func TestAKerberosConfigurationSavedOnWindowsKeepsItsFirstSection(t *testing.T) 
 		content, err := saved.NewEncoder().Bytes([]byte("[libdefaults]\r\ndefault_realm = TEST\r\n"))
 		require.NoError(t, err)
 		require.NoError(t, os.WriteFile(files.Config, content, 0o600))
-		login, err := Access{User: "alice", Kerberos: files}.kerberosClient()
+		login, err := files.Client()
 		require.NoError(t, err)
+		require.Equal(t, "TEST", login.Config.LibDefaults.DefaultRealm)
 		require.Equal(t, "TEST", login.Credentials.Realm())
 	}
 }
