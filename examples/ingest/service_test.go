@@ -18,8 +18,10 @@ import (
 // A fixture is the service on an embedded cluster, where the bucket of the key "sick" has a locked disk.
 type fixture struct {
 	*service
-	events *embedded.Table
-	sick   *embedded.Bucket
+	handler http.Handler
+	nodes   []*embedded.Node
+	events  *embedded.Table
+	sick    *embedded.Bucket
 }
 
 const spoolBytes = 128 << 10
@@ -37,6 +39,7 @@ func withLockedDisk(t *testing.T, test func(*testing.T, *fixture)) {
 		defer s.Close(t.Context())
 
 		f := &fixture{service: &service{spool: s, table: "events"}, events: events, sick: events.BucketOf([]byte("sick"))}
+		f.handler, f.nodes = f.routes(), cluster.Nodes()
 		f.sick.LockDisk(true)
 		test(t, f)
 	})
@@ -44,8 +47,28 @@ func withLockedDisk(t *testing.T, test func(*testing.T, *fixture)) {
 
 func (f *fixture) post(key, event string) *httptest.ResponseRecorder {
 	answer := httptest.NewRecorder()
-	f.routes().ServeHTTP(answer, httptest.NewRequest(http.MethodPost, "/events?key="+key, strings.NewReader(event)))
+	f.handler.ServeHTTP(answer, httptest.NewRequest(http.MethodPost, "/events?key="+key, strings.NewReader(event)))
 	return answer
+}
+
+func (f *fixture) get(path string) int {
+	answer := httptest.NewRecorder()
+	f.handler.ServeHTTP(answer, httptest.NewRequest(http.MethodGet, path, nil))
+	return answer.Code
+}
+
+func TestTheServiceStaysReadyThroughAnOutageAndReportsIt(t *testing.T) {
+	withLockedDisk(t, func(t *testing.T, f *fixture) {
+		assert.Equal(t, http.StatusOK, f.get("/cluster"))
+		for _, node := range f.nodes {
+			node.Kill()
+		}
+		assert.Equal(t, http.StatusServiceUnavailable, f.get("/cluster"))
+		assert.Equal(t, http.StatusOK, f.get("/ready"))
+		assert.Equal(t, http.StatusAccepted, f.post("well", "x").Code)
+		require.NoError(t, f.nodes[0].Revive())
+		assert.Equal(t, http.StatusOK, f.get("/cluster"))
+	})
 }
 
 func TestAFullSpoolGives429AndExactlyTheAcceptedEventsAreStored(t *testing.T) {
