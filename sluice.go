@@ -130,6 +130,7 @@ func (c *Client) Close(ctx context.Context) error { return c.engine.Close(ctx) }
 // Ping returns nil if a node of the cluster answers now, and otherwise the cause. It is for readiness probes.
 // It tries each node once, until ctx ends or for the request timeout (at least 10 s). A cluster that
 // has asked for a pause is not disturbed, and counts as answering. After Close the error is [ErrClosed].
+// Once a write has found that the client is fenced, the error is [ErrFenced].
 func (c *Client) Ping(ctx context.Context) error { return c.engine.Ping(ctx) }
 
 // Stats returns the client's totals, and what it is holding back and why.

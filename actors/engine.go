@@ -197,6 +197,9 @@ func (e *Engine) Ping(ctx context.Context) error {
 	if e.Epochs.Closed() {
 		return messages.ErrClosed
 	}
+	if cause := e.Counters.Fenced.Load(); cause != nil {
+		return *cause
+	}
 	return e.transport.Ping(ctx)
 }
 

@@ -117,6 +117,7 @@ func (c *Coordinator) cannotCommit(cause error) {
 // for another identity could fence that client in turn, so nothing more is sent.
 func (c *Coordinator) fenced(cause error) {
 	c.out.Log(slog.LevelError, "the client has been fenced", slog.Any("error", cause))
+	c.Counters.Fenced.Store(&cause)
 	c.cannotCommit(cause)
 	c.failAll(cause)
 	c.open, c.phase, c.requests.lastError = nil, idle, nil

@@ -29,6 +29,8 @@ type Counters struct {
 	StalledStreams atomic.Int64
 	// CutShort counts the accepted records that failed because the client was closed.
 	CutShort atomic.Int64
+	// Fenced is nil until the cluster has told the client that it is fenced, and then has that error.
+	Fenced atomic.Pointer[error]
 }
 
 // A Snapshot is the holds of one bucket, or of one link to a node. It is immutable.
