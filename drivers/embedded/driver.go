@@ -109,7 +109,7 @@ type remote struct {
 
 func (c *remote) TableName(name string) string { return name }
 
-func (c *remote) Ping(ctx context.Context) error { return c.ask(ctx, hello) }
+func (c *remote) Ping(ctx context.Context) error { return c.ask(failover.GreetFirst(ctx), hello) }
 
 func (c *remote) CheckRepeat(context.Context, driver.Node, driver.Repeat) error { return nil }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/sluice/sluice/internal/driver"
 	"github.com/sluice/sluice/internal/fluss/flussrow"
 	"github.com/sluice/sluice/internal/fluss/flusswire"
+	"github.com/sluice/sluice/internal/network/failover"
 	"github.com/sluice/sluice/messages"
 )
 
@@ -31,7 +32,7 @@ type cluster struct {
 func (c *cluster) TableName(name string) string { return flusswire.ShortName(name) }
 
 func (c *cluster) Ping(ctx context.Context) error {
-	_, err := c.control.Metadata(ctx, nil)
+	_, err := c.control.Metadata(failover.GreetFirst(ctx), nil)
 	return public(err)
 }
 

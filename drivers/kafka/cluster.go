@@ -13,6 +13,7 @@ import (
 
 	"github.com/sluice/sluice/internal/driver"
 	"github.com/sluice/sluice/internal/kafka/kafkawire"
+	"github.com/sluice/sluice/internal/network/failover"
 )
 
 // producerIDSubject sends each request for a producer id to another broker than the last. No topic has this name.
@@ -32,7 +33,7 @@ type cluster struct {
 func (c *cluster) TableName(name string) string { return name }
 
 func (c *cluster) Ping(ctx context.Context) error {
-	_, err := c.control.metadata(ctx, nil)
+	_, err := c.control.metadata(failover.GreetFirst(ctx), nil)
 	return err
 }
 

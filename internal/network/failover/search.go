@@ -19,6 +19,14 @@ const (
 	trustFor = time.Second
 )
 
+type greetFirstKey struct{}
+
+// GreetFirst has the questions asked under the returned context greet even a node that has just answered.
+// A node that has frozen since then is passed over, and cannot use up all of a short deadline.
+func GreetFirst(ctx context.Context) context.Context {
+	return context.WithValue(ctx, greetFirstKey{}, true)
+}
+
 // A search is one question's way through the nodes. Its methods run on the asker's goroutine, with the pool locked.
 type search[C io.Closer] struct {
 	*Pool[C]
@@ -180,7 +188,7 @@ func (a *attempt[C]) run(ctx context.Context, config *Config[C], node driver.Nod
 			return err
 		}
 		a.link = &link[C]{conn: conn}
-	case a.link.greetedOnly || time.Since(a.link.answeredAt) < trustFor:
+	case a.link.greetedOnly || time.Since(a.link.answeredAt) < trustFor && ctx.Value(greetFirstKey{}) == nil:
 		// A connection whose greeting was throttled is not greeted again, or its question might never be sent.
 		return nil
 	}
