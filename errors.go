@@ -13,7 +13,8 @@ func Retriable(err error) bool {
 }
 
 // RetryAfter returns how long the cause of an error is expected to last:
-// what is left of a hold, or a short pause when the client was only full.
+// what is left of a hold, half as long as an outage has lasted (from 100 ms
+// to 30 s), or 100 ms when the client was only full.
 func RetryAfter(err error) (time.Duration, bool) {
 	if e, ok := errors.AsType[*Error](err); ok && e.Wait > 0 {
 		return e.Wait, true

@@ -32,7 +32,8 @@ func BucketNumber(n int) Bucket { return messages.BucketNumber(n) }
 //   - Last (error) is the last thing that the server or the network said, if that is not Cause.
 //   - Temporary (bool) reports whether the cause may pass by itself.
 //   - Wait (time.Duration) is how long the cause is expected to last, or zero if there is no telling.
-//   - e.Error() string: returns the fields as text. It cuts each part short, since a name or a cause can quote any amount of a record.
+//   - e.Error() string: returns the fields as text. If time or room ran out, Last is the root cause and comes first. Each part is cut
+//     short, since a name or a cause can quote any amount of a record.
 //   - e.Unwrap() []error: lets errors.Is and errors.As see both Cause and Last.
 type Error = messages.Error
 
@@ -145,6 +146,16 @@ const (
 	KindRow      Kind = messages.KindRow
 )
 
+// A Histogram counts values by the range that they fall in.
+//   - Bounds ([]float64) are the upper ends of the ranges, in ascending order. A range includes its upper end.
+//   - Counts ([]int64) has the number of values in each range, and then the number above the last bound.
+//   - Sum (float64) is that of all the values.
+//   - h.Count() (count int64): returns the number of values.
+//   - h.Quantile(q float64) float64: estimates the value below which the share q of all values lie, or returns 0 if there are none. Like
+//     Prometheus, it takes the values to be spread evenly in their range, and returns the last bound at most.
+//   - h.Since(earlier Histogram) Histogram: returns the values that were counted after an earlier snapshot of the same histogram.
+type Histogram = messages.Histogram
+
 // A Record is one write, or one read by key. With only Table, Key and Value it works on every system.
 //
 // From the moment the client accepts a record until it hands back the result,
@@ -240,14 +251,18 @@ type SpoolTable = messages.SpoolTable
 //   - InFlight (int64) is how many requests for records or transactions await their answer.
 //   - SentBytes (int64) is the size of the records sent, before compression and once per attempt. AppliedBytes (int64) is that of the ones
 //     applied. Their ratio is the cost of retries.
+//   - CompressedBytes (int64) is what SentBytes came to as batches, with their headers and after any compression.
 //   - Timeouts (int64) counts the connections closed because a request went unanswered.
 //   - Dials (int64) counts attempts to connect for records, not for lookups.
 //   - Throttled (time.Duration) is the time for which servers have held the client back, summed over nodes, tables and buckets.
 //   - Panics (int64) counts those recovered in the engine, a driver or a callback.
+//   - DeliveryLatency (Histogram) has the seconds from each record's acceptance to its result, whatever that is, in whole milliseconds.
+//   - RequestLatency (Histogram) has the seconds from writing each of Requests to its answer, if one came.
+//   - BatchBytes (Histogram) and BatchRecords (Histogram) have the size of each batch sent, before compression and once per attempt.
 //   - Lookups (Lookups) and Evictions (Evictions) count how often locations were fetched and dropped.
 //   - Transactions (Transactions) is all zero unless the client has a transactional id.
 //   - Spool (*SpoolStats) is nil unless these are the statistics of a spool.
-//   - Nodes ([]NodeStats) and Tables ([]TableStats) are those in use, sorted by name.
+//   - Nodes ([]NodeStats) and Tables ([]TableStats) are those in use, sorted by name. Nodes includes those that cannot be reached.
 type Stats = messages.Stats
 
 // Refusals counts records that were never accepted, by reason.
@@ -273,6 +288,8 @@ type Evictions = messages.Evictions
 // Transactions describes a client's transactions.
 //   - Committed (int64) and Aborted (int64) count those that have ended.
 //   - Waiting (int64) is how many records wait for a transaction to take them. No table's Backlog has them yet.
+//   - Oldest (time.Duration) is how long the oldest call without results has waited, in a transaction or outside.
+//   - LastError (string) is that of the last request to the server that runs the transactions, if it failed.
 type Transactions = messages.Transactions
 
 // A Hold is a reason not to send, and how much longer it lasts.
@@ -287,16 +304,18 @@ type Hold = messages.Hold
 type Backlog = messages.Backlog
 
 // NodeStats describes one node.
-//   - ID (string) is the cluster's name for the node, and Addr (string) its host:port.
+//   - ID (string) is the cluster's name for the node, and Addr (string) its host:port. A seed that has not been named has its Addr as ID.
 //   - Backlog (Backlog) is that of the node's buckets.
 //   - Silent (bool) says that the node is slow to answer a request or a dial.
+//   - Unreachable (bool) says that the last attempt to reach the node failed, and Outage (time.Duration) is how long attempts have been
+//     failing.
 //   - Holds ([]Hold) are those of the whole node, and of single tables on it.
 //   - LastError (string) is the text of the last trouble with the node, if any.
 type NodeStats = messages.NodeStats
 
 // TableStats describes one table.
 //   - Name (string) is the table's.
-//   - Backlog (Backlog) includes Unlocated (int), the records that wait for a lookup.
+//   - Backlog (Backlog) includes Unlocated (int), the records whose bucket, or whose bucket's node, is not known.
 //   - LastError (string) is that of the last lookup, if it failed.
 //   - Buckets ([]BucketStats) lists only those that have a backlog or a hold.
 type TableStats = messages.TableStats

@@ -215,14 +215,17 @@ func (e *Engine) Stats() messages.Stats {
 		MemoryUsed: e.Ledger.Used(), MemoryLimit: e.settings.MemoryLimit, Waiters: e.Ledger.Waiters() + int(c.StalledStreams.Load()),
 
 		InFlight: c.InFlight.Load(), Requests: c.Requests.Load(), RequestBytes: c.RequestBytes.Load(),
-		SentBytes: c.SentBytes.Load(), AppliedBytes: c.AppliedBytes.Load(),
+		SentBytes: c.SentBytes.Load(), AppliedBytes: c.AppliedBytes.Load(), CompressedBytes: c.CompressedBytes.Load(),
 		Timeouts: c.Timeouts.Load(), Dials: c.Dials.Load(),
 		Throttled: time.Duration(c.Throttled.Load()), Panics: c.Panics.Load(),
+
+		DeliveryLatency: c.DeliveryLatency.Read(), RequestLatency: c.RequestLatency.Read(),
+		BatchBytes: c.BatchBytes.Read(), BatchRecords: c.BatchRecords.Read(),
 
 		Lookups:   messages.Lookups{Miss: c.Misses.Load(), Lost: c.Lost.Load(), Refresh: c.Refreshes.Load()},
 		Evictions: messages.Evictions{NotServed: c.NotServed.Load(), DialRefused: c.DialRefused.Load()},
 
-		Transactions: messages.Transactions{Committed: c.Committed.Load(), Aborted: c.Aborted.Load(), Waiting: c.Waiting.Load()},
+		Transactions: e.TransactionStats(),
 	}
 	if !e.stopped.Load() {
 		stats.Tables, stats.Nodes = e.Admitter.Stats(e.links())

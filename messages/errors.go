@@ -54,7 +54,8 @@ type Error struct {
 	Wait time.Duration
 }
 
-// Error returns the fields as text. It cuts each part short, since a name or a cause can quote any amount of a record.
+// Error returns the fields as text. If time or room ran out, Last is the root cause and comes first.
+// Each part is cut short, since a name or a cause can quote any amount of a record.
 func (e *Error) Error() string {
 	var s strings.Builder
 	fmt.Fprintf(&s, "sluice: table %.256q", e.Table)
@@ -64,9 +65,14 @@ func (e *Error) Error() string {
 	if e.Node != "" {
 		fmt.Fprintf(&s, ", node %s", e.Node)
 	}
-	fmt.Fprintf(&s, ", attempts %d, outcome %s: %.2000v", e.Attempts, e.Outcome, e.Cause)
-	if e.Last != nil {
-		fmt.Fprintf(&s, " (last: %.2000v)", e.Last)
+	fmt.Fprintf(&s, ", attempts %d, outcome %s: ", e.Attempts, e.Outcome)
+	switch {
+	case e.Last == nil:
+		fmt.Fprintf(&s, "%.2000v", e.Cause)
+	case errors.Is(e.Cause, context.DeadlineExceeded), errors.Is(e.Cause, ErrFull):
+		fmt.Fprintf(&s, "%.2000v (gave up: %.2000v)", e.Last, e.Cause)
+	default:
+		fmt.Fprintf(&s, "%.2000v (last: %.2000v)", e.Cause, e.Last)
 	}
 	return s.String()
 }

@@ -30,6 +30,8 @@ type Stats struct {
 	// attempt. AppliedBytes is that of the ones applied. Their ratio is the cost of retries.
 	SentBytes    int64 `json:"sent_bytes"`
 	AppliedBytes int64 `json:"applied_bytes"`
+	// CompressedBytes is what SentBytes came to as batches, with their headers and after any compression.
+	CompressedBytes int64 `json:"compressed_bytes"`
 	// Timeouts counts the connections closed because a request went unanswered.
 	Timeouts int64 `json:"timeouts"`
 	// Dials counts attempts to connect for records, not for lookups.
@@ -38,6 +40,14 @@ type Stats struct {
 	Throttled time.Duration `json:"throttled_ns"`
 	// Panics counts those recovered in the engine, a driver or a callback.
 	Panics int64 `json:"panics"`
+
+	// DeliveryLatency has the seconds from each record's acceptance to its result, whatever that is, in whole milliseconds.
+	DeliveryLatency Histogram `json:"delivery_latency_seconds"`
+	// RequestLatency has the seconds from writing each of Requests to its answer, if one came.
+	RequestLatency Histogram `json:"request_latency_seconds"`
+	// BatchBytes and BatchRecords have the size of each batch sent, before compression and once per attempt.
+	BatchBytes   Histogram `json:"batch_bytes"`
+	BatchRecords Histogram `json:"batch_records"`
 
 	// Lookups and Evictions count how often locations were fetched and dropped.
 	Lookups   Lookups   `json:"lookups"`
@@ -49,7 +59,7 @@ type Stats struct {
 	// Spool is nil unless these are the statistics of a spool.
 	Spool *SpoolStats `json:"spool,omitempty"`
 
-	// Nodes and Tables are those in use, sorted by name.
+	// Nodes and Tables are those in use, sorted by name. Nodes includes those that cannot be reached.
 	Nodes  []NodeStats  `json:"nodes"`
 	Tables []TableStats `json:"tables"`
 }
@@ -105,6 +115,10 @@ type Transactions struct {
 	Aborted   int64 `json:"aborted"`
 	// Waiting is how many records wait for a transaction to take them. No table's Backlog has them yet.
 	Waiting int64 `json:"waiting"`
+	// Oldest is how long the oldest call without results has waited, in a transaction or outside.
+	Oldest time.Duration `json:"oldest_ns"`
+	// LastError is that of the last request to the server that runs the transactions, if it failed.
+	LastError string `json:"last_error,omitempty"`
 }
 
 // A Hold is a reason not to send, and how much longer it lasts.
@@ -135,13 +149,16 @@ type Backlog struct {
 type NodeStats struct {
 	_ struct{}
 
-	// ID is the cluster's name for the node, and Addr its host:port.
+	// ID is the cluster's name for the node, and Addr its host:port. A seed that has not been named has its Addr as ID.
 	ID   string `json:"id"`
 	Addr string `json:"addr"`
 	// Backlog is that of the node's buckets.
 	Backlog Backlog `json:"backlog"`
 	// Silent says that the node is slow to answer a request or a dial.
 	Silent bool `json:"silent"`
+	// Unreachable says that the last attempt to reach the node failed, and Outage is how long attempts have been failing.
+	Unreachable bool          `json:"unreachable"`
+	Outage      time.Duration `json:"outage_ns"`
 	// Holds are those of the whole node, and of single tables on it.
 	Holds []Hold `json:"holds"`
 	// LastError is the text of the last trouble with the node, if any.
@@ -154,7 +171,7 @@ type TableStats struct {
 
 	// Name is the table's.
 	Name string `json:"name"`
-	// Backlog includes Unlocated, the records that wait for a lookup.
+	// Backlog includes Unlocated, the records whose bucket, or whose bucket's node, is not known.
 	Backlog   Backlog `json:"backlog"`
 	Unlocated int     `json:"unlocated"`
 	// LastError is that of the last lookup, if it failed.

@@ -20,9 +20,9 @@ type snapshot struct {
 
 // A group is one table or node, or all those that share otherName.
 type group struct {
-	backlog                   sluice.Backlog
-	unlocated, silent, paused int
-	holds                     holdsByReason
+	backlog                                sluice.Backlog
+	unlocated, silent, unreachable, paused int
+	holds                                  holdsByReason
 }
 
 type holdsByReason map[sluice.Reason]heldFor
@@ -57,6 +57,7 @@ func (g *group) addNode(n sluice.NodeStats) {
 	g.addBacklog(n.Backlog)
 	g.holds.add(n.Holds)
 	g.silent += oneIf(n.Silent)
+	g.unreachable += oneIf(n.Unreachable)
 }
 
 func (g *group) addSpoolTable(t sluice.SpoolTable) {

@@ -43,7 +43,7 @@ func TestTheSummaryShowsWhatWaitsWithoutAHold(t *testing.T) {
 	assert.NotContains(t, get(showing(sluice.Stats{}), "/").Body.String(), `class="bad"`)
 	page := get(showing(sluice.Stats{
 		Nodes: []sluice.NodeStats{{ID: "0", Silent: true}, {ID: "1"}},
-		Tables: []sluice.TableStats{{Unlocated: 2, Buckets: []sluice.BucketStats{
+		Tables: []sluice.TableStats{{Unlocated: 5, Buckets: []sluice.BucketStats{
 			{Backlog: sluice.Backlog{Records: 3}}, {Node: "1", Backlog: sluice.Backlog{Records: 100}},
 		}}},
 	}), "/").Body.String()

@@ -16,9 +16,14 @@ type measure struct {
 	read              reader
 }
 
-type kind bool
+type kind int
 
-const counter, gauge kind = true, false
+const (
+	counter kind = iota
+	gauge
+	// histogramPart is a counter whose name Prometheus's exporter must leave without the suffix "_total".
+	histogramPart
+)
 
 type (
 	reader  func(*snapshot, observe)
@@ -27,13 +32,17 @@ type (
 
 func (m measure) instrument(meter metric.Meter) (metric.Float64Observable, error) {
 	name, unit, about := "sluice."+m.name, metric.WithUnit(m.unit), metric.WithDescription(m.about)
-	if m.kind == counter {
+	switch m.kind {
+	case counter:
 		return meter.Float64ObservableCounter(name, unit, about)
+	case histogramPart:
+		return meter.Float64ObservableUpDownCounter(name, unit, about)
+	default:
+		return meter.Float64ObservableGauge(name, unit, about)
 	}
-	return meter.Float64ObservableGauge(name, unit, about)
 }
 
-var measures = slices.Concat(totals, tables.backlog(), nodes.backlog(), troubles, spooled)
+var measures = slices.Concat(totals, histograms, tables.backlog(), nodes.backlog(), troubles, spooled)
 
 var totals = []measure{
 	{counter, "records", "{record}", "Results of accepted records.", by("outcome", func(s *snapshot) counts {
@@ -52,9 +61,11 @@ var totals = []measure{
 		return counts{"committed": s.Transactions.Committed, "aborted": s.Transactions.Aborted}
 	})},
 	{gauge, "transactions.waiting", "{record}", "Records that wait for a transaction.", one(func(s *snapshot) int64 { return s.Transactions.Waiting })},
+	{gauge, "transactions.age", "s", "How long the oldest transactional call has waited.", one(func(s *snapshot) float64 { return s.Transactions.Oldest.Seconds() })},
 	{counter, "requests", "{request}", "Requests that carried records or probed a node.", one(func(s *snapshot) int64 { return s.Requests })},
 	{counter, "request", "By", "Size of requests on the wire.", one(func(s *snapshot) int64 { return s.RequestBytes })},
 	{counter, "sent", "By", "Size of the records sent, once per attempt.", one(func(s *snapshot) int64 { return s.SentBytes })},
+	{counter, "compressed", "By", "Size of the batches sent, after compression.", one(func(s *snapshot) int64 { return s.CompressedBytes })},
 	{counter, "applied", "By", "Size of the records applied.", one(func(s *snapshot) int64 { return s.AppliedBytes })},
 	{counter, "timeouts", "{connection}", "Connections closed for want of an answer.", one(func(s *snapshot) int64 { return s.Timeouts })},
 	{counter, "dials", "{dial}", "Attempts to connect for records.", one(func(s *snapshot) int64 { return s.Dials })},
@@ -66,8 +77,9 @@ var totals = []measure{
 }
 
 var troubles = []measure{
-	{gauge, "table.unlocated", "{record}", "Records that wait for a lookup.", tables.each(func(g *group) float64 { return float64(g.unlocated) })},
+	{gauge, "table.unlocated", "{record}", "Records whose bucket or node is not known.", tables.each(func(g *group) float64 { return float64(g.unlocated) })},
 	{gauge, "table.held", "{bucket}", "Buckets that are held back.", tables.eachReason(func(h heldFor) float64 { return float64(h.Count) })},
+	{gauge, "node.unreachable", "{node}", "1 if the last attempt to reach the node failed.", nodes.each(func(g *group) float64 { return float64(g.unreachable) })},
 	{gauge, "node.silent", "{node}", "1 if the node is slow to answer.", nodes.each(func(g *group) float64 { return float64(g.silent) })},
 }
 

@@ -110,7 +110,7 @@ func TestTheManualListsExactlyTheMetricsThatExist(t *testing.T) {
 	names := func(text string) map[string]bool {
 		set := map[string]bool{}
 		for _, name := range regexp.MustCompile(`sluice_\w+`).FindAllString(text, -1) {
-			set[name] = true
+			set[regexp.MustCompile(`_(bucket|sum|count)$`).ReplaceAllString(name, "")] = true
 		}
 		return set
 	}

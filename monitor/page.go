@@ -22,8 +22,9 @@ type page struct {
 	Nonce string
 	// Held sums up the holds of all buckets, listed or not.
 	Held holdsByReason
-	// Unplaced counts the records that wait for a lookup, and Silent the nodes that are slow to answer.
-	Unplaced, Silent int
+	// Unplaced counts the records that wait for a lookup, Silent the nodes that are slow to answer, and Unreachable those that do not.
+	Unplaced, Silent, Unreachable int
+	Charts                        []chart
 
 	WorstNodes  listing[sluice.NodeStats]
 	WorstTables listing[sluice.TableStats]
@@ -46,24 +47,20 @@ func newPage(s sluice.Stats, now time.Time) page {
 	var buckets []bucketRow
 	heldTables := map[string]bool{}
 	for _, n := range s.Nodes {
-		if n.Silent {
-			p.Silent++
-		}
+		p.Silent += oneIf(n.Silent)
+		p.Unreachable += oneIf(n.Unreachable)
 	}
 	for _, t := range s.Tables {
 		p.Unplaced += t.Unlocated
 		for i, b := range t.Buckets {
 			p.Held.add(b.Holds)
-			if b.Node == "" {
-				p.Unplaced += b.Backlog.Records
-			}
 			heldTables[t.Name] = heldTables[t.Name] || len(b.Holds) > 0
 			buckets = append(buckets, bucketRow{t.Name, &t.Buckets[i]})
 		}
 	}
 	p.Buckets = worst(buckets, func(b bucketRow) (bool, time.Duration) { return len(b.Holds) > 0, b.Backlog.Oldest })
 	p.WorstNodes = worst(s.Nodes, func(n sluice.NodeStats) (bool, time.Duration) {
-		return len(n.Holds) > 0 || n.Silent, n.Backlog.Oldest
+		return len(n.Holds) > 0 || n.Silent || n.Unreachable, n.Backlog.Oldest
 	})
 	p.WorstTables = worst(s.Tables, func(t sluice.TableStats) (bool, time.Duration) {
 		return heldTables[t.Name] || t.LastError != "", t.Backlog.Oldest
@@ -104,6 +101,14 @@ func (p page) Amplification() string {
 		return "–"
 	}
 	return fmt.Sprintf("%.2f", float64(p.SentBytes)/float64(p.AppliedBytes))
+}
+
+// Compression returns the size of the batches sent for each byte of their records.
+func (p page) Compression() string {
+	if p.SentBytes == 0 {
+		return "–"
+	}
+	return fmt.Sprintf("%.0f%%", 100*float64(p.CompressedBytes)/float64(p.SentBytes))
 }
 
 func size(bytes int64) string {

@@ -204,6 +204,7 @@ func (c *call) deliver(routes []msg.CallRoute, err *messages.Error) {
 	if err != nil && err.Bucket == (messages.Bucket{}) {
 		c.explain(routes, err)
 	}
+	c.admitter.Delivery.MeasureCall(&c.first, len(c.records))
 	errorOf := deliver.Blame(err)
 	for i, record := range c.records {
 		e, r := c.first, batching.Resolution{Outcome: messages.Applied, Offset: -1}
@@ -236,12 +237,15 @@ func (c *call) explain(routes []msg.CallRoute, err *messages.Error) {
 	}
 	now := c.admitter.Clock.Now()
 	var unlocated *table
+	var outage status.Outage
 	if wait := c.lookup.Load(); routes == nil && wait != nil {
 		unlocated = wait.missing.table
+		outage = unlocated.outage("")
 	}
 	var worst status.Bucket
 	for i, route := range routes {
 		d := route.Destination.(*destination)
+		outage = outage.Or(d.outage())
 		if d.location.Load().Node == nil {
 			unlocated = d.table
 		}
@@ -260,6 +264,7 @@ func (c *call) explain(routes []msg.CallRoute, err *messages.Error) {
 			status.AddThrottle(err, worst.ThrottledUntil(), now)
 		}
 	}
+	outage.Or(c.admitter.Counters.Outages.Load().Coordinator).Explain(err, now)
 }
 
 // Health returns how the writes to a destination stand. Any goroutine may call it.

@@ -117,6 +117,15 @@ func (d *destination) status() status.Bucket {
 	return (&msg.Bucket{Info: &d.info}).StatusAt(d.location.Load())
 }
 
+// outage returns what keeps records from reaching the destination.
+func (d *destination) outage() status.Outage {
+	at := d.location.Load()
+	if at.Node == nil {
+		return d.table.outage(at.NodeName)
+	}
+	return d.table.admitter.Counters.Outages.Load().Node(at.NodeName)
+}
+
 // successor returns the bucket that takes the place of one whose inbox has closed, or nil if that has closed for good.
 func (d *destination) successor(closed *Bucket) *Bucket {
 	if next := d.bucket(closed.address.Gets); next != closed {

@@ -13,7 +13,7 @@ import (
 	"github.com/sluice/sluice/messages"
 )
 
-// Stats describes the tables in use, and the nodes of the given links.
+// Stats describes the tables in use, the nodes of the given links, and those that cannot be reached.
 // It reads what the actors have published, and waits for none of them.
 func (ad *Admitter) Stats(links []*msg.Link) ([]messages.TableStats, []messages.NodeStats) {
 	now := ad.Clock.Now()
@@ -24,22 +24,63 @@ func (ad *Admitter) Stats(links []*msg.Link) ([]messages.TableStats, []messages.
 	for _, l := range links {
 		nodes[l.Node] = nodeStats(l.Node, now)
 	}
+	missed := map[string]bool{}
 	for _, b := range ad.buckets.List() {
 		t, s := tables[b.destination.table], b.stats(now)
+		if at := b.destination.location.Load(); at.Node == nil {
+			missed[at.NodeName] = true
+		}
 		if t == nil || s.Backlog.Records == 0 && len(s.Holds) == 0 {
 			continue
 		}
 		t.Buckets = append(t.Buckets, s)
 		addBacklog(&t.Backlog, s.Backlog)
+		if s.Node == "" {
+			t.Unlocated += s.Backlog.Records
+		}
 		if n := nodes[b.destination.location.Load().Node]; n != nil {
 			addBacklog(&n.Backlog, s.Backlog)
 		}
 	}
+	addUnreachable(nodes, ad.Counters.Outages.Load(), missed, now)
 	for _, t := range tables {
 		slices.SortFunc(t.Buckets, compareBuckets)
 	}
 	return sortedBy(tables, func(t messages.TableStats) string { return t.Name }),
 		sortedBy(nodes, func(n messages.NodeStats) string { return n.ID + " " + n.Addr })
+}
+
+// addUnreachable marks the nodes that cannot be reached, and adds those that have no link in use.
+// missed names the nodes whose buckets have found no other. Those stay listed although nobody tries them.
+func addUnreachable(nodes map[*msg.Node]*messages.NodeStats, reach *status.Reach, missed map[string]bool, now mono.Time) {
+	byAddr := map[string]*messages.NodeStats{}
+	for _, s := range nodes {
+		byAddr[s.Addr] = s
+	}
+	for _, n := range reach.Nodes {
+		if reach.Lapsed(n, now) && !missed[n.Name] {
+			continue
+		}
+		s := byAddr[n.Addr]
+		if s == nil {
+			s = &messages.NodeStats{ID: cmp.Or(n.ID, n.Addr), Addr: n.Addr}
+			nodes[new(msg.Node)] = s
+		}
+		s.Unreachable, s.Outage, s.LastError = true, max(now.Sub(n.Since), 0), textOf(n.Err)
+	}
+}
+
+// TransactionStats describes the client's transactions.
+func (ad *Admitter) TransactionStats() messages.Transactions {
+	c := ad.Counters
+	s := messages.Transactions{
+		Committed: c.Committed.Load(), Aborted: c.Aborted.Load(), Waiting: c.Waiting.Load(),
+		LastError: textOf(c.Outages.Load().Coordinator.Err),
+	}
+	if oldest := mono.Time(c.OldestCall.Load()); oldest != 0 {
+		s.Oldest = ad.Clock.Now().Sub(oldest)
+	}
+	return s
 }
 
 func (t *table) stats(now mono.Time) *messages.TableStats {

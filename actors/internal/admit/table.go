@@ -254,9 +254,20 @@ func (t *table) deliverUnlocated(to *deliver.Outlet, b *batching.Batch, r batchi
 		err := *template
 		err.Cause, err.Last = locator.TimeoutError(t.name, known, budget), cmp.Or(known.LastError, err.Last)
 		status.AddThrottle(&err, known.MutedUntil, now)
+		t.outage(err.Node).Explain(&err, now)
 		to.Deliver(b.Cut(deliver.SameCaller(b.Entries)), r, &err)
 	}
 	b.Recycle()
+}
+
+// outage returns what keeps the table's records from being located. lastNode names the node that their bucket had, if any.
+func (t *table) outage(lastNode string) status.Outage {
+	reach := t.admitter.Counters.Outages.Load()
+	lookups := reach.Lookups
+	if lookups.Err != nil {
+		lookups.Err = cmp.Or(t.routes.Load().LastError, lookups.Err)
+	}
+	return lookups.Or(reach.Node(lastNode))
 }
 
 // close fails the unrouted records, and takes no more. It does not wait for the

@@ -153,9 +153,6 @@ func (a *admission) abandoned(cause error) *messages.Error {
 	return refusal
 }
 
-// fullRetryAfter is the advice that goes with ErrFull when no hold gives a better one.
-const fullRetryAfter = 100 * time.Millisecond
-
 // full is for a record that found no room. endedBy is what ended its wait, if it waited.
 func (a *admission) full(endedBy error) *messages.Error {
 	refusal := a.refusal(&a.Counters.Full, messages.ErrFull)
@@ -174,6 +171,19 @@ func (a *admission) full(endedBy error) *messages.Error {
 		current.Describe(refusal)
 		status.AddThrottle(refusal, current.ThrottledUntil(), a.now)
 	}
-	refusal.Wait = cmp.Or(refusal.Wait, fullRetryAfter)
+	a.outage().Explain(refusal, a.now)
+	refusal.Wait = cmp.Or(refusal.Wait, status.MinRetryAfter)
 	return refusal
+}
+
+// outage returns the one that keeps room from being freed for the record.
+func (a *admission) outage() status.Outage {
+	reach := a.Counters.Outages.Load()
+	own := reach.Lookups // A stream can be full before its record is routed.
+	if a.bucket != nil {
+		own = a.bucket.destination.outage()
+	} else if a.table != nil {
+		own = a.table.outage("")
+	}
+	return own.Or(reach.Coordinator)
 }

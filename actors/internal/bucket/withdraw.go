@@ -89,6 +89,9 @@ func (b *Bucket) explain(batch *batching.Batch, r batching.Resolution) *messages
 			err.Last = b.producerIDError
 		}
 		status.AddThrottle(err, current.ThrottledUntil(), b.now)
+		if b.location.Node != nil { // Otherwise the table knows more.
+			b.Counters.Outages.Load().Node(current.Node).Explain(err, b.now)
+		}
 		return err
 	}
 	if errors.Is(err.Cause, err.Last) {

@@ -26,11 +26,11 @@ func Blame(err *messages.Error) func(index int) *messages.Error {
 	}
 }
 
-// DeliverOne gives one entry its result.
+// DeliverOne gives one entry its result. Its latency is left to the caller, who can measure many at once.
 func (o *Outlet) DeliverOne(e *batching.Entry, r batching.Resolution, err *messages.Error) {
 	alone := batching.NewBatch(&batching.Header{}, 0)
 	alone.Add(e)
-	o.Deliver(alone, r, err)
+	o.deliver(alone, r, err)
 }
 
 // deliverApart delivers a batch entry by entry, with the records that a combined entry stands for in its place.

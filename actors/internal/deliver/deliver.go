@@ -105,6 +105,16 @@ type Outlet struct {
 
 // Deliver takes over a finished batch. err is nil if it was applied. Deliver never waits for a caller.
 func (o *Outlet) Deliver(b *batching.Batch, r batching.Resolution, err *messages.Error) {
+	if counts(b) {
+		o.Callbacks.measure(b)
+	}
+	o.deliver(b, r, err)
+}
+
+// counts reports whether a batch has callers' records, as opposed to the engine's own.
+func counts(b *batching.Batch) bool { return !b.Flags.Has(batching.Internal) && b.Transaction == nil }
+
+func (o *Outlet) deliver(b *batching.Batch, r batching.Resolution, err *messages.Error) {
 	if b.Flags.Has(batching.Combined) {
 		o.deliverApart(b, r, err)
 		return
@@ -114,7 +124,7 @@ func (o *Outlet) Deliver(b *batching.Batch, r batching.Resolution, err *messages
 	if err != nil {
 		whole.First.Err, whole.First.Offset = err, -1
 	}
-	if !b.Flags.Has(batching.Internal) && b.Transaction == nil {
+	if counts(b) {
 		o.count(b, r.Outcome, err)
 	}
 	for i := 0; r.Detached && i < len(b.Entries); i++ {

@@ -70,6 +70,13 @@ func (l *link) publishStatus() {
 	l.statusChanged = false
 }
 
+// noteOutage lists the node as unreachable, from the time at which it began to owe an answer.
+func (l *link) noteOutage(cause error) {
+	d, node := l.dispatcher, l.address.Node
+	outage := status.Outage{Since: min(l.lastHeard, d.now), Latest: d.now, Err: cause}
+	d.Counters.Outages.NodeFailed(status.Unreachable{ID: node.ID, Addr: node.Addr, Name: node.Name, Outage: outage})
+}
+
 // noteIncident logs the start of trouble at a gate, and keeps the incident open until some time after the given one.
 func (l *link) noteIncident(key gateKey, until mono.Time, text string, reason messages.Reason, cause error) {
 	if _, open := l.incidents[key]; !open {

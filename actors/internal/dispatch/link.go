@@ -140,6 +140,9 @@ func (l *link) answered(m *msg.Answered) {
 	}
 	now, r, inFlight := l.dispatcher.now, l.requests[i], l.bytes
 	l.requests, l.bytes = slices.Delete(l.requests, i, i+1), l.bytes-r.size.Bytes
+	if m.Written && !l.proven {
+		l.dispatcher.Counters.Outages.NodeAnswered(l.address.Node.ID, l.address.Node.Addr)
+	}
 	if m.Written {
 		l.proven, l.lastHeard = true, max(l.lastHeard, now)
 	}
@@ -244,6 +247,7 @@ func (l *link) disconnect(cause error, hungUp bool) {
 	signal := messages.Signal{Reason: messages.ReasonUnreachable, Scope: messages.ScopeNode}
 	l.hold(&l.gate, throttle.Observation{Signal: signal, Rejected: true}, cause)
 	if unresponsive {
+		l.noteOutage(cause)
 		d.out.Send(d.Locator, msg.NodeUnreachable{Node: l.address.Node, Refused: refused})
 	}
 }

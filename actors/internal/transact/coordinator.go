@@ -41,10 +41,10 @@ type Coordinator struct {
 	now mono.Time
 	out *msg.Output
 
-	// calls has those that have not been released, and deadlines those that have no results yet.
-	calls     map[msg.Call]*call
-	deadlines mono.Heap[*call]
-	queue     queue
+	// calls has those that have not been released, and deadlines and arrivals those that have no results yet.
+	calls               map[msg.Call]*call
+	deadlines, arrivals mono.Heap[*call]
+	queue               queue
 
 	phase    phase
 	identity driver.Identity
@@ -63,7 +63,7 @@ type Coordinator struct {
 type call struct {
 	msg.Call
 	*msg.CallInfo
-	deadline mono.Timer[*call]
+	deadline, arrival mono.Timer[*call]
 	// routes is nil while the call is being routed.
 	routes []msg.CallRoute
 	// retries counts the failures that were the call's own, and attempts its transactions. last is the latest failure.
@@ -149,8 +149,19 @@ func (c *Coordinator) register(accepted msg.Call) *call {
 	cl := &call{Call: accepted, CallInfo: accepted.Info()}
 	cl.deadline.Owner, c.calls[accepted] = cl, cl
 	c.deadlines.Set(&cl.deadline, cl.Deadline)
+	c.setArrival(cl, c.now)
 	c.Counters.Waiting.Add(int64(cl.Records))
 	return cl
+}
+
+// setArrival notes since when a call has been waiting, or with mono.Never that it has its results, and tells Stats of the oldest.
+func (c *Coordinator) setArrival(cl *call, at mono.Time) {
+	c.arrivals.Set(&cl.arrival, at)
+	oldest := c.arrivals.Next()
+	if oldest == mono.Never {
+		oldest = 0
+	}
+	c.Counters.OldestCall.Store(int64(oldest))
 }
 
 func (c *Coordinator) routed(m msg.CallRouted) {
@@ -225,6 +236,7 @@ func (c *Coordinator) resolve(cl *call, outcome messages.Outcome, err *messages.
 	}
 	cl.resolved = true
 	c.deadlines.Set(&cl.deadline, mono.Never)
+	c.setArrival(cl, mono.Never)
 	if !cl.joined {
 		c.Counters.Waiting.Add(int64(-cl.Records))
 		c.queue.noteEnded(c.now)

@@ -10,6 +10,7 @@ import (
 	"github.com/sluice/sluice/internal/driver"
 	"github.com/sluice/sluice/internal/engine/fifo"
 	"github.com/sluice/sluice/internal/engine/msg"
+	"github.com/sluice/sluice/internal/mono"
 )
 
 // A connection does the I/O of one link on two goroutines: one writes, and the other reads.
@@ -48,6 +49,8 @@ type request struct {
 	// written is the attempts that were written, and wire has their batches.
 	written []*msg.Attempt
 	wire    driver.Request
+	// writtenAt is when the write began.
+	writtenAt mono.Time
 }
 
 // A hangUp is an error of reading or writing, as opposed to the client's own reasons to close a connection.

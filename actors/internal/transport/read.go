@@ -60,6 +60,7 @@ func (c *connection) report(resp *driver.Response) error {
 		}
 		a.Verdict.Verdict = resp.Verdicts[i]
 	}
+	c.Counters.RequestLatency.Observe(c.Clock.Now().Sub(r.writtenAt).Microseconds(), 1)
 	answered := msg.Answered{Link: c.link, Request: r.Request, Written: true, Throttled: resp.Throttle.Wait > 0, TooLarge: resp.TooLarge}
 	if r.Probe != nil {
 		answered.ProbeVerdict = new(resp.Verdicts[0])

@@ -14,7 +14,9 @@ func (t *Transport) NewTransactor(coordinator msg.Address) msg.Address {
 			t.Counters.InFlight.Add(1)
 			defer t.Counters.InFlight.Add(-1)
 			var done msg.TransactorDone
+			began := t.Clock.Now()
 			done.Err = t.call(t.ctx, func(ctx context.Context) error { return t.transact(ctx, m, &done) })
+			t.noteQuestion(began, done.Err, t.Counters.Outages.CoordinatorEnded)
 			coordinator.Send(done)
 		})
 	})

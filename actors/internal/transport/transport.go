@@ -129,11 +129,14 @@ func (t *Transport) Ping(ctx context.Context) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	defer context.AfterFunc(t.ctx, func() { cancel(messages.ErrClosed) })()
-	answer := make(chan error, 1)
+	answer, began := make(chan error, 1), t.Clock.Now()
 	if started := t.tasks.Go(func() { answer <- t.call(ctx, t.Cluster.Ping) }); !started {
 		return messages.ErrClosed
 	}
 	err := <-answer
+	if ctx.Err() == nil { // A caller's impatience says nothing about the cluster.
+		t.noteQuestion(began, err, t.Counters.Outages.LookupEnded)
+	}
 	if _, muted := errors.AsType[*driver.MutedError](err); muted || err == nil {
 		return nil
 	}
@@ -153,7 +156,7 @@ func (t *Transport) Send(m msg.Message) {
 // locate runs under its own timeout and never a waiting record's, so that its
 // answer is kept even when every record has expired, and the next try gets further.
 func (t *Transport) locate(lookup *msg.Lookup) {
-	n := len(lookup.Queries)
+	n, began := len(lookup.Queries), t.Clock.Now()
 	done := msg.LookupDone{Lookup: lookup, Traits: make([]driver.Traits, n)}
 	err := t.call(t.ctx, func(ctx context.Context) error {
 		done.Answers = t.Cluster.Locate(ctx, lookup.Queries)
@@ -170,6 +173,7 @@ func (t *Transport) locate(lookup *msg.Lookup) {
 	if err != nil {
 		done.Answers = slices.Repeat([]driver.Located{{Err: err}}, n)
 	}
+	t.noteQuestion(began, failureOf(done.Answers), t.Counters.Outages.LookupEnded)
 	t.Locator.Send(done)
 }
 

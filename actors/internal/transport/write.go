@@ -65,6 +65,7 @@ func (c *connection) transmit(r *request, stale bool) error {
 	}
 	c.lastID = c.lastID%math.MaxInt32 + 1
 	r.claim(c.lastID)
+	r.writtenAt = c.Clock.Now()
 	empty := held || len(r.written) == 0 && r.Probe == nil
 
 	c.mu.Lock()
@@ -80,10 +81,24 @@ func (c *connection) transmit(r *request, stale bool) error {
 
 	c.Counters.InFlight.Add(1)
 	c.Counters.Requests.Add(1)
-	c.Counters.SentBytes.Add(int64(bytesOf(r.written)))
+	c.countBatches(r.wire.Batches)
 	n, err := c.conn.Write(&r.wire)
 	c.Counters.RequestBytes.Add(int64(n))
 	return err
+}
+
+func (c *connection) countBatches(batches []*driver.Batch) {
+	bytes, records := c.Counters.BatchBytes.Tally(), c.Counters.BatchRecords.Tally()
+	sent, compressed := 0, 0
+	for _, b := range batches {
+		bytes.Add(int64(b.Size.Bytes), 1)
+		records.Add(int64(b.Size.Records), 1)
+		sent, compressed = sent+b.Size.Bytes, compressed+len(b.Data)+len(b.Extra)
+	}
+	bytes.Flush()
+	records.Flush()
+	c.Counters.SentBytes.Add(int64(sent))
+	c.Counters.CompressedBytes.Add(int64(compressed))
 }
 
 // checkRepeats refuses in the node's place the batches that the node might store a second time.

@@ -31,6 +31,14 @@ type Counters struct {
 	CutShort atomic.Int64
 	// Fenced is nil until the cluster has told the client that it is fenced, and then has that error.
 	Fenced atomic.Pointer[error]
+	// OldestCall is the mono.Time at which the oldest transactional call without results arrived, or 0.
+	OldestCall      atomic.Int64
+	CompressedBytes atomic.Int64
+
+	DeliveryLatency, RequestLatency Histogram[Microseconds]
+	BatchBytes                      Histogram[Bytes]
+	BatchRecords                    Histogram[Records]
+	Outages                         Outages
 }
 
 // A Snapshot is the holds of one bucket, or of one link to a node. It is immutable.

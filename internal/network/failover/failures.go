@@ -10,7 +10,8 @@ const maxShown = 5
 
 // A Failure is why one node gave no answer.
 type Failure struct {
-	Addr string
+	// ID is empty unless the cluster has named the node.
+	ID, Addr string
 	// Seed says that Addr is one of the seeds.
 	Seed bool
 	// Greeted says that the node was reached, and that the question itself failed.

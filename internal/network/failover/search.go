@@ -245,7 +245,7 @@ func (s *search[C]) noteAnswer(a *attempt[C]) {
 func (s *search[C]) noteFailure(m *member[C], err error, greeted bool) {
 	s.clock++
 	m.failed = s.clock
-	s.failures = append(s.failures, Failure{Addr: m.addr, Seed: slices.Contains(s.config.Seeds, m.addr), Greeted: greeted, Err: err})
+	s.failures = append(s.failures, Failure{ID: m.id, Addr: m.addr, Seed: slices.Contains(s.config.Seeds, m.addr), Greeted: greeted, Err: err})
 	s.final = s.config.Final != nil && s.config.Final(err)
 }
 
