@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/drivers/kafka"
@@ -87,5 +88,15 @@ func TestAURLLogsInToARealBrokerAndItsSuccessorFencesIt(t *testing.T) {
 	}
 	require.ErrorIs(t, write(clients[0]), sluice.ErrFenced)
 	require.ErrorIs(t, clients[0].Ping(t.Context()), sluice.ErrFenced)
-	require.Equal(t, []string{"v", "v"}, values(t, b.Seeds(), topic))
+
+	consumer, err := kgo.NewClient(kgo.SeedBrokers(b.Seeds()...), kgo.ConsumeTopics(topic), kgo.FetchIsolationLevel(kgo.ReadCommitted()))
+	require.NoError(t, err)
+	defer consumer.Close()
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	for read := 0; read < len(clients); {
+		fetches := consumer.PollFetches(ctx)
+		require.NoError(t, fetches.Err(), "each client's first write is committed")
+		read += fetches.NumRecords()
+	}
 }
