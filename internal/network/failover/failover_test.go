@@ -239,7 +239,7 @@ func TestTheErrorHasEveryFailureAndShowsTheFirstFew(t *testing.T) {
 		require.ErrorIs(w, err, errBroken)
 		require.Regexp(w, `^no node answered: a:1: connection refused; .*e:1: connection refused; and 2 more$`, err.Error())
 		failures, _ := errors.AsType[Failures](err)
-		require.Equal(w, Failure{Addr: "f:1", Err: errDown}, failures[5])
+		require.Equal(w, Failure{ID: "f", Addr: "f:1", Err: errDown}, failures[5])
 		require.True(w, failures[6].Seed && failures[6].Greeted)
 	})
 }
