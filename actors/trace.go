@@ -24,9 +24,10 @@ func (e *Engine) sendTraced(ctx context.Context, r *messages.Record, done func(m
 	var end func(messages.Result)
 	if sampled || done != nil {
 		end = func(result messages.Result) {
-			if result = e.tracing.End(result); done != nil {
-				done(result)
+			if done != nil {
+				defer done(tracing.Original(result)) // A span processor that panics must not cost the record its result.
 			}
+			e.tracing.End(result)
 		}
 	}
 	opts.Traced = true

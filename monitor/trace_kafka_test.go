@@ -89,8 +89,8 @@ func TestKotelContinuesTheTraceOfEachWayIn(t *testing.T) {
 			assert.Equal(t, "send orders", span.Name())
 			assert.Equal(t, trace.SpanKindProducer, span.SpanKind())
 			assert.Equal(t, map[string]string{
-				"messaging.system.name": "kafka", "messaging.operation.name": "send", "messaging.operation.type": "send",
-				"messaging.destination.name": "orders", "messaging.destination.partition.id": "0", "kafka.offset": "0", "sluice.outcome": "applied",
+				"messaging.system": "kafka", "messaging.operation.name": "send", "messaging.operation.type": "send",
+				"messaging.destination.name": "orders", "messaging.destination.partition.id": "0", "messaging.kafka.offset": "0", "sluice.outcome": "applied",
 			}, asText(span.Attributes()))
 			assert.Equal(t, []string{"own", "traceparent"}, k.nextIsUnder(span.SpanContext()))
 

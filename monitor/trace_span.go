@@ -9,7 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/codes"
-	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
+	semconv "go.opentelemetry.io/otel/semconv/v1.44.0"
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/sluice/sluice"
@@ -60,7 +60,7 @@ func (t *tracer) openingOf(records []*sluice.Record) *opening {
 	if t.kafka {
 		operation, kind = "send", trace.SpanKindProducer
 		tableKey, countKey = semconv.MessagingDestinationNameKey, semconv.MessagingBatchMessageCountKey
-		attrs = append(attrs, semconv.MessagingSystemNameKafka, semconv.MessagingOperationTypeSend, semconv.MessagingOperationName(operation))
+		attrs = append(attrs, semconv.MessagingSystemKafka, semconv.MessagingOperationTypeSend, semconv.MessagingOperationName(operation))
 	} else {
 		if s.records > 1 {
 			operation = strings.TrimSpace("BATCH " + operation)
@@ -118,7 +118,7 @@ func appendOutcome(attrs []attribute.KeyValue, results []sluice.Result) []attrib
 func (s sampledSpan) appendPlace(attrs []attribute.KeyValue, r *sluice.Result) []attribute.KeyValue {
 	bucketKey, offsetKey := attribute.Key("sluice.bucket"), attribute.Key("sluice.offset")
 	if s.kafka {
-		bucketKey, offsetKey = semconv.MessagingDestinationPartitionIDKey, semconv.KafkaOffsetKey
+		bucketKey, offsetKey = semconv.MessagingDestinationPartitionIDKey, semconv.MessagingKafkaOffsetKey
 	}
 	if r.Bucket != (sluice.Bucket{}) {
 		attrs = append(attrs, bucketKey.String(clip(r.Bucket.String())))
@@ -127,7 +127,7 @@ func (s sampledSpan) appendPlace(attrs []attribute.KeyValue, r *sluice.Result) [
 		attrs = append(attrs, offsetKey.Int64(r.Offset))
 	}
 	if s.kafka && r.Record != nil && r.Record.Op == sluice.Delete {
-		attrs = append(attrs, semconv.KafkaMessageTombstone(true))
+		attrs = append(attrs, semconv.MessagingKafkaMessageTombstone(true))
 	}
 	return attrs
 }

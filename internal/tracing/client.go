@@ -65,10 +65,16 @@ func (c *Client) End(result messages.Result) messages.Result {
 	if result.Record == nil {
 		return result
 	}
-	s := standInOf(result.Record)
-	result.Record = s.original[0]
-	if s.span != nil {
-		c.end(s.span, s.started, []messages.Result{result})
+	if s := standInOf(result.Record); s.span != nil {
+		c.end(s.span, s.started, []messages.Result{Original(result)})
+	}
+	return Original(result)
+}
+
+// Original returns the result with the caller's own record.
+func Original(result messages.Result) messages.Result {
+	if result.Record != nil {
+		result.Record = standInOf(result.Record).original[0]
 	}
 	return result
 }
