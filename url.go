@@ -15,7 +15,7 @@ import (
 //
 //	import _ "github.com/sluice/sluice/drivers/kafka"
 //
-// The settings are listed in docs/urls.md, and opts win over them. A setting that is unknown, repeated
+// The settings are listed in docs/reference/urls.md, and opts win over them. A setting that is unknown, repeated
 // or empty is refused by name. No error quotes the password, even if the URL is malformed.
 func OpenURL(ctx context.Context, url string, opts ...Option) (*Client, error) {
 	d, fromURL, err := clusterurl.Resolve(url)

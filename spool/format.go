@@ -13,7 +13,7 @@ import (
 	"github.com/sluice/sluice/internal/engine/place"
 )
 
-// This file is version 1 of the format, which docs/spool-format.md describes. Users' disks hold it, so it must stay readable.
+// This file is version 1 of the format, which docs/reference/spool-format.md describes. Users' disks hold it, so it must stay readable.
 
 // The first byte of each kind of key.
 const (

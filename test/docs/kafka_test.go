@@ -5,10 +5,8 @@ import (
 	"context"
 	"errors"
 	"hash/fnv"
-	"iter"
 	"log"
 	"os"
-	"strconv"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -50,71 +48,24 @@ func deny(fake *kafkatest.Fake) {
 	fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Err: kerr.TopicAuthorizationFailed})
 }
 
-type order struct{ ID, JSON []byte }
-
-func readme(ctx context.Context, seeds []string, orders iter.Seq2[int, order]) error {
+func readme(ctx context.Context, seeds []string) error {
 	client, err := sluice.Open(ctx, kafka.New(kafka.Config{Seeds: seeds})) // []string{"localhost:9092"}
 	if err != nil {
 		return err
 	}
-	finish := context.WithoutCancel(ctx) // ctx only stops the sender; what it has sent is finished
-	defer client.Close(finish)
+	defer client.Close(context.WithoutCancel(ctx))
 
-	records := make(chan *sluice.Record, 256)
-	go func() {
-		defer close(records)
-		for _, order := range orders {
-			select {
-			case records <- &sluice.Record{Table: "orders", Key: order.ID, Value: order.JSON}:
-			case <-ctx.Done():
-				return
-			}
-		}
-	}()
-	for result := range client.Stream(finish, records) {
-		if result.Err != nil { // result.Outcome is NotApplied or Unknown
-			log.Println(result.Err)
-		}
-	}
-	return ctx.Err()
+	result := client.DoOne(ctx, &sluice.Record{Table: "orders", Key: []byte("42"), Value: []byte("tea")})
+	return result.Err // nil if the topic "orders" has the record
 }
 
-// ordersOf yields n orders, and calls sent with the count of those that the snippet has put in its channel.
-func ordersOf(n int, sent func(count int)) iter.Seq2[int, order] {
-	return func(yield func(int, order) bool) {
-		for i := 0; i < n && yield(i, order{[]byte(strconv.Itoa(i)), []byte("{}")}); i++ {
-			sent(i + 1)
-		}
-	}
-}
-
-func TestTheReadmeStoresEveryOrderOrLogsWhyNot(t *testing.T) {
+func TestTheReadmeStoresItsRecordOrSaysWhyNot(t *testing.T) {
 	fake, stored := broker(t, "orders")
-	lines := logged(t)
-	require.NoError(t, readme(t.Context(), fake.ListenAddrs(), ordersOf(1000, func(int) {})))
-	assert.Equal(t, 1000, stored())
-	assert.Empty(t, lines.String())
+	require.NoError(t, readme(t.Context(), fake.ListenAddrs()))
+	assert.Equal(t, 1, stored())
 
 	deny(fake)
-	require.NoError(t, readme(t.Context(), fake.ListenAddrs(), ordersOf(1, func(int) {})))
-	assert.Contains(t, lines.String(), "TOPIC_AUTHORIZATION_FAILED")
-}
-
-func TestTheReadmeStoresAllThatItHasSentWhenItIsCancelled(t *testing.T) {
-	for _, cancelAt := range []int{1, 256, 257, 1000, 20_000} {
-		fake, stored := broker(t, "orders")
-		ctx, cancel := context.WithCancel(t.Context())
-		sent := 0
-		err := readme(ctx, fake.ListenAddrs(), ordersOf(cancelAt+10_000, func(count int) {
-			if sent = count; count == cancelAt {
-				cancel()
-			}
-		}))
-		cancel()
-		assert.ErrorIs(t, err, context.Canceled)
-		assert.Equal(t, sent, stored())
-		assert.Less(t, sent, cancelAt+100, "the sender stops")
-	}
+	assert.ErrorIs(t, readme(t.Context(), fake.ListenAddrs()), kerr.TopicAuthorizationFailed)
 }
 
 func TestTheKafkaPageOpensAClientAndTellsAnErrorByItsValue(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"io/fs"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -15,33 +16,51 @@ import (
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 var (
+	module      = os.DirFS("../..")
 	snippet     = regexp.MustCompile("(?ms)^ *```go\n(.*?)^ *```")
 	indentation = regexp.MustCompile(`(?m)^[ \t]+`)
 )
 
-func TestEveryGoSnippetStandsInATest(t *testing.T) {
-	module := os.DirFS("../..")
-	read := func(name string) string {
-		text, err := fs.ReadFile(module, name)
-		require.NoError(t, err)
-		return indentation.ReplaceAllString(strings.ReplaceAll(string(text), "\r\n", "\n"), "")
-	}
-	glob := func(pattern string) []string {
+func read(t *testing.T, name string) string {
+	text, err := fs.ReadFile(module, name)
+	require.NoError(t, err)
+	return strings.ReplaceAll(string(text), "\r\n", "\n")
+}
+
+func glob(t *testing.T, patterns ...string) (all []string) {
+	for _, pattern := range patterns {
 		names, err := fs.Glob(module, pattern)
 		require.NoError(t, err)
-		require.NotEmpty(t, names, pattern)
-		return names
+		all = slices.Concat(all, names)
 	}
+	require.NotEmpty(t, all, patterns)
+	return all
+}
+
+func pages(t *testing.T) []string { return glob(t, "*.md", "docs/*.md", "docs/reference/*.md") }
+
+const guideProgram = "test/docs/guide/main.go"
+
+func TestEveryGoSnippetStandsInATest(t *testing.T) {
+	unindented := func(name string) string { return indentation.ReplaceAllString(read(t, name), "") }
 	var tests strings.Builder
-	for _, name := range glob("test/*/*_test.go") {
-		tests.WriteString(read(name))
+	for _, name := range glob(t, "test/*/*_test.go", guideProgram) {
+		tests.WriteString("\n" + unindented(name))
 	}
 	snippets := 0
-	for _, page := range append(glob("*.md"), glob("docs/*.md")...) {
-		for _, match := range snippet.FindAllStringSubmatch(read(page), -1) {
+	for _, page := range pages(t) {
+		for _, match := range snippet.FindAllStringSubmatch(unindented(page), -1) {
 			snippets++
 			assert.True(t, strings.Contains(tests.String(), "\n"+match[1]), "no test under test/ has this snippet of %s:\n%s", page, match[1])
 		}
 	}
 	assert.Positive(t, snippets)
+}
+
+func TestTheGuidesSnippetsAddUpToItsProgram(t *testing.T) {
+	var blocks []string
+	for _, match := range snippet.FindAllStringSubmatch(read(t, "docs/guide.md"), -1) {
+		blocks = append(blocks, match[1])
+	}
+	assert.Equal(t, read(t, guideProgram), strings.Join(blocks, "\n"))
 }
