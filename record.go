@@ -251,7 +251,8 @@ type SpoolTable = messages.SpoolTable
 //   - InFlight (int64) is how many requests for records or transactions await their answer.
 //   - SentBytes (int64) is the size of the records sent, before compression and once per attempt. AppliedBytes (int64) is that of the ones
 //     applied. Their ratio is the cost of retries.
-//   - CompressedBytes (int64) is what SentBytes came to as batches, with their headers and after any compression.
+//   - UncompressedBytes (int64) and CompressedBytes (int64) are the size of the batches sent, with their headers, before and after any
+//     compression.
 //   - Timeouts (int64) counts the connections closed because a request went unanswered.
 //   - Dials (int64) counts attempts to connect for records, not for lookups.
 //   - Throttled (time.Duration) is the time for which servers have held the client back, summed over nodes, tables and buckets.

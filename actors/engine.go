@@ -215,7 +215,8 @@ func (e *Engine) Stats() messages.Stats {
 		MemoryUsed: e.Ledger.Used(), MemoryLimit: e.settings.MemoryLimit, Waiters: e.Ledger.Waiters() + int(c.StalledStreams.Load()),
 
 		InFlight: c.InFlight.Load(), Requests: c.Requests.Load(), RequestBytes: c.RequestBytes.Load(),
-		SentBytes: c.SentBytes.Load(), AppliedBytes: c.AppliedBytes.Load(), CompressedBytes: c.CompressedBytes.Load(),
+		SentBytes: c.SentBytes.Load(), AppliedBytes: c.AppliedBytes.Load(),
+		UncompressedBytes: c.UncompressedBytes.Load(), CompressedBytes: c.CompressedBytes.Load(),
 		Timeouts: c.Timeouts.Load(), Dials: c.Dials.Load(),
 		Throttled: time.Duration(c.Throttled.Load()), Panics: c.Panics.Load(),
 

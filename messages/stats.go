@@ -30,8 +30,9 @@ type Stats struct {
 	// attempt. AppliedBytes is that of the ones applied. Their ratio is the cost of retries.
 	SentBytes    int64 `json:"sent_bytes"`
 	AppliedBytes int64 `json:"applied_bytes"`
-	// CompressedBytes is what SentBytes came to as batches, with their headers and after any compression.
-	CompressedBytes int64 `json:"compressed_bytes"`
+	// UncompressedBytes and CompressedBytes are the size of the batches sent, with their headers, before and after any compression.
+	UncompressedBytes int64 `json:"uncompressed_bytes"`
+	CompressedBytes   int64 `json:"compressed_bytes"`
 	// Timeouts counts the connections closed because a request went unanswered.
 	Timeouts int64 `json:"timeouts"`
 	// Dials counts attempts to connect for records, not for lookups.

@@ -1,11 +1,13 @@
 package monitor_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/monitor"
@@ -16,13 +18,27 @@ func TestPrometheusGetsTheSeriesOfAHistogram(t *testing.T) {
 		s.cluster.Node(0).DelayAnswers(40 * time.Millisecond)
 		s.client.Do(s.Context(), []*sluice.Record{order(0), order(0), order(0)})
 		s.send(1, 1)
-		assert.Subset(s, strings.Split(scraper(s.T, s.client.Stats)(), "\n"), []string{
+		scrape := scraper(s.T, s.client.Stats)
+		scrape() // The second scrape must count nothing twice.
+		scraped := scrape()
+		for name, want := range map[string]float64{"delivery": 0.12, "request": 0.04} {
+			_, rest, _ := strings.Cut(scraped, "sluice_"+name+"_duration_seconds_sum ")
+			var sum float64
+			_, err := fmt.Sscan(rest, &sum)
+			require.NoError(s, err)
+			assert.InDelta(s, want, sum, 1e-12)
+		}
+		stats := s.client.Stats()
+		assert.Positive(s, stats.UncompressedBytes)
+		assert.Equal(s, stats.UncompressedBytes, stats.CompressedBytes)
+		assert.Subset(s, strings.Split(scraped, "\n"), []string{
+			`# TYPE sluice_delivery_duration_seconds histogram`,
 			`sluice_delivery_duration_seconds_bucket{le="0.025"} 1`,
 			`sluice_delivery_duration_seconds_bucket{le="0.05"} 4`,
 			`sluice_delivery_duration_seconds_bucket{le="+Inf"} 4`,
-			`sluice_delivery_duration_seconds_sum 0.12`,
+
 			`sluice_delivery_duration_seconds_count 4`,
-			`sluice_request_duration_seconds_sum 0.04`,
+
 			`sluice_request_duration_seconds_count 2`,
 			`sluice_batch_records_bucket{le="2"} 1`,
 			`sluice_batch_records_bucket{le="5"} 2`,

@@ -21,8 +21,6 @@ type kind int
 const (
 	counter kind = iota
 	gauge
-	// histogramPart is a counter whose name Prometheus's exporter must leave without the suffix "_total".
-	histogramPart
 )
 
 type (
@@ -32,17 +30,13 @@ type (
 
 func (m measure) instrument(meter metric.Meter) (metric.Float64Observable, error) {
 	name, unit, about := "sluice."+m.name, metric.WithUnit(m.unit), metric.WithDescription(m.about)
-	switch m.kind {
-	case counter:
+	if m.kind == counter {
 		return meter.Float64ObservableCounter(name, unit, about)
-	case histogramPart:
-		return meter.Float64ObservableUpDownCounter(name, unit, about)
-	default:
-		return meter.Float64ObservableGauge(name, unit, about)
 	}
+	return meter.Float64ObservableGauge(name, unit, about)
 }
 
-var measures = slices.Concat(totals, histograms, tables.backlog(), nodes.backlog(), troubles, spooled)
+var measures = slices.Concat(totals, tables.backlog(), nodes.backlog(), troubles, spooled)
 
 var totals = []measure{
 	{counter, "records", "{record}", "Results of accepted records.", by("outcome", func(s *snapshot) counts {
@@ -65,6 +59,7 @@ var totals = []measure{
 	{counter, "requests", "{request}", "Requests that carried records or probed a node.", one(func(s *snapshot) int64 { return s.Requests })},
 	{counter, "request", "By", "Size of requests on the wire.", one(func(s *snapshot) int64 { return s.RequestBytes })},
 	{counter, "sent", "By", "Size of the records sent, once per attempt.", one(func(s *snapshot) int64 { return s.SentBytes })},
+	{counter, "uncompressed", "By", "Size of the batches sent, before compression.", one(func(s *snapshot) int64 { return s.UncompressedBytes })},
 	{counter, "compressed", "By", "Size of the batches sent, after compression.", one(func(s *snapshot) int64 { return s.CompressedBytes })},
 	{counter, "applied", "By", "Size of the records applied.", one(func(s *snapshot) int64 { return s.AppliedBytes })},
 	{counter, "timeouts", "{connection}", "Connections closed for want of an answer.", one(func(s *snapshot) int64 { return s.Timeouts })},

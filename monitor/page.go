@@ -103,12 +103,12 @@ func (p page) Amplification() string {
 	return fmt.Sprintf("%.2f", float64(p.SentBytes)/float64(p.AppliedBytes))
 }
 
-// Compression returns the size of the batches sent for each byte of their records.
+// Compression returns the size of the batches sent, as a share of their size before compression.
 func (p page) Compression() string {
-	if p.SentBytes == 0 {
+	if p.UncompressedBytes == 0 {
 		return "–"
 	}
-	return fmt.Sprintf("%.0f%%", 100*float64(p.CompressedBytes)/float64(p.SentBytes))
+	return fmt.Sprintf("%.0f%%", 100*float64(p.CompressedBytes)/float64(p.UncompressedBytes))
 }
 
 func size(bytes int64) string {

@@ -58,6 +58,8 @@ func (s *scene) flush() {
 
 // crowd returns the statistics of as many nodes as tables, with a held record in every bucket.
 func crowd(tables, buckets int, text string) (s sluice.Stats) {
+	one := sluice.Histogram{Bounds: []float64{1}, Counts: []int64{1, 0}, Sum: 1}
+	s.DeliveryLatency, s.RequestLatency, s.BatchBytes, s.BatchRecords = one, one, one, one
 	holds := []sluice.Hold{{Reason: sluice.ReasonDisk, Left: time.Second}, {Reason: sluice.ReasonDisk, Scope: sluice.ScopeTable, Table: text, Left: time.Second}}
 	for i := range tables {
 		name := fmt.Sprintf("%04d%s", i, text)

@@ -79,6 +79,8 @@ type Batch struct {
 	Stamps  []int64
 	// Buffer is set from Encode until Write returns.
 	*Buffer
+	// Encoded is the size of the Buffer after Encode. It is the engine's own.
+	Encoded int
 	// Notes is the driver's own: what Encode must remember of the records for the later calls.
 	Notes any
 }

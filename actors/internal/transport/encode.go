@@ -140,7 +140,7 @@ func (c *connection) copyRecords(offer *msg.Offer, list *recordList) (err error)
 	b.Records, b.Stamps = list.records, list.stamps
 	err = c.conn.Encode(b)
 	clear(b.Records)
-	b.Records, b.Stamps = nil, nil
+	b.Records, b.Stamps, b.Encoded = nil, nil, len(b.Data)+len(b.Extra)
 	return err
 }
 

@@ -89,15 +89,16 @@ func (c *connection) transmit(r *request, stale bool) error {
 
 func (c *connection) countBatches(batches []*driver.Batch) {
 	bytes, records := c.Counters.BatchBytes.Tally(), c.Counters.BatchRecords.Tally()
-	sent, compressed := 0, 0
+	sent, uncompressed, compressed := 0, 0, 0
 	for _, b := range batches {
 		bytes.Add(int64(b.Size.Bytes), 1)
 		records.Add(int64(b.Size.Records), 1)
-		sent, compressed = sent+b.Size.Bytes, compressed+len(b.Data)+len(b.Extra)
+		sent, uncompressed, compressed = sent+b.Size.Bytes, uncompressed+b.Encoded, compressed+len(b.Data)+len(b.Extra)
 	}
 	bytes.Flush()
 	records.Flush()
 	c.Counters.SentBytes.Add(int64(sent))
+	c.Counters.UncompressedBytes.Add(int64(uncompressed))
 	c.Counters.CompressedBytes.Add(int64(compressed))
 }
 

@@ -32,8 +32,8 @@ type Counters struct {
 	// Fenced is nil until the cluster has told the client that it is fenced, and then has that error.
 	Fenced atomic.Pointer[error]
 	// OldestCall is the mono.Time at which the oldest transactional call without results arrived, or 0.
-	OldestCall      atomic.Int64
-	CompressedBytes atomic.Int64
+	OldestCall                         atomic.Int64
+	UncompressedBytes, CompressedBytes atomic.Int64
 
 	DeliveryLatency, RequestLatency Histogram[Microseconds]
 	BatchBytes                      Histogram[Bytes]
