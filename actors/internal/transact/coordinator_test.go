@@ -66,6 +66,10 @@ func TestChoosingCalls(t *testing.T) {
 		"a call whose bucket was replaced is routed again": {
 			at(0, together(health("x", func(h *msg.Health) { h.Retired = true }), accept("a", "x")), "a: route"),
 		},
+		"no later call of its stream passes it by way of the new bucket": {
+			at(0, together(held("x", time.Second), accept("a", "x", streamed))),
+			at(1*ms, together(health("x", func(h *msg.Health) { h.Retired = true }), accept("b", "y", streamed)), "a: route"),
+		},
 		"a call whose bucket has no node asks for lookups, and fails if the table is gone": {
 			at(0, together(health("x", func(h *msg.Health) { h.Location.Node = nil }), accept("a", "x")), "locator: Suspect x"),
 			at(1*ms, health("x", func(h *msg.Health) {

@@ -29,8 +29,9 @@ type queue struct {
 	// and are looked at again only at reviewAt, so that a long outage of one bucket costs other calls little.
 	parked, fresh []*call
 	reviewAt      mono.Time
-	// blocked is what the parked calls keep later ones from.
-	blocked map[claim]bool
+	// blocked is what the parked calls keep later ones from, and parkedAt is their buckets.
+	blocked  map[claim]bool
+	parkedAt map[msg.Destination]bool
 	// ended counts the calls that have ended outside a transaction since the lists were last pruned.
 	ended int
 	// due is when the linger of the fresh calls ends, and bytes is their size.
@@ -56,7 +57,10 @@ type suspect struct {
 }
 
 func newQueue() queue {
-	return queue{reviewAt: mono.Never, due: mono.Never, blocked: map[claim]bool{}, suspects: map[msg.Destination]suspect{}}
+	return queue{
+		reviewAt: mono.Never, due: mono.Never,
+		blocked: map[claim]bool{}, parkedAt: map[msg.Destination]bool{}, suspects: map[msg.Destination]suspect{},
+	}
 }
 
 func (q *queue) add(cl *call, now mono.Time, linger time.Duration) {
@@ -81,6 +85,7 @@ func (q *queue) takeAll() []*call {
 	all := slices.Concat(q.parked, q.fresh)
 	q.parked, q.fresh, q.bytes, q.reviewAt, q.due = nil, nil, 0, mono.Never, mono.Never
 	clear(q.blocked)
+	clear(q.parkedAt)
 	return all
 }
 
@@ -139,7 +144,9 @@ func (q *queue) park(cl *call, until mono.Time) {
 		}
 	}
 	for bucket := range cl.buckets {
-		q.blocked[bucketClaim(cl.Source, bucket)] = true
+		if q.blocked[bucketClaim(cl.Source, bucket)] = true; bucket != nil {
+			q.parkedAt[bucket] = true
+		}
 	}
 }
 
@@ -169,7 +176,7 @@ func (q *queue) follows(cl *call) bool {
 // choose takes the calls of the next transaction out of the queue, and parks those that cannot go.
 func (c *Coordinator) choose() *transaction {
 	q, t := &c.queue, &transaction{bytes: map[msg.Destination]int{}}
-	if q.reviewAt <= c.now {
+	if q.reviewAt <= c.now || c.blocksRetiredBucket() {
 		q.review(nil, c.now)
 	}
 	// One reading serves for all calls, or a hold that ended meanwhile would let a later call overtake.
@@ -193,6 +200,16 @@ func (c *Coordinator) choose() *transaction {
 	}
 	q.drop(taken)
 	return t
+}
+
+// blocksRetiredBucket reports whether a parked call must be routed again. Until it is, nothing keeps later calls from its new bucket.
+func (c *Coordinator) blocksRetiredBucket() bool {
+	for bucket := range c.queue.parkedAt {
+		if c.Health(bucket).Retired {
+			return true
+		}
+	}
+	return false
 }
 
 // drop takes the first n calls out of fresh.
