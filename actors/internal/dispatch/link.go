@@ -102,13 +102,14 @@ func (l *link) reset(cause error) {
 		l.dispatcher.out.Send(l.conn, msg.Disconnect{Cause: cause})
 	}
 	l.traffic = traffic{}
-	l.timer.Owner, l.silent, l.statusChanged = l, false, true
+	l.timer.Owner, l.silent = l, false
 	l.gate.Forget()
 	for _, g := range l.gates {
 		g.Forget()
 		g.parked = bucketList{}
 	}
 	l.setSick(false)
+	l.publishStatus() // Calls that wait outside a transaction would otherwise take the node for silent, and never send it a record.
 }
 
 func (l *link) dial() {
