@@ -105,7 +105,7 @@ func TestAttributesTellClientsApartUntilOneIsUnregistered(t *testing.T) {
 }
 
 func TestTheManualListsExactlyTheMetricsThatExist(t *testing.T) {
-	manual, err := os.ReadFile("../docs/monitoring.md")
+	manual, err := os.ReadFile("../docs/reference/metrics.md")
 	require.NoError(t, err)
 	names := func(text string) map[string]bool {
 		set := map[string]bool{}

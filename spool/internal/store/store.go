@@ -1,4 +1,7 @@
 // Package store keeps the spool's keys and values in a Pebble database, and sees it through the faults of a disk.
+//
+// Pebble was chosen over bbolt because it is faster under the spool's load, gives space back to the
+// file system, has checksums, and comes with a file system on which tests can cut the power.
 package store
 
 import (
