@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"os"
 	"sync/atomic"
 	"time"
 
@@ -64,3 +65,11 @@ func (n *firstNotice) Handle(_ context.Context, warning slog.Record) error {
 func (n *firstNotice) WithAttrs([]slog.Attr) slog.Handler { return n }
 
 func (n *firstNotice) WithGroup(string) slog.Handler { return n }
+
+// openInput opens the file that args names, or else standard input.
+func openInput(command *cobra.Command, args []string) (io.ReadCloser, error) {
+	if len(args) == 0 || args[0] == "-" {
+		return io.NopCloser(command.InOrStdin()), nil
+	}
+	return os.Open(args[0])
+}

@@ -1,78 +1,71 @@
 package main
 
 import (
-	"context"
+	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"slices"
 	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
-	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/cmd/sluice/internal/checkpoint"
 	"github.com/sluice/sluice/cmd/sluice/internal/deadletter"
+	"github.com/sluice/sluice/cmd/sluice/internal/input"
 	"github.com/sluice/sluice/cmd/sluice/internal/put"
 )
 
 type putFlags struct {
 	destination
-	job         put.Job
-	deadLetters string
-	checkOnly   bool
+	job                             put.Job
+	format, deadLetters, checkpoint string
+	checkOnly, asJSON               bool
 }
 
 // checkFlags are those that go with --check.
-var checkFlags = []string{"check", "table", "key", "dead-letters", "replay", "replay-unknown", "from-line"}
+var checkFlags = []string{"check", "table", "key", "format", "dead-letters", "replay", "replay-unknown", "from-line", "json"}
+
+// lettersSuffix makes the default name of the dead letters from that of a checkpoint.
+const lettersSuffix = ".failed.jsonl"
 
 func putCommand() *cobra.Command {
 	f := putFlags{destination: destination{timeout: 2 * time.Minute}}
 	command := &cobra.Command{
-		Use:   "put {--target URL --table T | --check} [--key FIELD] [--dead-letters FILE] [--replay] [FILE]",
-		Short: "Write each line of a JSON Lines file as a record",
-		Long: `Put streams JSON Lines from FILE, or from standard input, into a table that exists.
-A record's value is its line, byte for byte, without the line ending. On Fluss
-each member goes to the column of its name instead, unless --key is given and the
-table has just the columns key and value.
+		Use:   "put {--target URL --table T | --check} [--key FIELD] [--checkpoint FILE] [FILE]...",
+		Short: "Load JSON Lines, a JSON array, CSV or TSV into a table",
+		Example: `  sluice put --target kafka://localhost:9092 --table events --key user.id events.jsonl
+  sluice put --target fluss://localhost:9123 --table shop.orders orders-*.csv.gz
 
-Blank lines are skipped. A line that is not JSON, lacks its key, is longer than
-16 MiB or is not applied is reported with its number. The other lines go on, and
-the exit status is 1. --dead-letters keeps the failed lines, and --replay sends
-them again, except those that may be stored already.
+  # After a crash or Ctrl-C, the same command goes on where it was.
+  sluice put --target kafka://localhost:9092 --table events --checkpoint load events.jsonl
 
-Ctrl-C stops reading, finishes the lines that were read, and says where to resume.
-A second Ctrl-C gives up on those lines, and they count as failed.
-
---check reads the input and reports its bad lines, without a cluster.`,
-		Example: `  sluice put --target kafka://localhost:9092 --table events --key user events.jsonl
-  go list -json std | jq -c . | sluice put --target kafka://localhost:9092 --table packages --key ImportPath
-  sluice put --target fluss://localhost:9123 --table shop.orders orders.jsonl
+  # Send the lines that failed in that load again.
+  sluice put --target kafka://localhost:9092 --table events --checkpoint retry --replay load.failed.jsonl
 
   # Find the bad lines, and send nothing.
-  sluice put --check --key user events.jsonl
-
-  # Keep the lines that fail, and send them again later.
-  sluice put --target kafka://localhost:9092 --table events --dead-letters failed.jsonl events.jsonl
-  sluice put --target kafka://localhost:9092 --table events --dead-letters failed-again.jsonl --replay failed.jsonl
-
-  # Resume a load that stopped after line 5000.
-  sluice put --target kafka://localhost:9092 --table events --from-line 5001 events.jsonl`,
-		Args:                  cobra.MaximumNArgs(1),
+  sluice put --check --key id users.csv`,
+		Long: `Put loads each FILE, or standard input, into a table. Input may be gzip or zstd.
+A line that fails is reported with its number, and the others go on.`,
 		DisableFlagsInUseLine: true,
 		RunE:                  f.run,
 	}
 	flags := command.Flags()
 	f.addFlags(flags)
-	flags.BoolVar(&f.checkOnly, "check", false, "only check the input's lines, and send nothing")
-	flags.StringVar(&f.job.KeyMember, "key", "", "top-level `field` whose string, number or boolean is the key (default: no key, or on replay the same as before)")
-	flags.StringVar(&f.deadLetters, "dead-letters", "", "new `file` that keeps each failed line with its number, outcome and cause")
-	flags.BoolVar(&f.job.Replay, "replay", false, "the input is a file that --dead-letters wrote")
+	flags.StringVar(&f.job.KeyMember, "key", "", "`field` that is the key, such as id or user.id (default: no key, or on replay the same as before)")
+	flags.StringVar(&f.format, "format", "", "`format` of the input: json, csv, tsv, or get for what sluice get prints (default: by the file's name, or json)")
+	flags.StringVar(&f.checkpoint, "checkpoint", "", "`file` that records progress, so that the same command can resume")
+	flags.StringVar(&f.deadLetters, "dead-letters", "", "new `file` that keeps each failed line (default: none, or the checkpoint's name and "+lettersSuffix+")")
+	flags.BoolVar(&f.job.Replay, "replay", false, "the input is dead letters")
 	flags.BoolVar(&f.job.ReplayUnknown, "replay-unknown", false, "with --replay, also send lines of unknown outcome, which may store them twice")
-	flags.Int64Var(&f.job.FromLine, "from-line", 1, "`number` of the line to start at")
+	flags.Int64Var(&f.job.FromLine, "from-line", 1, "`number` of the line to start at, in the first input")
+	flags.Float64Var(&f.job.Rate, "rate", 0, "most `records` to send in a second (default: no limit)")
+	flags.BoolVar(&f.checkOnly, "check", false, "only check the input's lines, and send nothing")
+	flags.BoolVar(&f.asJSON, "json", false, "print the counts as JSON")
 	f.kafkaSet.Bool("create", false, "Kafka: create the topic if it is missing, with the cluster's defaults")
 	f.addKafkaFlags(flags)
 	f.addAccessFlags(flags)
@@ -92,6 +85,16 @@ func (f *putFlags) validate(command *cobra.Command) error {
 		return errors.New("--key needs the name of a field")
 	case given("dead-letters") && (f.deadLetters == "" || f.deadLetters[0] == '-'):
 		return fmt.Errorf("--dead-letters needs the name of a file, not %q", f.deadLetters)
+	case given("checkpoint") && (f.checkpoint == "" || f.checkpoint[0] == '-'):
+		return fmt.Errorf("--checkpoint needs the name of a file, not %q", f.checkpoint)
+	case given("format") && !slices.Contains([]input.Format{input.JSON, input.CSV, input.TSV, input.Get}, input.Format(f.format)):
+		return fmt.Errorf("--format must be json, csv, tsv or get, not %q", f.format)
+	case given("format") && f.job.Replay:
+		return errors.New("--format does not go with --replay, since each dead letter has its own")
+	case given("key") && input.Format(f.format) == input.Get:
+		return errors.New("--key does not go with --format get, whose lines have their keys")
+	case f.job.Rate != 0 && !(f.job.Rate >= 0.001 && f.job.Rate <= 1e9):
+		return fmt.Errorf("--rate must be from 0.001 to 1000000000, or 0 for no limit, not %v", f.job.Rate)
 	case f.job.ReplayUnknown && !f.job.Replay:
 		return errors.New("--replay-unknown needs --replay")
 	case f.job.FromLine < 1:
@@ -101,19 +104,26 @@ func (f *putFlags) validate(command *cobra.Command) error {
 	}
 }
 
-func (f *putFlags) run(command *cobra.Command, args []string) (err error) {
+func (f *putFlags) run(command *cobra.Command, paths []string) (err error) {
 	if err := f.validate(command); err != nil {
 		return err
 	}
-	input, err := openInput(command, args)
-	if err != nil {
+	defer stopAtHangUp(command)()
+	job := f.job
+	job.Table, job.Complaints = f.table, os.Stderr
+	if err := job.FindInputs(paths, input.Format(f.format)); err != nil {
 		return err
 	}
-	defer input.Close()
-	job := f.job
-	job.Input, job.Table, job.Complaints = input, f.table, os.Stderr
-	inspectStreams(&job)
-	if f.deadLetters != "" {
+	job.TerminalWidth = progressWidth(len(paths) == 0 || slices.Contains(paths, "-"))
+
+	switch {
+	case f.checkpoint != "":
+		if job.Checkpoint, err = f.openCheckpoint(command, job); err != nil {
+			return fmt.Errorf("--checkpoint %s: %w", f.checkpoint, err)
+		}
+		defer func() { err = errors.Join(err, job.Checkpoint.Close()) }()
+		return f.resume(command, job)
+	case f.deadLetters != "":
 		letters, createErr := deadletter.Create(f.deadLetters)
 		if createErr != nil {
 			return fmt.Errorf("--dead-letters needs a new file that can be written: %w", createErr)
@@ -121,12 +131,54 @@ func (f *putFlags) run(command *cobra.Command, args []string) (err error) {
 		defer func() { err = errors.Join(err, letters.Close()) }()
 		job.DeadLetters = letters
 	}
-
 	if f.checkOnly {
 		good, bad, err := put.Check(command.Context(), job)
-		fmt.Fprintf(command.OutOrStdout(), "%d good, %d bad; nothing was sent\n", good, bad)
-		return err
+		return errors.Join(err, f.print(command, checked{good, bad}))
 	}
+	return f.send(command, job)
+}
+
+type checked struct {
+	Good int64 `json:"good"`
+	Bad  int64 `json:"bad"`
+}
+
+func (c checked) String() string {
+	return fmt.Sprintf("%d good, %d bad; nothing was sent", c.Good, c.Bad)
+}
+
+func (f *putFlags) print(command *cobra.Command, counts fmt.Stringer) error {
+	if f.asJSON {
+		return json.NewEncoder(command.OutOrStdout()).Encode(counts)
+	}
+	_, err := fmt.Fprintln(command.OutOrStdout(), counts)
+	return err
+}
+
+// openCheckpoint always has dead letters, because a later run skips the lines that failed.
+func (f *putFlags) openCheckpoint(command *cobra.Command, job put.Job) (*checkpoint.File, error) {
+	f.deadLetters = cmp.Or(f.deadLetters, f.checkpoint+lettersSuffix)
+	if filepath.Clean(f.deadLetters) == filepath.Clean(f.checkpoint) {
+		return nil, errors.New("--dead-letters needs another file")
+	}
+	load, err := job.Load(command.Context())
+	if err != nil {
+		return nil, err
+	}
+	return checkpoint.Open(f.checkpoint, f.deadLetters, load)
+}
+
+func (f *putFlags) resume(command *cobra.Command, job put.Job) error {
+	counts, finished := job.Checkpoint.Earlier()
+	earlier := put.Summary(counts)
+	if finished {
+		command.PrintErrf("%s says that this load is finished, so nothing was sent\n", f.checkpoint)
+		return errors.Join(earlier.Err(), f.print(command, earlier))
+	}
+	if earlier != (put.Summary{}) {
+		command.PrintErrf("resuming after %v\n", earlier)
+	}
+	job.DeadLetters = job.Checkpoint.Letters()
 	return f.send(command, job)
 }
 
@@ -144,54 +196,16 @@ func (f *putFlags) send(command *cobra.Command, job put.Job) error {
 	signal.Ignore(syscall.SIGPIPE)
 	defer giveUpAtSecondSignal(conn.client)()
 	summary, err := put.Run(command.Context(), conn.client, job)
-	fmt.Fprintln(command.OutOrStdout(), summary)
-	if stopped, ok := errors.AsType[*put.StoppedError](err); ok && stopped.LastLine > 0 {
-		return fmt.Errorf("%w\n%s", err, summary.HowToResume(stopped.LastLine))
+	if job.Checkpoint != nil && summary.Err() != nil {
+		command.PrintErrf("the lines that failed are in %s\n", f.deadLetters)
 	}
-	return err
-}
-
-func openInput(command *cobra.Command, args []string) (io.ReadCloser, error) {
-	if len(args) == 0 || args[0] == "-" {
-		return io.NopCloser(command.InOrStdin()), nil
+	switch stopped, ok := errors.AsType[*put.StoppedError](err); {
+	case ok && job.Checkpoint != nil && stopped.LastLine > 0:
+		err = fmt.Errorf("%w\nan input that is repaired needs a new checkpoint; %s", err, summary.HowToResume(stopped))
+	case ok && job.Checkpoint != nil:
+		err = fmt.Errorf("%w\nto resume, run the same command again", err)
+	case ok && stopped.LastLine > 0:
+		err = fmt.Errorf("%w\n%s", err, summary.HowToResume(stopped))
 	}
-	return os.Open(args[0])
-}
-
-// inspectStreams tells the job the size of its input, and has it show progress
-// on a terminal, unless that would overwrite what the user is typing.
-func inspectStreams(job *put.Job) {
-	input, named := job.Input.(*os.File)
-	if !named {
-		input = os.Stdin
-	}
-	if info, err := input.Stat(); err == nil && info.Mode().IsRegular() {
-		job.InputSize = info.Size()
-	}
-	if screen := int(os.Stderr.Fd()); term.IsTerminal(screen) && !term.IsTerminal(int(input.Fd())) {
-		job.TerminalWidth = func() int {
-			width, _, _ := term.GetSize(screen)
-			return width
-		}
-	}
-}
-
-// giveUpAtSecondSignal closes the client instead of ending the process, so that
-// every line still gets its result and its dead letter. A third signal does end it.
-func giveUpAtSecondSignal(client *sluice.Client) (stop func()) {
-	signals := make(chan os.Signal, 2)
-	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
-	ctx, stop := context.WithCancel(context.Background())
-	go func() {
-		for range 2 {
-			select {
-			case <-signals:
-			case <-ctx.Done():
-			}
-		}
-		signal.Stop(signals)
-		stop()
-		_ = client.Close(ctx) // the results say what it cut short
-	}()
-	return stop
+	return errors.Join(err, f.print(command, summary))
 }

@@ -42,3 +42,11 @@ func TestAShortFirstLineIsNotHeldBack(t *testing.T) {
 	require.Equal(t, "a\n", string(first))
 	require.Equal(t, len("later"), input.Len(), "nothing more was asked of the input")
 }
+
+func TestTheFirstLineEndSaysWhetherCREndsALine(t *testing.T) {
+	for text, want := range map[string]string{"a\rb\r\nc\rd\n": "a\nb\nc\nd\n", "a\r\nb\rc\r\n": "a\nb\rc\r\n", "a\nb\rc": "a\nb\rc"} {
+		got, err := io.ReadAll(NewLineReader(iotest.OneByteReader(strings.NewReader(text))))
+		require.NoError(t, err)
+		require.Equal(t, want, string(got))
+	}
+}

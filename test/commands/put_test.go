@@ -94,12 +94,12 @@ func TestPutWithoutATargetChecksOnlyWhenAskedAndCallsNothingApplied(t *testing.T
 	}, sluice(t, "{\"id\":1}\n{}\n", "put", "--check", "--key", "id"))
 }
 
-func TestAJSONArrayIsRefusedWithTheFixAndNothingIsStored(t *testing.T) {
+func TestIndentedJSONIsRefusedWithTheFixAndNothingIsStored(t *testing.T) {
 	table, url := startEmbedded(t)
 	for _, command := range []string{"put", "put --key id", "bench --input -"} {
-		got := sluice(t, `[{"id":1},{"id":2}]`+"\n", append(strings.Fields(command), "--target", url, "--table", "t")...)
+		got := sluice(t, "{\n  \"id\": 1\n}\n", append(strings.Fields(command), "--target", url, "--table", "t")...)
 		assert.Equal(t, 1, got.status, command)
-		assert.Contains(t, got.stderr, "the input is one JSON array, not JSON Lines; jq -c '.[]'", command)
+		assert.Contains(t, got.stderr, "the input is indented JSON, not JSON Lines; jq -c .", command)
 	}
 	assert.Zero(t, table.Counters().Stored)
 }

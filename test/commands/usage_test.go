@@ -51,7 +51,7 @@ func TestBadArgumentsAreRefusedByName(t *testing.T) {
 		"spool discard d 1 --all":          "either --all",
 		"spool resend d x":                 `"x" is not the ID`,
 		"spool drain d":                    "--target needs",
-		"put --table t one two":            "at most 1 arg",
+		"put --check --format xml":         "--format must be",
 	} {
 		got := sluice(t, "", strings.Fields(args)...)
 		assert.Equal(t, 1, got.status, args)

@@ -71,7 +71,7 @@ func TestADamagedLetterSaysWhatIsWrong(t *testing.T) {
 	for line, want := range map[string]string{
 		`{"id":1}`: "it has no version",
 		`[1]`:      "it has no version",
-		`{"sluice_dead_letter":2,"line":"other"}`:             "its version is 2, and this sluice reads version 1",
+		`{"sluice_dead_letter":3,"line":"other"}`:             "its version is 3, and this sluice reads versions 1 and 2",
 		`{"sluice_dead_letter":1,"text":"1"}`:                 "count from 1",
 		start + `"outcome":"bad","te`:                         "not one JSON value",
 		start + `"text":"1"}`:                                 `"outcome" must be`,
@@ -111,4 +111,16 @@ func FuzzDecode(f *testing.F) {
 		require.NoError(t, err)
 		require.Equal(t, letters, again)
 	})
+}
+
+func TestALongLineComesBackByteForByteAndIsNotBlownUpByEscapes(t *testing.T) {
+	for _, unit := range []string{"é€\"", "\x00", "\xff"} {
+		letter := Letter{Line: 1, Outcome: Bad, Form: Cells, File: "a.csv", Text: []byte(strings.Repeat(unit, 2*chunk+1))}
+		file := encodeAll(t, letter)
+		assert.True(t, bytes.HasPrefix(file, []byte(opening+"2,")), "a reader of version 1 must not take it for JSON")
+		assert.Less(t, len(file), 2*len(letter.Text))
+		letters, err := decodeAll(file)
+		require.NoError(t, err)
+		assert.True(t, assert.ObjectsAreEqual([]Letter{letter}, letters), "%q", unit)
+	}
 }

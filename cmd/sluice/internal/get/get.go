@@ -1,4 +1,4 @@
-// Package get reads rows by key, and prints them as JSON Lines.
+// Package get reads rows by key, prints them as JSON Lines, and reads such lines back.
 package get
 
 import (
@@ -63,7 +63,7 @@ func Run(ctx context.Context, client *sluice.Client, job Job) error {
 			if errors.Is(result.Err, sluice.ErrNoSuchTable) {
 				stop(fmt.Errorf("%w: %q", sluice.ErrNoSuchTable, job.Table))
 			}
-			if err := encoder.Encode(lineOf(batch[i], result)); err != nil {
+			if err := encoder.Encode(lineOf(batch[i], job.Hex, result)); err != nil {
 				return err
 			}
 		}
@@ -94,7 +94,7 @@ func (j Job) feed(ctx context.Context, keys chan<- string) error {
 		}
 		return nil
 	}
-	lines, number := bufio.NewScanner(textfile.NewReader(j.Input)), 1
+	lines, number := bufio.NewScanner(textfile.NewLineReader(j.Input)), 1
 	for lines.Buffer(nil, maxLine); ctx.Err() == nil && lines.Scan(); number++ {
 		if key := strings.TrimPrefix(lines.Text(), textfile.ByteOrderMark); key != "" {
 			send(key)

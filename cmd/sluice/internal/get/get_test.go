@@ -40,15 +40,16 @@ func TestEachKeyGetsALine(t *testing.T) {
 		input           string
 		output, failure string
 	}{
-		"from arguments":         {job: Job{Keys: []string{"z", "b", "a"}}, output: z + `{"key":"b","found":false}` + "\n" + a},
-		"from a Windows file":    {input: "\ufeffa\r\n\r\nz", output: a + z},
-		"from a UTF-16 file":     {input: "\xff\xfea\x00\r\x00\n\x00z\x00", output: a + z},
-		"in order past one call": {input: strings.Repeat("z\na\n", keysPerCall), output: strings.Repeat(z+a, keysPerCall)},
-		"with chosen columns":    {job: Job{Keys: []string{"z"}, Columns: []string{"n"}}, output: `{"key":"z","found":true,"fields":{"n":1}}` + "\n"},
-		"up to an overlong line": {input: "a\n" + strings.Repeat("x", maxLine+1), output: a, failure: "line 2 is longer than the limit of 1 MiB"},
+		"from arguments":            {job: Job{Keys: []string{"z", "b", "a"}}, output: z + `{"key":"b","found":false}` + "\n" + a},
+		"from a Windows file":       {input: "\ufeffa\r\n\r\nz", output: a + z},
+		"from a file with CR alone": {input: "a\rz\r", output: a + z},
+		"from a UTF-16 file":        {input: "\xff\xfea\x00\r\x00\n\x00z\x00", output: a + z},
+		"in order past one call":    {input: strings.Repeat("z\na\n", keysPerCall), output: strings.Repeat(z+a, keysPerCall)},
+		"with chosen columns":       {job: Job{Keys: []string{"z"}, Columns: []string{"n"}}, output: `{"key":"z","found":true,"fields":{"n":1}}` + "\n"},
+		"up to an overlong line":    {input: "a\n" + strings.Repeat("x", maxLine+1), output: a, failure: "line 2 is longer than the limit of 1 MiB"},
 		"also when it is not valid": {
 			job:     Job{Keys: []string{"f", "ff"}, Hex: true},
-			output:  `{"key":"f","error":"encoding/hex: odd length hex string"}` + "\n" + `{"key":"ff","found":true,"value":{"hex":"fe"}}` + "\n",
+			output:  `{"key":"f","error":"encoding/hex: odd length hex string"}` + "\n" + `{"key":"ff","key_is_hex":true,"found":true,"value":{"hex":"fe"}}` + "\n",
 			failure: "1 of 2 keys could not be read",
 		},
 	} {

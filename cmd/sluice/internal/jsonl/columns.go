@@ -27,6 +27,11 @@ func IsKeyValue(row *flussrow.Type) bool {
 // Columns returns a field for each member of a good line, typed as the row's column of the same name.
 // It converts only: ranges, lengths and nulls are for the driver to check.
 func Columns(line []byte, row *flussrow.Type) ([]sluice.Field, error) {
+	return Members(line, row, Convert)
+}
+
+// Members is Columns with another way to convert each member.
+func Members(line []byte, row *flussrow.Type, convert func(json.RawMessage, flussrow.Column) (sluice.Field, error)) ([]sluice.Field, error) {
 	var members map[string]json.RawMessage
 	if json.Unmarshal(line, &members) != nil || members == nil {
 		return nil, fmt.Errorf("%w: it is %s", ErrNotObject, kindOf(line))
@@ -53,7 +58,8 @@ func Columns(line []byte, row *flussrow.Type) ([]sluice.Field, error) {
 	return fields, nil
 }
 
-func convert(value json.RawMessage, c flussrow.Column) (sluice.Field, error) {
+// Convert returns a JSON value as a field of the column's type.
+func Convert(value json.RawMessage, c flussrow.Column) (sluice.Field, error) {
 	if kindOf(value) == kindNull {
 		return sluice.Null(c.Name), nil
 	}
@@ -139,7 +145,7 @@ func convertArray(value json.RawMessage, c flussrow.Column) (_ sluice.Field, err
 	}
 	elements := make([]sluice.Field, len(values))
 	for i := 0; i < len(values) && err == nil; i++ {
-		elements[i], err = convert(values[i], c.Members[0])
+		elements[i], err = Convert(values[i], c.Members[0])
 	}
 	return sluice.List(c.Name, elements...), err
 }
@@ -153,14 +159,14 @@ func convertMap(value json.RawMessage, c flussrow.Column) (sluice.Field, error) 
 	for _, name := range slices.Sorted(maps.Keys(members)) {
 		// JSON has only strings for keys, so there "1" may stand for 1.
 		quoted, _ := json.Marshal(name)
-		key, err := convert(quoted, c.Members[0])
+		key, err := Convert(quoted, c.Members[0])
 		if err != nil && json.Valid([]byte(name)) {
-			key, err = convert([]byte(name), c.Members[0])
+			key, err = Convert([]byte(name), c.Members[0])
 		}
 		if err != nil {
 			return key, err
 		}
-		element, err := convert(members[name], c.Members[1])
+		element, err := Convert(members[name], c.Members[1])
 		if err != nil {
 			return element, err
 		}

@@ -18,12 +18,12 @@ import (
 func FuzzReader(f *testing.F) {
 	f.Add("\r\n\uFEFF{}\n \n\xff\r\r\n2", uint16(0))
 	for padding := range uint16(6) {
-		f.Add("\r\n\uFEFF1", 4091+padding)
-		f.Add("\uFEFF\r", 8186+padding)
+		f.Add("\r\n\uFEFF1", 4089+padding)
+		f.Add("\uFEFF\r", 8184+padding)
 	}
 	f.Fuzz(func(t *testing.T, input string, padding uint16) {
 		const limit = 64
-		input = "1" + strings.Repeat("0", int(padding)) + input
+		input = "1\n1" + strings.Repeat("0", int(padding)) + input // a first line that settles the format
 		want := map[int64]string{}
 		for i, text := range strings.Split(input, "\n") {
 			text = strings.TrimSuffix(strings.TrimPrefix(text, textfile.ByteOrderMark), "\r")
@@ -53,6 +53,7 @@ func FuzzKey(f *testing.F) {
 		f.Add(line, "id")
 	}
 	f.Fuzz(func(t *testing.T, line, member string) {
+		member = strings.ReplaceAll(member, ".", "") // a path is more than one member
 		key, err := Parse([]byte(line), member)
 		if member == "" || !utf8.ValidString(line) || !json.Valid([]byte(line)) {
 			require.Nil(t, key)

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"regexp"
+	"strings"
 	"unicode/utf8"
 )
 
@@ -27,8 +28,11 @@ func Parse(line []byte, keyMember string) (key []byte, err error) {
 	if json.Unmarshal(line, &members) != nil || members == nil {
 		return nil, fmt.Errorf("%w: it is %s, which has no member %q", ErrNotObject, kindOf(line), keyMember)
 	}
-	value, found := members[keyMember]
-	if !found {
+	value := find(members, keyMember)
+	if value == nil && strings.Contains(keyMember, ".") {
+		return nil, fmt.Errorf("%w: no member %q", ErrNoKey, keyMember)
+	}
+	if value == nil {
 		return nil, fmt.Errorf("%w: no top-level member %q", ErrNoKey, keyMember)
 	}
 	switch kind := kindOf(value); kind {
@@ -46,17 +50,37 @@ func Parse(line []byte, keyMember string) (key []byte, err error) {
 	}
 }
 
+// find returns the member at a path such as "user.id", or nil. A name with dots in it goes before a nested member.
+func find(members map[string]json.RawMessage, path string) json.RawMessage {
+	if value, found := members[path]; found {
+		return value
+	}
+	for dot := strings.LastIndex(path, "."); dot >= 0; dot = strings.LastIndex(path[:dot], ".") {
+		var inner map[string]json.RawMessage
+		if json.Unmarshal(members[path[:dot]], &inner) == nil {
+			if value := find(inner, path[dot+1:]); value != nil {
+				return value
+			}
+		}
+	}
+	return nil
+}
+
 // escape matches one escape of a JSON string, or a surrogate pair. Its group is half of a pair that stands alone.
 var escape = regexp.MustCompile(`(?i)\\(?:ud[89ab]..\\ud[c-f]..|(ud[89a-f]..)|.)`)
 
 // checkEscapes refuses JSON text that encoding/json would decode with U+FFFD in the place of what it says.
 func checkEscapes(validJSON []byte) error {
-	for _, match := range escape.FindAllSubmatch(validJSON, -1) {
-		if match[1] != nil {
-			return fmt.Errorf("%w: %s is half of a surrogate pair", ErrNotUTF8, match[0])
+	for rest := validJSON; ; {
+		match := escape.FindSubmatchIndex(rest)
+		if match == nil {
+			return nil
 		}
+		if alone := match[2] >= 0; alone {
+			return fmt.Errorf("%w: %s is half of a surrogate pair", ErrNotUTF8, rest[match[0]:match[1]])
+		}
+		rest = rest[match[1]:]
 	}
-	return nil
 }
 
 // syntaxError explains what json.Valid only denies.

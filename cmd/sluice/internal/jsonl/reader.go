@@ -56,10 +56,10 @@ type Reader struct {
 	readAhead *Line
 }
 
-// NewReader returns a Reader that takes each line's key from the top-level
-// member keyMember, unless that is empty.
+// NewReader returns a Reader that takes each line's key from the
+// member at the path keyMember, unless that is empty.
 func NewReader(input io.Reader, keyMember string) *Reader {
-	return &Reader{Limit: MaxLine, input: bufio.NewReader(textfile.NewReader(input)), keyMember: keyMember}
+	return &Reader{Limit: MaxLine, input: bufio.NewReader(textfile.NewLineReader(input)), keyMember: keyMember}
 }
 
 // Next returns the next line, good or bad, and io.EOF after the last. Any error ends the input.

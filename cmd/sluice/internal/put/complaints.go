@@ -23,34 +23,39 @@ type complaints struct {
 
 type complaint struct {
 	shown int
-	rest  lineSet
+	// rest has the numbers of the lines that were not shown, by place.
+	rest map[place]*lineSet
 }
 
 func newComplaints(out io.Writer) *complaints {
 	return &complaints{out: out, byCause: map[string]*complaint{}}
 }
 
-func (c *complaints) add(line int64, cause string, detail error) {
+func (c *complaints) add(at place, line int64, cause string, detail error) {
 	if c.byCause[cause] == nil && len(c.byCause) >= maxCauses {
 		cause = otherCauses
 	}
 	same := c.byCause[cause]
 	if same == nil {
-		same = new(complaint)
+		same = &complaint{rest: map[place]*lineSet{}}
 		c.byCause[cause] = same
 	}
 	if same.shown < shownPerCause {
 		same.shown++
-		fmt.Fprintf(c.out, "line %d: %s\n", line, brief.Error(detail))
+		fmt.Fprintf(c.out, "%s %d: %s\n", at, line, brief.Error(detail))
 		return
 	}
-	same.rest.add(line)
+	if same.rest[at] == nil {
+		same.rest[at] = new(lineSet)
+	}
+	same.rest[at].add(line)
 }
 
 func (c *complaints) finish() {
 	for _, cause := range slices.Sorted(maps.Keys(c.byCause)) {
-		if rest := &c.byCause[cause].rest; rest.count > 0 {
-			fmt.Fprintf(c.out, "%s: %d more, at line %s\n", cause, rest.count, rest.list())
+		rest := c.byCause[cause].rest
+		for _, at := range slices.SortedFunc(maps.Keys(rest), place.compare) {
+			fmt.Fprintf(c.out, "%s: %d more, at %s %s\n", cause, rest[at].count, at, rest[at].list())
 		}
 	}
 }

@@ -16,9 +16,9 @@ func TestACommonCauseNeitherFloodsNorHidesARareOne(t *testing.T) {
 	common := errors.New("common, in detail")
 	for line := int64(1); line <= 1_000_000; line++ {
 		if line == 500_000 {
-			c.add(line, "rare", errors.New("rare, in detail"))
+			c.add(place{unit: "line"}, line, "rare", errors.New("rare, in detail"))
 		} else {
-			c.add(line, "common", common)
+			c.add(place{unit: "line"}, line, "common", common)
 		}
 	}
 	c.finish()
@@ -34,7 +34,7 @@ func TestEndlessDistinctCausesDoNotFlood(t *testing.T) {
 	var out strings.Builder
 	c := newComplaints(&out)
 	for line := range int64(1000) {
-		c.add(line+1, fmt.Sprint("cause ", line), errors.New("detail"))
+		c.add(place{unit: "line"}, line+1, fmt.Sprint("cause ", line), errors.New("detail"))
 	}
 	c.finish()
 	assert.Equal(t, maxCauses+shownPerCause+1, strings.Count(out.String(), "\n"))

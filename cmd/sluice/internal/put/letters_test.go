@@ -15,6 +15,7 @@ import (
 
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/cmd/sluice/internal/deadletter"
+	"github.com/sluice/sluice/cmd/sluice/internal/input"
 	"github.com/sluice/sluice/cmd/sluice/internal/jsonl"
 	"github.com/sluice/sluice/drivers/embedded"
 )
@@ -22,7 +23,7 @@ import (
 // attempt runs a job on the table "t", and returns its dead letters.
 func attempt(t *testing.T, client *sluice.Client, input string, job Job) (Summary, string, error) {
 	var letters strings.Builder
-	job.Input, job.Table, job.Complaints, job.DeadLetters = strings.NewReader(input), "t", io.Discard, &letters
+	job.Inputs, job.Table, job.Complaints, job.DeadLetters = piped(strings.NewReader(input)), "t", io.Discard, &letters
 	summary, err := Run(t.Context(), client, job)
 	return summary, letters.String(), err
 }
@@ -146,7 +147,7 @@ func TestALetterThatCannotBeWrittenStopsTheJobAndTheLinesNotKeptAreListed(t *tes
 		cluster.Node(0).DelayAnswers(time.Second)
 		letters := &disk{room: 1}
 		var complaints strings.Builder
-		summary, err := Run(t.Context(), client, Job{Input: openEnded(t, "bad\n2\nbad\n"), Table: "t", Complaints: &complaints, DeadLetters: letters})
+		summary, err := Run(t.Context(), client, Job{Inputs: piped(openEnded(t, "bad\n2\nbad\n")), Table: "t", Complaints: &complaints, DeadLetters: letters})
 		assert.EqualError(t, err, "stopped after line 3: cannot write the dead letters\nthe dead letters lack 2 of the failed lines: disk full")
 		assert.Contains(t, complaints.String(), "the dead letters lack line 2-3\n")
 		assert.Equal(t, Summary{NotApplied: 1, Bad: 2}, summary)
@@ -160,7 +161,7 @@ func TestProgressFitsTheTerminalAndMakesWayForMessages(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())
 		time.AfterFunc(300*time.Millisecond, cancel)
 		var terminal strings.Builder
-		_, _ = Run(ctx, client, Job{Input: openEnded(t, "123\n"), InputSize: 8, Table: "t", Complaints: &terminal, TerminalWidth: func() int { return 49 }})
+		_, _ = Run(ctx, client, Job{Inputs: []input.File{{Regular: true, Size: 8, Open: piped(openEnded(t, "123\n"))[0].Open}}, Table: "t", Complaints: &terminal, TerminalWidth: func() int { return 49 }})
 		assert.Equal(t, []string{
 			"",
 			"50% read, 0 applied (0/s), 0 failed, 1 waiting",

@@ -15,8 +15,8 @@ const (
 func progress(s *source, t *tally, passed string, elapsed time.Duration) string {
 	waiting := max(0, s.recordsTaken.Load()-t.results) // a result can overtake the count
 	row := fmt.Sprintf("%d %s (%.0f/s), %d failed, %d waiting, %v",
-		t.Applied, passed, float64(t.Applied)/elapsed.Seconds(), t.lines()-t.Applied, waiting, elapsed.Truncate(time.Second))
-	if size := s.job.InputSize; size > 0 {
+		t.Applied, passed, float64(t.Applied-t.earlier.Applied)/elapsed.Seconds(), t.lines()-t.Applied, waiting, elapsed.Truncate(time.Second))
+	if size := s.job.size(); size > 0 {
 		row = fmt.Sprintf("%d%% read, %s", min(100, 100*s.bytesRead.Load()/size), row)
 	}
 	return row

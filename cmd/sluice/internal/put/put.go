@@ -1,4 +1,4 @@
-// Package put streams JSON Lines into a table.
+// Package put streams the records of files into a table.
 package put
 
 import (
@@ -9,20 +9,22 @@ import (
 	"time"
 
 	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/cmd/sluice/internal/checkpoint"
+	"github.com/sluice/sluice/cmd/sluice/internal/input"
 	"github.com/sluice/sluice/cmd/sluice/internal/jsonl"
 	"github.com/sluice/sluice/internal/fluss/flussrow"
 )
 
-// A Job is one input and where it goes.
+// A Job is some inputs and where they go.
 type Job struct {
-	Input io.Reader
-	// FromLine is the first line that is not skipped.
+	Inputs []input.File
+	// FromLine is the first line of the first input that is not skipped.
 	FromLine int64
 	// Replay says that the input is dead letters. Those of unknown outcome are sent only with ReplayUnknown.
 	Replay, ReplayUnknown bool
 
 	Table string
-	// KeyMember names the top-level member that is the key. Without one, records are keyless,
+	// KeyMember is the path of the member that is the key. Without one, records are keyless,
 	// and dead letters are keyed as they were before.
 	KeyMember string
 	// Columns, if set, are the table's, and each member goes to the column of its name.
@@ -35,8 +37,10 @@ type Job struct {
 	DeadLetters io.Writer
 	// TerminalWidth is set if Complaints is a terminal, whose last row then shows progress.
 	TerminalWidth func() int
-	// InputSize is in bytes, or 0 if it is not known.
-	InputSize int64
+	// Rate, unless 0, is the most records that are sent in a second.
+	Rate float64
+	// Checkpoint, if set, says which records to skip, and is told of the others. DeadLetters must be its own.
+	Checkpoint *checkpoint.File
 }
 
 var errLettersFailed = errors.New("cannot write the dead letters")
@@ -102,7 +106,11 @@ func run(ctx context.Context, job Job, passed string, send stream) (Summary, err
 	}
 	start := time.Now()
 
-	tally := tally{lastLine: max(0, job.FromLine-1), complaints: newComplaints(screen), letters: job.DeadLetters}
+	tally := newTally(job, screen)
+	var save <-chan time.Time
+	if job.Checkpoint != nil {
+		save = time.Tick(checkpoint.SaveEvery)
+	}
 	for {
 		select {
 		case e := <-source.unsent:
@@ -110,14 +118,22 @@ func run(ctx context.Context, job Job, passed string, send stream) (Summary, err
 		case result, open := <-results:
 			if !open {
 				tally.finish()
-				return tally.Summary, tally.verdict(source.whyEnded(ctx))
+				whyEnded := source.whyEnded(ctx)
+				if job.Checkpoint != nil {
+					tally.locateStop(source, ctx.Err() != nil)
+				}
+				return tally.Summary, tally.verdict(whyEnded)
 			}
-			tally.result(result)
+			tally.result(result, context.Cause(ctx))
 			if errors.Is(result.Err, sluice.ErrNoSuchTable) {
 				stop(fmt.Errorf("%w: %q", sluice.ErrNoSuchTable, job.Table))
 			}
+		case <-save:
+			if err := job.Checkpoint.Save(); err != nil {
+				stop(err)
+			}
 		case <-redraw:
-			screen.show(progress(source, &tally, passed, time.Since(start)))
+			screen.show(progress(source, tally, passed, time.Since(start)))
 		case <-interrupted:
 			interrupted = nil
 			fmt.Fprintln(screen, "finishing the lines that were read; Ctrl-C again gives up on them")

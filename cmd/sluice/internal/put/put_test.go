@@ -15,6 +15,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/cmd/sluice/internal/input"
 	"github.com/sluice/sluice/drivers/embedded"
 	"github.com/sluice/sluice/internal/fluss/flussrow"
 )
@@ -36,6 +37,10 @@ func inBubble(t *testing.T, test func(*testing.T, *sluice.Client, *embedded.Clus
 	})
 }
 
+func piped(r io.Reader) []input.File {
+	return []input.File{{Open: func() (io.ReadCloser, error) { return io.NopCloser(r), nil }}}
+}
+
 // openEnded returns an input that blocks after its text, as a terminal or a quiet pipe does.
 func openEnded(t *testing.T, text string) io.Reader {
 	rest, writer := io.Pipe()
@@ -49,7 +54,7 @@ func TestBadAndRefusedLinesAreReportedAndTheOthersGoOn(t *testing.T) {
 		var complaints strings.Builder
 		input := strings.NewReader("{\"id\":1}\n\n{\n{\"id\":\"refused\"}\n{\"id\":5}\n{}")
 
-		summary, err := Run(t.Context(), client, Job{Input: input, Table: "t", KeyMember: "id", Complaints: &complaints})
+		summary, err := Run(t.Context(), client, Job{Inputs: piped(input), Table: "t", KeyMember: "id", Complaints: &complaints})
 		assert.EqualError(t, err, "3 of 5 lines failed")
 		assert.Equal(t, Summary{Applied: 2, NotApplied: 1, Bad: 2}, summary)
 		assert.Contains(t, complaints.String(), "line 3: not one JSON value")
@@ -67,7 +72,7 @@ func TestALineWithoutAnAnswerIsUnknownAndFailsTheJob(t *testing.T) {
 	inBubble(t, func(t *testing.T, client *sluice.Client, cluster *embedded.Cluster) {
 		cluster.Node(0).LoseAnswers(1000)
 		var complaints strings.Builder
-		summary, err := Run(t.Context(), client, Job{Input: strings.NewReader("123\n"), Table: "t", Complaints: &complaints})
+		summary, err := Run(t.Context(), client, Job{Inputs: piped(strings.NewReader("123\n")), Table: "t", Complaints: &complaints})
 		assert.EqualError(t, err, "1 of 1 lines failed")
 		assert.Equal(t, Summary{Unknown: 1}, summary)
 		assert.Regexp(t, "line 1: .*unknown", complaints.String())
@@ -77,7 +82,7 @@ func TestALineWithoutAnAnswerIsUnknownAndFailsTheJob(t *testing.T) {
 func TestAMissingTableStopsTheJobWithoutWaitingForMoreInput(t *testing.T) {
 	inBubble(t, func(t *testing.T, client *sluice.Client, _ *embedded.Cluster) {
 		start := time.Now()
-		summary, err := Run(t.Context(), client, Job{Input: openEnded(t, "123\n"), Table: "absent", Complaints: io.Discard})
+		summary, err := Run(t.Context(), client, Job{Inputs: piped(openEnded(t, "123\n")), Table: "absent", Complaints: io.Discard})
 		assert.EqualError(t, err, `stopped after line 1: no such table: "absent"`)
 		assert.Equal(t, Summary{NotApplied: 1}, summary)
 		assert.Less(t, time.Since(start), 5*time.Second)
@@ -89,7 +94,7 @@ func TestAnInterruptedJobFinishesTheLinesItTook(t *testing.T) {
 		cluster.Node(0).DelayAnswers(2 * time.Second)
 		ctx, cancel := context.WithCancel(t.Context())
 		time.AfterFunc(time.Second, cancel)
-		summary, err := Run(ctx, client, Job{Input: openEnded(t, "1\n2\n"), Table: "t", Complaints: io.Discard})
+		summary, err := Run(ctx, client, Job{Inputs: piped(openEnded(t, "1\n2\n")), Table: "t", Complaints: io.Discard})
 		assert.EqualError(t, err, "stopped after line 2: context canceled")
 		assert.Equal(t, Summary{Applied: 2}, summary)
 	})
@@ -100,7 +105,7 @@ func TestAnInterruptAfterTheLastLineLeavesNothingToResume(t *testing.T) {
 		cluster.Node(0).DelayAnswers(2 * time.Second)
 		ctx, cancel := context.WithCancel(t.Context())
 		time.AfterFunc(time.Second, cancel)
-		summary, err := Run(ctx, client, Job{Input: strings.NewReader("1\n2\n"), Table: "t", Complaints: io.Discard})
+		summary, err := Run(ctx, client, Job{Inputs: piped(strings.NewReader("1\n2\n")), Table: "t", Complaints: io.Discard})
 		require.Error(t, ctx.Err())
 		assert.NoError(t, err)
 		assert.Equal(t, Summary{Applied: 2}, summary)
@@ -112,7 +117,7 @@ func TestAKeyThatTheTableDoesNotGoByIsPointedOut(t *testing.T) {
 	require.NoError(t, err)
 	inBubble(t, func(t *testing.T, client *sluice.Client, _ *embedded.Cluster) {
 		var complaints strings.Builder
-		_, err := Run(t.Context(), client, Job{Input: strings.NewReader(""), Table: "t", KeyMember: "user", Columns: schema.Row, Complaints: &complaints})
+		_, err := Run(t.Context(), client, Job{Inputs: piped(strings.NewReader("")), Table: "t", KeyMember: "user", Columns: schema.Row, Complaints: &complaints})
 		assert.NoError(t, err)
 		assert.Contains(t, complaints.String(), "--key does not order the lines")
 	})
@@ -122,7 +127,7 @@ func TestALineThatCtrlCCutShortInAPipeIsNotSent(t *testing.T) {
 	inBubble(t, func(t *testing.T, client *sluice.Client, _ *embedded.Cluster) {
 		ctx, cancel := context.WithCancel(t.Context())
 		time.AfterFunc(signalLag/2, cancel)
-		summary, err := Run(ctx, client, Job{Input: strings.NewReader("123\n45"), Table: "t", Complaints: io.Discard})
+		summary, err := Run(ctx, client, Job{Inputs: piped(strings.NewReader("123\n45")), Table: "t", Complaints: io.Discard})
 		assert.EqualError(t, err, "stopped after line 1: context canceled")
 		assert.Equal(t, Summary{Applied: 1}, summary)
 	})
@@ -131,7 +136,7 @@ func TestALineThatCtrlCCutShortInAPipeIsNotSent(t *testing.T) {
 func TestAReadErrorFailsTheJobAndSaysHowFarItGot(t *testing.T) {
 	inBubble(t, func(t *testing.T, client *sluice.Client, _ *embedded.Cluster) {
 		input := io.MultiReader(strings.NewReader("1\n2\n3"), iotest.ErrReader(errors.New("disk failed")))
-		summary, err := Run(t.Context(), client, Job{Input: input, Table: "t", Complaints: io.Discard})
+		summary, err := Run(t.Context(), client, Job{Inputs: piped(input), Table: "t", Complaints: io.Discard})
 		assert.EqualError(t, err, "stopped after line 2: disk failed")
 		assert.Equal(t, Summary{Applied: 2}, summary)
 	})
@@ -144,7 +149,7 @@ func TestTheAdviceToResumeSaysWhatItSkips(t *testing.T) {
 		{Unknown: 4}:                "to resume, give the same input and --from-line 5, which does not retry the 4 that failed",
 		{NotApplied: 3, Bad: 1}:     "this run stored nothing, so to resume, start at the same line again",
 	} {
-		assert.Equal(t, want, summary.HowToResume(4))
+		assert.Equal(t, want, summary.HowToResume(&StoppedError{LastLine: 4}))
 	}
 }
 
@@ -161,7 +166,7 @@ func TestAnInterruptedCheckDoesNotPass(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())
 		time.AfterFunc(time.Second, cancel)
-		good, bad, err := Check(ctx, Job{Input: openEnded(t, "1\n2\n"), Complaints: io.Discard})
+		good, bad, err := Check(ctx, Job{Inputs: piped(openEnded(t, "1\n2\n")), Complaints: io.Discard})
 		assert.EqualError(t, err, "stopped after line 2: context canceled")
 		assert.Equal(t, []int64{2, 0}, []int64{good, bad})
 	})

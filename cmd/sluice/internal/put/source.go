@@ -9,9 +9,12 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/cmd/sluice/internal/deadletter"
-	"github.com/sluice/sluice/cmd/sluice/internal/jsonl"
+	"github.com/sluice/sluice/cmd/sluice/internal/get"
+	"github.com/sluice/sluice/cmd/sluice/internal/input"
 	"github.com/sluice/sluice/cmd/sluice/internal/wait"
 )
 
@@ -21,17 +24,6 @@ var (
 	errPastTheEnd  = errors.New("--from-line is past the end of the input")
 )
 
-// An entry is a line to put: one of the input, or the one inside a dead letter.
-// Its Number is always that in the input, and its Err says why it is not sent.
-type entry struct {
-	jsonl.Line
-	keyMember string
-	// origin is its number in the input that it first came from.
-	origin int64
-	// maybeStored says that an earlier run left its outcome unknown.
-	maybeStored bool
-}
-
 // A source sorts the input into records and entries that are not sent. Neither
 // channel is buffered, so every line up to the last one taken is accounted for.
 type source struct {
@@ -40,124 +32,135 @@ type source struct {
 	unsent  chan *entry
 	ended   chan error
 
+	limiter *rate.Limiter
+	// last is the entry that was read last, whether or not an earlier run had done it.
+	last *entry
+
 	bytesRead, recordsTaken atomic.Int64
 }
 
 func newSource(job Job) *source {
-	return &source{job: job, records: make(chan *sluice.Record), unsent: make(chan *entry), ended: make(chan error, 1)}
+	s := &source{job: job, records: make(chan *sluice.Record), unsent: make(chan *entry), ended: make(chan error, 1), last: new(entry)}
+	if job.Rate > 0 {
+		// A hundredth of a second's records may go together, since timers are too coarse for each alone.
+		s.limiter = rate.NewLimiter(rate.Limit(job.Rate), 1+int(job.Rate/100))
+	}
+	return s
 }
 
 // signalLag is how long a pipe's end is doubted. Ctrl-C also kills its writer, perhaps in
 // mid-line, and that end can arrive before the signal does.
 const signalLag = 100 * time.Millisecond
 
-// An input counts its bytes, and does not take the end of an interrupted pipe for a true one.
-type input struct {
-	*source
-	ctx context.Context
+// A meter counts an input's bytes, and does not take the end of an interrupted pipe for a true one.
+type meter struct {
+	io.Reader
+	ctx   context.Context
+	count *atomic.Int64
+	// doubtEnd is set for a pipe, until its end is believed.
+	doubtEnd bool
 }
 
-func (in input) Read(p []byte) (int, error) {
-	n, err := in.job.Input.Read(p)
-	in.bytesRead.Add(int64(n))
-	if errors.Is(err, io.EOF) && in.job.InputSize == 0 {
-		wait.Sleep(in.ctx, signalLag)
-		err = cmp.Or(in.ctx.Err(), err)
+func (m *meter) Read(p []byte) (int, error) {
+	n, err := m.Reader.Read(p)
+	m.count.Add(int64(n))
+	if errors.Is(err, io.EOF) && m.doubtEnd {
+		wait.Sleep(m.ctx, signalLag)
+		err, m.doubtEnd = cmp.Or(m.ctx.Err(), err), m.ctx.Err() != nil
 	}
 	return n, err
 }
 
 func (s *source) read(ctx context.Context) {
 	defer close(s.records)
-	lines, toEntry := jsonl.NewReader(input{s, ctx}, s.job.KeyMember), s.plain
-	if s.job.Replay {
-		lines, toEntry = jsonl.NewReader(input{s, ctx}, ""), s.replayed
-		lines.Limit = deadletter.MaxSize
+	fromLine := s.job.FromLine
+	for _, file := range s.job.Inputs {
+		if err := s.readFile(ctx, file, fromLine); !errors.Is(err, io.EOF) {
+			s.ended <- s.job.naming(file, err)
+			return
+		}
+		fromLine = 1
 	}
-	var previous int64
-	for ctx.Err() == nil {
+	s.ended <- io.EOF
+}
+
+// readFile returns io.EOF if it has offered all of the file.
+func (s *source) readFile(ctx context.Context, file input.File, fromLine int64) error {
+	content, err := file.Open()
+	if err != nil {
+		return err
+	}
+	defer content.Close()
+	lines, err := input.NewReader(&meter{content, ctx, &s.bytesRead, !file.Regular}, s.job.options(file))
+	if err != nil {
+		return err
+	}
+	defer lines.Close()
+	at := place{file: s.job.nameOf(file), unit: lines.Unit}
+	for previous := int64(0); ctx.Err() == nil; {
 		line, err := lines.Next()
 		// A job that stopped at its last line is resumed at the one after it, so that is allowed.
-		if errors.Is(err, io.EOF) && s.job.FromLine > previous+1 {
+		if errors.Is(err, io.EOF) && fromLine > previous+1 {
 			err = fmt.Errorf("%w, whose last line is %d", errPastTheEnd, previous)
 		}
 		if err != nil {
-			s.ended <- err
-			return
+			return err
 		}
-		first := previous < max(1, s.job.FromLine)
-		previous = line.Number
-		if line.Number < s.job.FromLine {
+		first := previous < max(1, fromLine)
+		if previous = line.Number; line.Number < fromLine {
 			continue
 		}
 		if first && !s.job.Replay && deadletter.Is(line.Text) {
-			s.ended <- errNeedsReplay
-			return
+			return errNeedsReplay
 		}
-		e, err := toEntry(line)
+		e, err := s.job.entryOf(line, file.Format, at)
 		if err != nil {
-			s.ended <- err
-			return
+			return err
 		}
-		s.offer(ctx, e)
+		e.follow(s.last)
+		s.last = e
+		if err := s.offer(ctx, e); err != nil {
+			return err
+		}
 	}
+	return ctx.Err()
 }
 
-func (s *source) plain(line jsonl.Line) (*entry, error) {
-	return &entry{Line: line, keyMember: s.job.KeyMember, origin: line.Number}, nil
-}
-
-// replayed ends the job at a damaged letter, which can be neither sent nor kept: its outcome is in doubt.
-func (s *source) replayed(line jsonl.Line) (*entry, error) {
-	letter, err := deadletter.Decode(line)
-	if err != nil {
-		return nil, fmt.Errorf("line %d is no dead letter: %w", line.Number, err)
+func (s *source) offer(ctx context.Context, e *entry) error {
+	progress := s.job.Checkpoint
+	if progress != nil && progress.WasDone(e.sequence) {
+		return nil
 	}
-	e := &entry{
-		Line:        jsonl.Line{Number: line.Number, Text: letter.Text, Part: letter.Part},
-		keyMember:   cmp.Or(s.job.KeyMember, letter.KeyMember),
-		origin:      letter.Line,
-		maybeStored: letter.Outcome == deadletter.Unknown,
-	}
-	switch {
-	case e.maybeStored && !s.job.ReplayUnknown:
-		e.Err = errWithheld
-	case e.Part > 0 || len(e.Text) > jsonl.MaxLine:
-		e.Err = jsonl.ErrTooLong
-	default:
-		e.Key, e.Err = jsonl.Parse(e.Text, e.keyMember)
-	}
-	return e, nil
-}
-
-// record returns what to send for a good line.
-func (s *source) record(e *entry) (r *sluice.Record, err error) {
-	r = &sluice.Record{Table: s.job.Table, Tag: e}
-	if c := s.job.Columns; c == nil || e.keyMember != "" && jsonl.IsKeyValue(c) {
-		r.Key, r.Value = e.Key, e.Text
-	} else {
-		r.Fields, err = jsonl.Columns(e.Text, c)
-	}
-	return r, err
-}
-
-func (s *source) offer(ctx context.Context, e *entry) {
 	var record *sluice.Record
 	if e.Err == nil {
-		record, e.Err = s.record(e)
+		record, e.Err = s.job.recordOf(e)
+	}
+	if progress != nil {
+		e.maybeStored = e.maybeStored || e.Err == nil && progress.MaybeStored(e.sequence)
+		if err := progress.Allow(ctx, e.sequence); err != nil {
+			return err
+		}
 	}
 	records, unsent := s.records, s.unsent
 	if e.Err != nil {
-		records = nil
+		records, e.blank = nil, errors.Is(e.Err, get.ErrNotFound)
 	} else {
 		unsent = nil
+		if s.limiter != nil {
+			wait.Sleep(ctx, s.limiter.Reserve().Delay())
+		}
+	}
+	if ctx.Err() != nil {
+		return ctx.Err()
 	}
 	select {
 	case records <- record:
 		s.recordsTaken.Add(1)
 	case unsent <- e:
 	case <-ctx.Done():
+		return ctx.Err()
 	}
+	return nil
 }
 
 // whyEnded returns io.EOF if the whole input was taken and no failure stopped the job.

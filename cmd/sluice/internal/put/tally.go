@@ -1,19 +1,19 @@
 package put
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
 
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/cmd/sluice/internal/brief"
+	"github.com/sluice/sluice/cmd/sluice/internal/checkpoint"
 	"github.com/sluice/sluice/cmd/sluice/internal/deadletter"
 )
 
-// A Summary counts the lines that were not blank.
-type Summary struct {
-	Applied, NotApplied, Unknown, Bad int64
-}
+// A Summary counts the lines that were not blank. With a checkpoint, those of earlier runs are among them.
+type Summary checkpoint.Counts
 
 func (s Summary) lines() int64 { return s.Applied + s.NotApplied + s.Unknown + s.Bad }
 
@@ -21,9 +21,20 @@ func (s Summary) String() string {
 	return fmt.Sprintf("%d applied, %d not applied, %d unknown, %d bad", s.Applied, s.NotApplied, s.Unknown, s.Bad)
 }
 
-// HowToResume advises on a job that stopped after lastLine. It never leads past failed lines without saying so.
-func (s Summary) HowToResume(lastLine int64) string {
-	advice := fmt.Sprintf("to resume, give the same input and --from-line %d", lastLine+1)
+// Err returns an error unless every line was applied.
+func (s Summary) Err() error {
+	if s.Applied < s.lines() {
+		return fmt.Errorf("%d of %d lines failed", s.lines()-s.Applied, s.lines())
+	}
+	return nil
+}
+
+// HowToResume advises on a job that stopped early. It never leads past failed lines without saying so.
+func (s Summary) HowToResume(stopped *StoppedError) string {
+	advice := fmt.Sprintf("to resume, give the same input and --from-line %d", stopped.LastLine+1)
+	if file := stopped.at.file; file != "" {
+		advice = fmt.Sprintf("to resume, give the inputs from %s on and --from-line %d", file, stopped.LastLine+1)
+	}
 	switch failed := s.lines() - s.Applied; {
 	case s.Applied+s.Unknown == 0:
 		return "this run stored nothing, so to resume, start at the same line again"
@@ -39,10 +50,17 @@ type StoppedError struct {
 	// LastLine and all lines before it are accounted for. No later one was sent.
 	LastLine int64
 	Cause    error
+
+	at place
+	// hasGaps says that only the checkpoint knows which lines are accounted for, and that LastLine is 0.
+	hasGaps bool
 }
 
 func (e *StoppedError) Error() string {
-	return fmt.Sprintf("stopped after line %d: %v", e.LastLine, e.Cause)
+	if e.hasGaps {
+		return fmt.Sprintf("stopped: %v", e.Cause)
+	}
+	return fmt.Sprintf("stopped after %s %d: %v", e.at, e.LastLine, e.Cause)
 }
 
 func (e *StoppedError) Unwrap() error { return e.Cause }
@@ -51,10 +69,15 @@ func (e *StoppedError) Unwrap() error { return e.Cause }
 type tally struct {
 	Summary
 	results    int64
-	lastLine   int64
 	complaints *complaints
-	// overlong is the last line that came in pieces.
-	overlong int64
+	// furthest is the sequence number of the entry that stopped tells of.
+	furthest int64
+	stopped  StoppedError
+
+	checkpoint *checkpoint.File
+	earlier    Summary
+	// left counts the records that failed only because the run ended, which the next run sends.
+	left int64
 
 	letters io.Writer
 	// writeErr is the first failure of letters. Nothing is written behind the torn line that it may have left.
@@ -62,25 +85,66 @@ type tally struct {
 	unkept   lineSet
 }
 
-func (t *tally) unsent(e *entry) {
-	t.lastLine = max(t.lastLine, e.Number-1)
-	if !e.More {
-		t.lastLine = max(t.lastLine, e.Number)
+func newTally(job Job, complaints io.Writer) *tally {
+	t := &tally{complaints: newComplaints(complaints), letters: job.DeadLetters, checkpoint: job.Checkpoint}
+	t.stopped = StoppedError{LastLine: max(0, job.FromLine-1), at: place{file: job.nameOf(job.Inputs[0]), unit: "line"}}
+	if t.checkpoint != nil {
+		counts, _ := t.checkpoint.Earlier()
+		t.Summary, t.earlier = Summary(counts), Summary(counts)
 	}
-	t.fail(e, deadletter.Bad, e.Err)
+	return t
 }
 
-func (t *tally) result(result sluice.Result) {
+func (t *tally) unsent(e *entry) {
+	if !e.blank {
+		t.fail(e, deadletter.Bad, e.Err)
+	}
+	t.done(e)
+}
+
+// result is given the reason for which the run is stopping, if it is.
+func (t *tally) result(result sluice.Result, stopping error) {
 	e := result.Record.Tag.(*entry)
 	t.results++
-	t.lastLine = max(t.lastLine, e.Number)
-	switch result.Outcome {
-	case sluice.Applied:
+	switch {
+	case result.Outcome == sluice.Applied:
 		t.Applied++
-	case sluice.NotApplied:
+	case t.checkpoint != nil && endsTheRun(result.Err, stopping):
+		if t.left++; result.Outcome != sluice.NotApplied {
+			t.checkpoint.Doubt(e.sequence)
+		}
+		return
+	case result.Outcome == sluice.NotApplied:
 		t.fail(e, deadletter.NotApplied, result.Err)
 	default:
 		t.fail(e, deadletter.Unknown, result.Err)
+	}
+	t.done(e)
+}
+
+// endsTheRun reports whether the later records of the same key fail too, so that the next run can send them all in order.
+func endsTheRun(err, stopping error) bool {
+	return errors.Is(err, sluice.ErrClosed) || errors.Is(err, sluice.ErrNoSuchTable) ||
+		stopping != nil && (errors.Is(err, context.Canceled) || errors.Is(err, stopping))
+}
+
+func (t *tally) reach(e *entry) {
+	if e.sequence > t.furthest {
+		t.furthest, t.stopped.at, t.stopped.LastLine = e.sequence, e.at, e.Number
+		if e.More {
+			t.stopped.LastLine--
+		}
+	}
+}
+
+func (t *tally) done(e *entry) {
+	t.reach(e)
+	switch {
+	case t.checkpoint == nil:
+	case t.writeErr == nil:
+		t.checkpoint.Done(e.sequence, checkpoint.Counts(t.Summary))
+	default: // The letters may end in a torn one, so nothing after it counts.
+		t.checkpoint.Doubt(e.sequence)
 	}
 }
 
@@ -89,11 +153,8 @@ func (t *tally) fail(e *entry, outcome deadletter.Outcome, err error) {
 		outcome, err = deadletter.Unknown, fmt.Errorf("an earlier run may have stored it; now: %w", err)
 	}
 	t.keep(e, outcome, err)
-	if e.Part > 1 && e.origin == t.overlong {
+	if e.continues {
 		return // the line is counted already
-	}
-	if e.Part > 0 {
-		t.overlong = e.origin
 	}
 	cause := brief.Error(rootCause(err))
 	switch outcome {
@@ -106,7 +167,7 @@ func (t *tally) fail(e *entry, outcome deadletter.Outcome, err error) {
 		t.Unknown++
 		cause += " (unknown)"
 	}
-	t.complaints.add(e.Number, cause, err)
+	t.complaints.add(e.at, e.Number, cause, err)
 }
 
 func (t *tally) keep(e *entry, outcome deadletter.Outcome, cause error) {
@@ -116,11 +177,21 @@ func (t *tally) keep(e *entry, outcome deadletter.Outcome, cause error) {
 	keptSoFar := t.writeErr == nil
 	if keptSoFar {
 		t.writeErr = deadletter.Write(t.letters, deadletter.Letter{
+			File: e.originFile, Form: e.form,
 			Line: e.origin, Part: e.Part, Outcome: outcome, Cause: brief.Error(cause), KeyMember: e.keyMember, Text: e.Text,
 		})
 	}
 	if t.writeErr != nil && (keptSoFar || e.Part <= 1) {
 		t.unkept.add(e.Number)
+	}
+}
+
+// locateStop is for a job with a checkpoint. Only if the input itself ended that job is every line up to the last done.
+func (t *tally) locateStop(s *source, interrupted bool) {
+	if interrupted || t.left > 0 {
+		t.stopped = StoppedError{hasGaps: true}
+	} else {
+		t.reach(s.last)
 	}
 }
 
@@ -137,9 +208,16 @@ func (t *tally) verdict(whyEnded error) (err error) {
 	case errors.Is(whyEnded, errPastTheEnd):
 		err = whyEnded
 	case !errors.Is(whyEnded, io.EOF):
-		err = &StoppedError{LastLine: t.lastLine, Cause: whyEnded}
-	case t.Applied < t.lines():
-		err = fmt.Errorf("%d of %d lines failed", t.lines()-t.Applied, t.lines())
+		t.stopped.Cause = whyEnded
+		err = &t.stopped
+	case t.left > 0:
+		t.stopped.Cause = fmt.Errorf("gave up on %d records", t.left)
+		err = &t.stopped
+	default:
+		err = t.Err()
+	}
+	if t.checkpoint != nil {
+		err = errors.Join(err, t.checkpoint.End(errors.Is(whyEnded, io.EOF) && t.left == 0 && t.writeErr == nil))
 	}
 	if t.writeErr != nil {
 		err = errors.Join(err, fmt.Errorf("the dead letters lack %d of the failed lines: %w", t.unkept.count, t.writeErr))
