@@ -1,7 +1,7 @@
 package main
 
 import (
-	"cmp"
+	"context"
 	"crypto/rand"
 	"encoding/json"
 	"errors"
@@ -15,6 +15,7 @@ import (
 
 	"github.com/sluice/sluice/cmd/sluice/internal/bench"
 	"github.com/sluice/sluice/cmd/sluice/internal/scenario"
+	"github.com/sluice/sluice/cmd/sluice/internal/scenario/measure"
 )
 
 type benchFlags struct {
@@ -22,8 +23,10 @@ type benchFlags struct {
 	settings                   bench.Settings
 	minThroughput, maxFailures int64
 	maxP99                     time.Duration
-	scenario, html             string
-	json                       bool
+	maxRegression              float64
+	rates                      []int64
+	scenario, html, compare    string
+	json, findRate             bool
 }
 
 func benchCommand() *cobra.Command {
@@ -31,53 +34,58 @@ func benchCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "bench",
 		Short: "Put a cluster under load, then check what it stored",
-		Long: `Bench writes keyed records for a while, and reports throughput and latency.
-Then it reads them back. It fails if a record failed, was lost, duplicated or
-reordered, or if there were gets and none found a row.
+		Long: `Bench writes records for a while, reports throughput and latency, and reads the
+records back. Without --target it uses a cluster in this process.
 
-The table must exist, unless --create is given or the cluster is the one in this
-process. Bench touches no other table, and deletes nothing. Progress goes to
-standard error.
-
-With --rate the load is open-loop, and latency counts from each record's
-scheduled time. Without it the load is flat out. The exception is the cluster
-in this process, which has to keep every record in memory to read it back:
-it gets up to 100,000 records a second.
-
-With --scenario it plays a fault on a cluster in this process instead, in under
-30 seconds, and fails if the client misses one of the scenario's bounds.`,
+Exit status: 2 for bad usage, 3 if it cannot connect, 4 for a missed threshold or
+a regression, 5 for lost or damaged data, and 1 for any other failure.`,
 		Example: `  sluice bench
-  sluice bench --read-back=false
-  sluice bench --scenario sick-bucket --html report.html
-  sluice bench --keys 1000000 --skew 1.2 --gets 0.8
-  sluice bench --input events.jsonl --key user --rate 20000 --max-p99 50ms --max-failures 0
-  sluice bench --target kafka://localhost:9092 --create --rate 50000 --duration 1m --json`,
-		Args: cobra.NoArgs,
+  sluice bench --target kafka://localhost:9092 --create --find-rate --max-p99 50ms --html report.html
+  sluice bench --rates 10000,50000,100000 --json > before.json
+  sluice bench --rates 10000,50000,100000 --linger 20ms --compare before.json --max-regression 10
+  sluice bench --target hbase://localhost:16000 --create --workload b
+  sluice bench --input events.jsonl --keys 1000000 --skew 0.99
+  sluice bench --scenario sick-bucket --rate 5000 --size 200`,
+		Args: func(command *cobra.Command, args []string) error {
+			return withStatus(statusUsage, cobra.NoArgs(command, args))
+		},
 		RunE: func(command *cobra.Command, _ []string) error { return f.run(command) },
 	}
+	command.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
+		return withStatus(statusUsage, command.Parent().FlagErrorFunc()(command, err))
+	})
 	flags, s := command.Flags(), &f.settings
 	f.addFlags(flags)
 	flags.Lookup("target").Usage = targetUsage + " (default: $" + urlVariable + " if --table is given, or else an embedded cluster in this process)"
-	flags.Int64Var(&s.Rate, "rate", 0, "records per second over all producers, or 0 for flat out")
-	flags.DurationVar(&s.Duration, "duration", 10*time.Second, "how long to offer records")
-	flags.IntVar(&s.Size, "size", 100, "bytes in each value, at least 16")
-	flags.IntVar(&s.Buckets, "buckets", 16, "buckets, or Kafka partitions, of a table that is created")
 	flags.BoolVar(&s.Create, "create", false, "create the table if it is missing")
+	flags.IntVar(&s.Buckets, "buckets", 16, "buckets, or Kafka partitions, of a table that is created")
+	flags.Int64Var(&s.Rate, "rate", 0, "`records` a second over all producers, or 0 for flat out")
+	flags.Int64SliceVar(&f.rates, "rates", nil, "step through this `list` of rates")
+	flags.Lookup("rates").DefValue = ""
+	flags.BoolVar(&f.findRate, "find-rate", false, "find the highest rate that meets the thresholds, between two --rates (default: 1000,10000000)")
+	flags.DurationVar(&s.Duration, "duration", 10*time.Second, "how long to measure each rate")
+	flags.DurationVar(&s.WarmUp, "warm-up", 0, "how long to run before measuring (default: none, or a fifth of --duration for each of several rates)")
+	flags.IntVar(&s.Size, "size", 100, "`bytes` in each value, at least 16")
 	flags.IntVar(&s.Producers, "producers", 2, "streams that share the client")
 	flags.Uint64Var(&s.Seed, "seed", 1, "seed of the keys and values")
 	flags.BoolVar(&s.ReadBack, "read-back", true, "check what was stored, where the target allows it")
+	flags.StringVar(&s.Workload, "workload", "", "YCSB's workload of this `name`: a, b or c")
 	flags.Int64Var(&s.Keys, "keys", 0, "draw keys from this many, or 0 for a new key each time")
-	flags.Float64Var(&s.Skew, "skew", 0, "Zipf `exponent` of those keys, from 1.001 to 10, or 0 for even odds")
+	flags.Float64Var(&s.Skew, "skew", 0, "Zipf `exponent` of those keys, up to 10, or 0 for even odds")
 	flags.Float64Var(&s.Gets, "gets", 0, "`share` of the records that are gets, from 0 to 1")
+	flags.BoolVar(&s.LoadKeys, "load-keys", false, "write each key once first (default: with --gets, up to 10 million keys)")
 	flags.IntVar(&s.Atomic, "atomic", 0, "write in atomic calls of this many `records`, in transactions")
 	flags.StringVar(&s.Input, "input", "", "JSON Lines `file` to replay, over and over, as the records; - is standard input")
-	flags.StringVar(&s.Key, "key", "", "top-level `field` of those lines that is the key (default: no key)")
+	flags.StringVar(&s.Key, "key", "", "`field` of those lines that is the key (default: no key)")
 	flags.Int64Var(&f.minThroughput, "min-throughput", 0, "fail if fewer `records` a second are applied")
 	flags.DurationVar(&f.maxP99, "max-p99", 0, "fail if the 99th percentile of latency is higher")
 	flags.Int64Var(&f.maxFailures, "max-failures", 0, "fail if more `records` are not applied, unknown or unsent (default: fail if any is not applied or unknown)")
+	flags.StringVar(&f.compare, "compare", "", "compare with the report that --json wrote to this `file`")
+	flags.Float64Var(&f.maxRegression, "max-regression", 0, "fail if throughput or p99 is worse than in that report by more `percent`")
 	flags.StringVar(&f.html, "html", "", "also write the report, with charts, as one page to this `file`")
-	flags.StringVar(&f.scenario, "scenario", "", "play the scenario of this `name`: "+scenario.Names())
 	flags.BoolVar(&f.json, "json", false, "print the report as one JSON object")
+	flags.StringVar(&f.scenario, "scenario", "", "play the fault of this `name` on a cluster in this process: "+scenario.Names())
+	f.addClientFlags(flags)
 	f.addKafkaFlags(flags)
 	f.addAccessFlags(flags)
 	return command
@@ -86,7 +94,7 @@ With --scenario it plays a fault on a cluster in this process instead, in under
 func (f *benchFlags) run(command *cobra.Command) error {
 	if command.Flags().Changed("html") {
 		if err := checkWritable(f.html); err != nil {
-			return fmt.Errorf("--html: %w", err)
+			return withStatus(statusUsage, fmt.Errorf("--html: %w", err))
 		}
 	}
 	if command.Flags().Changed("scenario") {
@@ -100,96 +108,78 @@ func (f *benchFlags) run(command *cobra.Command) error {
 	}
 	b, err := f.plan(command)
 	if err != nil {
-		return err
+		return withStatus(statusUsage, err)
 	}
 	if b.Atomic > 0 {
 		f.transactionalID = "sluice-bench-" + rand.Text() // An id of its own fences no other run.
 	}
 	conn, err := f.connect(command, b.NeedsStorage())
 	if err != nil {
-		return err
+		return notStarted(command, err)
 	}
-	defer conn.close()
+	defer func() { conn.close() }()
 	b.Target, b.Client, b.Timeout = conn.target, conn.client, f.timeout
-	if command.Flags().Changed("read-back") && b.ReadBack && b.Target.Mark == nil {
-		return fmt.Errorf("--read-back: %s cannot be read back", b.Target.Name)
-	}
-	if b.Input != "" {
-		if b.Replay, err = readReplay(command, b); err != nil {
-			return fmt.Errorf("--input: %w", err)
-		}
-	}
-	if !command.Flags().Changed("rate") {
-		b.Rate = b.DefaultRate(conn.target)
+	if err := f.fit(command, &b); err != nil {
+		return notStarted(command, err)
 	}
 
-	report, err := b.Run(command.Context())
+	var report *bench.Report
+	if rates := f.sweep(); rates.List == nil {
+		report, err = b.Run(command.Context())
+	} else {
+		if f.urlSource == "" {
+			rates.Restart = func(b *bench.Bench) error {
+				next, err := f.connect(command, b.NeedsStorage())
+				if err == nil {
+					conn.close()
+					conn, b.Target, b.Client = next, next.target, next.client
+				}
+				return err
+			}
+		}
+		report, err = b.Sweep(command.Context(), rates)
+	}
 	if report == nil {
 		return err
 	}
-	return errors.Join(err, f.print(command.OutOrStdout(), report), f.save(report.Page()))
+	_, damaged := errors.AsType[bench.DamageError](err)
+	return errors.Join(judge(command, err, damaged), f.print(command.OutOrStdout(), report), f.save(report.Page()))
 }
 
-// plan checks the flags, before any cluster is contacted.
-func (f *benchFlags) plan(command *cobra.Command) (bench.Bench, error) {
-	given := command.Flags().Changed
-	b := bench.Bench{Settings: f.settings, Progress: command.ErrOrStderr()}
-	b.Table, b.Timeout = f.table, f.timeout
-	b.Create = b.Create || f.urlSource == ""
-	b.Thresholds = bench.Thresholds{
-		MinThroughput: onlyIf(given("min-throughput"), f.minThroughput),
-		MaxP99:        onlyIf(given("max-p99"), f.maxP99),
-		MaxFailures:   onlyIf(given("max-failures"), f.maxFailures),
+// notStarted gives its exit status to an error that came before the load.
+func notStarted(command *cobra.Command, err error) error {
+	switch {
+	case command.Context().Err() != nil:
+		return err
+	case errors.Is(err, errCannotConnect), errors.Is(err, context.DeadlineExceeded):
+		return withStatus(statusUnreachable, err)
+	default:
+		return withStatus(statusUsage, err)
 	}
-	switch err := cmp.Or(b.Validate(), b.Thresholds.Validate()); {
-	case err != nil:
-		return b, err
-	case b.Atomic > 0 && b.Gets > 0:
-		return b, errors.New("--atomic does not go with --gets, since a get cannot be part of an atomic call")
-	case given("input") && b.Input == "":
-		return b, errors.New("--input needs the name of a file")
-	case given("key") && (b.Key == "" || b.Input == ""):
-		return b, errors.New("--key needs the name of a field, and --input")
-	case given("input") && (given("size") || given("keys") || given("gets")):
-		return b, errors.New("--input does not go with --size, --keys or --gets, since its lines are the records")
-	case given("read-back") && b.ReadBack && !b.Traceable():
-		return b, errors.New("--read-back does not go with --input or --keys, whose records cannot be told apart once stored")
-	}
-	b.ReadBack = b.ReadBack && b.Traceable()
-	return b, nil
 }
 
-func readReplay(command *cobra.Command, b bench.Bench) (*bench.Replay, error) {
-	input, err := openInput(command, []string{b.Input})
-	if err != nil {
-		return nil, err
+// judge gives a run's error its exit status. The thresholds say nothing of a run that was interrupted.
+func judge(command *cobra.Command, err error, damaged bool) error {
+	switch {
+	case damaged:
+		return withStatus(statusDamaged, err)
+	case errors.Is(err, measure.ErrMissed) && command.Context().Err() == nil:
+		return withStatus(statusMissed, err)
+	default:
+		return err
 	}
-	defer input.Close()
-	return b.ReadReplay(command.Context(), input)
-}
-
-func onlyIf[T any](given bool, value T) *T {
-	if !given {
-		return nil
-	}
-	return &value
 }
 
 func (f *benchFlags) play(command *cobra.Command) error {
-	for _, name := range given(command.Flags()) {
-		if name != "scenario" && name != "json" && name != "html" {
-			return fmt.Errorf("--%s does not go with --scenario, which brings its own cluster, load and bounds", name)
-		}
-	}
-	chosen, err := scenario.Named(f.scenario)
+	chosen, err := f.planScenario(command)
 	if err != nil {
-		return fmt.Errorf("--scenario: %w", err)
+		return withStatus(statusUsage, err)
 	}
-	report, err := chosen.Run(command.Context(), scenario.Config{Progress: func(phase string) { command.PrintErrln(phase) }})
+	report, err := chosen.Run(command.Context(), scenario.Config{Version: version(), Progress: func(phase string) { command.PrintErrln(phase) }})
 	if err != nil {
 		return err
 	}
-	return errors.Join(report.Misses(), f.print(command.OutOrStdout(), report), f.save(bench.ScenarioPage(report)))
+	return errors.Join(judge(command, report.Misses(), report.Damaged), f.print(command.OutOrStdout(), report), f.save(bench.ScenarioPage(report)))
 }
 
 func (f *benchFlags) print(out io.Writer, report interface{ Text() string }) error {

@@ -32,8 +32,8 @@ type destination struct {
 	timeout   time.Duration
 	// transactionalID, unless empty, has the client write in transactions.
 	transactionalID string
-	// accessSet and kafkaSet hold the flags that stand for settings of the URL.
-	accessSet, kafkaSet pflag.FlagSet
+	// accessSet, kafkaSet and clientSet hold the flags that stand for settings of the URL.
+	accessSet, kafkaSet, clientSet pflag.FlagSet
 }
 
 // addFlags takes its defaults from d. Help lists flags in the order in which they are added.
@@ -107,7 +107,7 @@ func (d *destination) resolve(command *cobra.Command, keep bool) (*target.Target
 		if names := given(&d.accessSet); len(names) > 0 {
 			return nil, fmt.Errorf("--%s needs a --target", names[0])
 		}
-		return target.Start(keep, d.transactionalID)
+		return d.local(keep)
 	}
 	cluster, err := d.remote()
 	if err != nil {
@@ -116,6 +116,21 @@ func (d *destination) resolve(command *cobra.Command, keep bool) (*target.Target
 	if d.urlSource != "--target" {
 		command.PrintErrf("using %.200s from %s\n", cluster.Name, d.urlSource)
 	}
+	return cluster, nil
+}
+
+// local starts a cluster in this process, whose client has the options of the flags.
+func (d *destination) local(keep bool) (*target.Target, error) {
+	u := clusterurl.Blank()
+	d.override(u)
+	if _, err := u.Read(clusterurl.System{}); err != nil {
+		return nil, err
+	}
+	cluster, err := target.Start(keep, d.transactionalID)
+	if err != nil {
+		return nil, err
+	}
+	cluster.Option = u.Configure
 	return cluster, nil
 }
 

@@ -22,7 +22,7 @@ func main() {
 
 	if command, err := rootCommand().ExecuteContextC(ctx); err != nil {
 		fmt.Fprintf(os.Stderr, "%s: %s\n", command.CommandPath(), brief.Error(err))
-		os.Exit(1)
+		os.Exit(statusOf(err))
 	}
 }
 

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -19,6 +20,8 @@ import (
 
 const connectTimeout = 5 * time.Second
 
+var errCannotConnect = errors.New("cannot connect")
+
 // open tries a cluster for a short time, and says so as soon as an attempt fails or is slow.
 func open(command *cobra.Command, cluster *target.Target, deliveryTimeout time.Duration) (*sluice.Client, error) {
 	ctx, cancel := context.WithTimeout(command.Context(), connectTimeout)
@@ -28,7 +31,7 @@ func open(command *cobra.Command, cluster *target.Target, deliveryTimeout time.D
 	defer wait.Announce(notice, notice.waiting)()
 	client, err := sluice.Open(ctx, cluster.Driver, cluster.Option, sluice.WithDeliveryTimeout(deliveryTimeout), sluice.WithLogger(slog.New(notice)))
 	if err != nil {
-		return nil, fmt.Errorf("cannot connect to %s: %w", cluster.Name, err)
+		return nil, fmt.Errorf("%w to %s: %w", errCannotConnect, cluster.Name, err)
 	}
 	return client, nil
 }

@@ -13,6 +13,16 @@ import (
 // secretVariable holds a password or a token. No flag does, since other users can see a command line.
 const secretVariable = "SLUICE_SECRET"
 
+func (d *destination) addClientFlags(to *pflag.FlagSet) {
+	flags := &d.clientSet
+	flags.String("linger", "5ms", "`duration` that a record may wait for others to share its batch")
+	flags.String("memory-limit", "64MiB", "`size` of all that the client retains")
+	flags.String("request-timeout", "30s", "`duration` that a server has to answer")
+	flags.String("bytes-per-second", "", "`size` that the client may send each second (default: no limit)")
+	flags.String("requests-per-second", "", "`number` of requests that it may send each second (default: no limit)")
+	to.AddFlagSet(flags)
+}
+
 func (d *destination) addKafkaFlags(to *pflag.FlagSet) {
 	flags := &d.kafkaSet
 	flags.String("compression", "none", "Kafka: `codec` of the batches: none, gzip, snappy, lz4 or zstd")
@@ -41,7 +51,7 @@ func (d *destination) addAccessFlags(to *pflag.FlagSet) {
 
 // override puts the flags that were given in place of the URL's own settings.
 func (d *destination) override(u *clusterurl.URL) {
-	for _, flags := range []*pflag.FlagSet{&d.kafkaSet, &d.accessSet} {
+	for _, flags := range []*pflag.FlagSet{&d.kafkaSet, &d.accessSet, &d.clientSet} {
 		for _, name := range given(flags) {
 			setting := name
 			if name == "create" {

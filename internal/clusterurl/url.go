@@ -90,6 +90,9 @@ func Parse(text string) (*URL, error) {
 	return u, u.parseQuery(query)
 }
 
+// Blank returns a URL without a cluster, whose [URL.Read] checks the client's options alone.
+func Blank() *URL { return &URL{client: settings.Default()} }
+
 // errEscape stands in for the error of net/url, which quotes what follows the percent sign.
 var errEscape = errors.New("the URL has a % without two hexadecimal digits; write it as %25")
 

@@ -56,7 +56,7 @@ func TestBenchOnAnotherProcessesEmbeddedClusterCannotReadBack(t *testing.T) {
 	r.assertAll(t, `"client"`, "counted_by")
 
 	got := sluice(t, "", "bench", "--target", url, "--table", "t", "--read-back")
-	assert.Equal(t, outcome{status: 1, stderr: "sluice bench: --read-back: " + url + " cannot be read back\n"}, got)
+	assert.Equal(t, outcome{status: 2, stderr: "sluice bench: --read-back: " + url + " cannot be read back\n"}, got)
 }
 
 func TestBenchStopsAtARecordThatCanNeverBeApplied(t *testing.T) {
@@ -105,7 +105,7 @@ func TestBenchFailsOnABrokerThatAcknowledgesWithoutStoring(t *testing.T) {
 		return kafkatest.AnswerProduce(request.(*kmsg.ProduceRequest), func(*kafkatest.PartitionAnswer) {}), nil, true
 	})
 	got := sluice(t, "", "bench", "--json", "--target", kafkaURL(fake.ListenAddrs()), "--create", "--rate", "1", "--duration", "1s")
-	assert.Equal(t, 1, got.status)
+	assert.Equal(t, 5, got.status)
 	assert.Contains(t, got.stdout, `"lost":1,`)
 	assert.Contains(t, got.stderr, "reading back found 1 lost")
 }
@@ -124,9 +124,12 @@ func TestBenchCreatesNoTableUnlessAsked(t *testing.T) {
 
 func TestBenchSaysThatKafkaHasNoGets(t *testing.T) {
 	fake := kafkatest.Start(t, kfake.SeedTopics(1, "t"))
-	got := sluice(t, "", "bench", "--target", kafkaURL(fake.ListenAddrs()), "--table", "t", "--gets", "0.5", "--rate", "1000", "--duration", "1h")
-	assert.Equal(t, 1, got.status)
-	assert.Regexp(t, `sluice bench: .*\bget`, got.stderr)
+	for _, load := range []string{"--workload=a", "--gets=0.5"} {
+		assert.Zero(t, fake.PartitionInfo("t", 0).HighWatermark, "no key is loaded in vain")
+		got := sluice(t, "", "bench", "--target", kafkaURL(fake.ListenAddrs()), "--table", "t", load, "--rate", "1000", "--duration", "1h")
+		assert.Equal(t, 1, got.status)
+		assert.Regexp(t, `sluice bench: .*\bget`, got.stderr)
+	}
 }
 
 func TestBenchReplaysTheLinesOfItsInputInTurn(t *testing.T) {
@@ -161,7 +164,7 @@ func TestAThresholdDecidesTheExitStatus(t *testing.T) {
 	got := sluice(t, "", append(load, "--min-throughput", "1")...)
 	assert.Zero(t, got.status, got.stderr)
 	got = sluice(t, "", append(load, "--min-throughput", "2000")...)
-	assert.Equal(t, 1, got.status)
+	assert.Equal(t, 4, got.status)
 	assert.Contains(t, got.stdout, "MISSED      throughput is ")
 	assert.Contains(t, got.stderr, "must be at least 2,000 records/s")
 }
@@ -193,26 +196,43 @@ func TestAScenarioRunsInRealTimeAndWritesItsPage(t *testing.T) {
 func TestBenchRefusesFlagsThatMakeNoSenseAndLeavesNoPage(t *testing.T) {
 	dir := t.TempDir()
 	for args, want := range map[string]string{
-		"--scenario flood":              `"flood" is not one of disk-lock, `,
-		"--scenario quota --rate 5":     "--rate does not go with --scenario",
-		"--skew 2":                      "--skew needs --keys",
-		"--keys 10 --skew 0.5":          "--skew must be from 1.001 to 10",
-		"--keys -1":                     "--keys must be from 0 to",
-		"--keys 10 --read-back":         "--read-back does not go with",
-		"--gets NaN":                    "--gets must be from 0 to 1",
-		"--max-p99 0s":                  "--max-p99 must be from",
-		"--max-failures -1":             "--max-failures must be from",
-		"--min-throughput 0":            "--min-throughput must be from",
-		"--key id":                      "--key needs",
-		"--input=":                      "--input needs",
-		"--input absent.jsonl":          "absent.jsonl",
-		"--input - --size 20":           "--input does not go with",
-		"--input -":                     "--input: line 2: not one JSON value",
-		"--input " + os.DevNull:         "--input: it has no lines",
-		"--html absent/directory/a.htm": "--html: ",
+		"--scenario flood":                 `"flood" is not one of disk-lock, `,
+		"--scenario quota --rate 5":        "takes no --rate, since it sends at twice the quota",
+		"--scenario quota --keys 5":        "--keys does not go with --scenario",
+		"--scenario sick-bucket --size 16": "takes a --rate of 4000 at this size",
+		"--scenario spool --rate 100":      "takes a --rate of 250 at this size",
+		"--scenario node-loss --rate 0":    "--rate must be from 100",
+		"--rates 5,10 --rate 5":            "--rate does not go with --rates",
+		"--rates 0,10":                     "--rates must be from 1 to",
+		"--find-rate --rates 5":            "takes two --rates",
+		"--warm-up -1s":                    "--warm-up must be from",
+		"--workload d":                     "--workload must be a, b or c",
+		"--workload a --gets 0.1":          "--workload does not go with",
+		"--workload a --keys 1000000":      "give fewer --keys",
+		"--load-keys":                      "--load-keys needs --keys",
+		"--linger soon":                    "--linger must be a duration",
+		"--memory-limit 1KiB":              "--memory-limit is out of range",
+		"--max-regression 5":               "--max-regression needs --compare",
+		"--compare absent.json":            "--compare: open absent.json",
+		"--compare bench_test.go":          "is not a report",
+		"--skew 2":                         "--skew needs --keys",
+		"--keys 10 --skew 11":              "--skew must be from 0 to 10",
+		"--keys -1":                        "--keys must be from 0 to",
+		"--keys 10 --read-back":            "--read-back does not go with",
+		"--gets NaN":                       "--gets must be from 0 to 1",
+		"--max-p99 0s":                     "--max-p99 must be from",
+		"--max-failures -1":                "--max-failures must be from",
+		"--min-throughput 0":               "--min-throughput must be from",
+		"--key id":                         "--key needs",
+		"--input=":                         "--input needs",
+		"--input absent.jsonl":             "absent.jsonl",
+		"--input - --size 20":              "--input does not go with",
+		"--input -":                        "--input: line 2: not one JSON value",
+		"--input " + os.DevNull:            "--input: it has no lines",
+		"--html absent/directory/a.htm":    "--html: ",
 	} {
 		got := sluice(t, "{}\n{\n", append([]string{"bench", "--html", filepath.Join(dir, "page.html")}, strings.Fields(args)...)...)
-		assert.Equal(t, 1, got.status, args)
+		assert.Equal(t, 2, got.status, args)
 		assert.Contains(t, got.stderr, want, args)
 		assert.Empty(t, got.stdout, args)
 	}

@@ -21,6 +21,13 @@ func TestHelpHasExamples(t *testing.T) {
 	}
 }
 
+func usageStatus(args string) int {
+	if strings.HasPrefix(args, "bench ") {
+		return 2
+	}
+	return 1
+}
+
 func TestBadArgumentsAreRefusedByName(t *testing.T) {
 	for args, want := range map[string]string{
 		"bnch":                             `unknown command "bnch"`,
@@ -54,7 +61,7 @@ func TestBadArgumentsAreRefusedByName(t *testing.T) {
 		"put --check --format xml":         "--format must be",
 	} {
 		got := sluice(t, "", strings.Fields(args)...)
-		assert.Equal(t, 1, got.status, args)
+		assert.Equal(t, usageStatus(args), got.status, args)
 		assert.Contains(t, got.stderr, want, args)
 		assert.Empty(t, got.stdout, args)
 	}
@@ -69,7 +76,7 @@ func TestAClusterThatNeverAnswersIsNamed(t *testing.T) {
 			t.Parallel()
 			url := scheme + "://" + silent.Addr().String()
 			got := sluiceVerbatim(t, "{}\n", command, "--target", url, "--table", "t")
-			assert.Equal(t, 1, got.status)
+			assert.Equal(t, map[string]int{"bench": 3, "put": 1}[command], got.status)
 			assert.Regexp(t, "^waiting up to 5s for "+url+".*\nsluice "+command+": cannot connect to "+url, got.stderr)
 		})
 	}
@@ -129,7 +136,11 @@ func TestErrorsStayShortWhateverTheyQuote(t *testing.T) {
 				words[i] = strings.NewReplacer("LONG", long, "URL", url).Replace(words[i])
 			}
 			got := sluice(t, "{}\n", words...)
-			assert.Equal(t, 1, got.status, args)
+			status := usageStatus(args)
+			if args == "bench --target URL --table LONG" {
+				status = 1 // It is the client that refuses the name.
+			}
+			assert.Equal(t, status, got.status, args)
 			if assert.Less(t, len(got.stdout+got.stderr), maxBytes, args) {
 				assert.Contains(t, got.stderr, want, args)
 			}

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"sync"
 	"time"
 
 	"github.com/sluice/sluice"
@@ -24,10 +23,14 @@ const prepareLimit = 30 * time.Second
 type Bench struct {
 	Settings
 	Thresholds Thresholds
-	// Replay, if set, takes the place of generated records.
+	// Replay, if set, takes the place of generated records, and Size is then its lines' mean.
 	Replay *Replay
 	Target *target.Target
 	Client *sluice.Client
+	// Saved, if set, is the report to compare with.
+	Saved *Saved
+	// Version is that of this program.
+	Version string
 	// Progress gets a line each second, and one for each slow step before and after the load.
 	Progress io.Writer
 }
@@ -35,36 +38,68 @@ type Bench struct {
 // Run returns a report whenever the load began, and an error if the run failed.
 // When ctx ends it offers no more, but still waits for results and reads back.
 func (b Bench) Run(ctx context.Context) (*Report, error) {
-	b.ReadBack = b.ReadBack && b.Target.Mark != nil && b.Traceable()
-	workload := audit.NewWorkload(b.Seed, b.Size)
-	if b.Replay != nil {
-		b.Size = b.Replay.size / len(b.Replay.lines)
+	report, err := b.runOnce(ctx)
+	if report == nil {
+		return nil, err
 	}
-	before, _ := b.counters()
+	return report, b.conclude(report, err)
+}
+
+// conclude compares the report with the saved one, and adds its missed checks to what else went wrong.
+func (b Bench) conclude(report *Report, err error) error {
+	if b.Saved != nil {
+		report.compareWith(b.Saved, b.Thresholds.MaxRegression)
+	}
+	if report.Applied > 0 {
+		err = errors.Join(err, measure.Misses(report.Checks))
+	}
+	if err != nil {
+		report.Failure = new(brief.Error(err))
+	}
+	return err
+}
+
+// runOnce is Run, except that a missed threshold is only in the report.
+func (b Bench) runOnce(ctx context.Context) (*Report, error) {
+	b.ReadBack = b.ReadBack && b.Target.Mark != nil && b.Traceable()
+	workload := audit.NewWorkload(b.Seed, max(b.Size, audit.MinSize)) // A replay's lines may be shorter than a stamp.
+	before := b.totals()
 	mark, err := b.prepareTable(ctx)
 	if err != nil {
 		return nil, err
 	}
-	report := &Report{Format: formatVersion, Target: b.Target.Name, Settings: b.Settings}
-	ledgers, stopped := b.applyLoad(ctx, workload, report, before)
-	report.Traffic = b.trafficSince(before)
+	report := &Report{Format: formatVersion, Target: b.Target.Name, Settings: b.Settings, Client: b.Target.Options(), Origin: measure.NewOrigin(b.Version)}
+
+	loading, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	phases := newPhases(b, workload, stop)
+	if b.LoadKeys {
+		if err := phases.loadKeys(loading); err != nil {
+			return nil, fmt.Errorf("load the keys: %w", err)
+		}
+	}
+	if b.WarmUp > 0 {
+		report.WarmUp = new(phases.warmUp(loading))
+	}
+	if b.LoadKeys || b.WarmUp > 0 {
+		before = b.totals()
+	}
+	phases.measured(loading, report, before)
+	stopped := context.Cause(loading)
 	report.Checks = b.Thresholds.check(report)
 
 	var unread error
 	if b.ReadBack {
 		report.TableBuckets = &mark.Buckets
 		done := wait.Announce(b.Progress, "reading the table back")
-		report.Verification, unread = verify(context.WithoutCancel(ctx), mark, audit.New(workload, ledgers))
+		report.Verification, unread = verify(context.WithoutCancel(ctx), mark, audit.New(workload, phases.ledgers()))
 		done()
 	}
-	err = errors.Join(stopped, unread)
-	if stopped == nil || report.Applied > 0 { // otherwise the verdict would add nothing
-		err = errors.Join(err, report.verdict(b.Thresholds))
+	verdict := report.verdict(b.Thresholds)
+	if _, damaged := errors.AsType[DamageError](verdict); stopped != nil && report.Applied == 0 && !damaged {
+		verdict = nil // It would add nothing.
 	}
-	if err != nil {
-		report.Failure = new(brief.Error(err))
-	}
-	return report, err
+	return report, errors.Join(stopped, unread, verdict)
 }
 
 func (b Bench) prepareTable(ctx context.Context) (*target.Mark, error) {
@@ -102,89 +137,6 @@ func (b Bench) findTable(ctx context.Context) (bool, error) {
 		if deadline, _ := ctx.Deadline(); !time.Now().Before(deadline) {
 			return false, err
 		}
-	}
-}
-
-// applyLoad runs the producers to their last result. The error is what stopped them, if anything did.
-func (b Bench) applyLoad(ctx context.Context, workload *audit.Workload, report *Report, before target.Counters) ([]*audit.Ledger, error) {
-	ctx, stop := context.WithCancelCause(ctx)
-	defer stop(nil)
-	limit, whyLimited := b.recordLimit(b.Target)
-	load := &load{Settings: b.Settings, client: b.Client, workload: workload, replay: b.Replay, meter: newMeter(b.Rate > 0), limit: limit, stop: stop}
-	if b.Rate > 0 {
-		load.limit = min(limit, b.scheduled())
-	}
-
-	var producers sync.WaitGroup
-	var ledgers []*audit.Ledger
-	load.start = time.Now()
-	for number := range b.Producers {
-		producer := newProducer(load, number)
-		ledgers = append(ledgers, &producer.ledger)
-		producers.Go(func() { producer.run(ctx) })
-	}
-	b.watch(load, before, producers.Wait)
-
-	load.meter.fill(report)
-	report.ElapsedSeconds = report.Timeline[len(report.Timeline)-1].AtSeconds
-	if b.Rate > 0 {
-		report.Unsent = new(b.scheduled() - report.Offered)
-	}
-	span := report.ElapsedSeconds
-	switch {
-	case ctx.Err() != nil:
-		report.EndedEarly = new(brief.Error(context.Cause(ctx)))
-	case load.limited.Load() && (b.Rate == 0 || limit < b.scheduled()):
-		report.EndedEarly = new(whyLimited)
-	default:
-		// At a low rate the last result comes well before the end of the schedule.
-		span = max(span, b.Duration.Seconds())
-	}
-	if report.Applied > 0 {
-		report.RecordsPerSecond = float64(report.Applied) / span
-	}
-	return ledgers, context.Cause(ctx)
-}
-
-// watch takes a sample each second until finish returns, and one more then.
-func (b Bench) watch(load *load, before target.Counters, finish func()) {
-	sample := func() measure.Sample {
-		traffic := b.trafficSince(before)
-		return load.meter.sample(measure.Reading{At: time.Since(load.start), Requests: traffic.Requests, Lookups: traffic.Lookups, Stats: b.Client.Stats()})
-	}
-	done := make(chan struct{})
-	go func() {
-		finish()
-		close(done)
-	}()
-	ticker := time.NewTicker(time.Second)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ticker.C:
-			fmt.Fprintln(b.Progress, progress(sample()))
-		case <-done:
-			sample()
-			return
-		}
-	}
-}
-
-func (b Bench) counters() (_ target.Counters, countedBy string) {
-	if b.Target.Counters != nil {
-		return b.Target.Counters(), "server"
-	}
-	stats := b.Client.Stats()
-	return target.Counters{Requests: stats.Requests, PayloadBytes: stats.SentBytes, Lookups: stats.Lookups.Total()}, "client"
-}
-
-func (b Bench) trafficSince(before target.Counters) Traffic {
-	now, countedBy := b.counters()
-	return Traffic{
-		Requests:     now.Requests - before.Requests,
-		PayloadBytes: now.PayloadBytes - before.PayloadBytes,
-		Lookups:      now.Lookups - before.Lookups,
-		CountedBy:    countedBy,
 	}
 }
 

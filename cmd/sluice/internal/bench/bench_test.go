@@ -245,7 +245,7 @@ func TestAReportOfFormat1KeepsEveryMember(t *testing.T) {
 	require.NoError(t, json.Unmarshal(saved, &report))
 	written, err := json.Marshal(report)
 	require.NoError(t, err)
-	withoutAdditions := strings.NewReplacer(`"failure":null,`, "", `"applied":0,"found"`, `"found"`)
+	withoutAdditions := strings.NewReplacer(`"failure":null,`, "", `"cpu_seconds":null,`, "", `"applied":0,"found"`, `"found"`)
 	assert.JSONEq(t, string(saved), withoutAdditions.Replace(string(written)))
 	assert.Equal(t, formatVersion, report.Format)
 }

@@ -68,7 +68,7 @@ func (m *meter) sample(now measure.Reading) measure.Sample {
 // fill copies the totals into a report, after the last sample.
 func (m *meter) fill(r *Report) {
 	r.Counts, r.Timeline = m.all.Counts, m.all.Timeline
-	r.Latency = m.all.Latency()
+	r.Latency, r.Percentiles = m.all.Latency(), m.all.Percentiles()
 	r.LatencyFromOffer = r.Latency
 	if m.openLoop {
 		r.LatencyFromOffer = m.fromOffer.Summary()

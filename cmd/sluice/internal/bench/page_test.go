@@ -27,7 +27,7 @@ func TestThePageOfAPlainRunShowsHoldsLoadsNothingAndKeepsTextAsText(t *testing.T
 		require.NoError(t, err)
 		html := string(page)
 		assert.Equal(t, 3, strings.Count(html, "&lt;script&gt;"))
-		assert.Equal(t, 4, strings.Count(html, "<figure>"))
+		assert.Equal(t, 5, strings.Count(html, "<figure>"))
 		assert.Contains(t, html, "hold: disk")
 		assert.NotRegexp(t, `<script|<link|src=|href=|url\(|@import|NaN|Inf|ZgotmplZ`, html)
 	})

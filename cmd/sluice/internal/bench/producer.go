@@ -22,13 +22,15 @@ const (
 	catchUp = time.Second
 )
 
-// A load is what the producers of a run share.
+// A load is what the producers share during one phase of a run: loading the keys, warming up, or being measured.
 type load struct {
 	Settings
 	client   *sluice.Client
 	workload *audit.Workload
 	replay   *Replay
 	meter    *meter
+	// eachKey has the records take the keys in turn.
+	eachKey bool
 	// limit is the most records that may be offered, and limited says that a producer has reached it.
 	limit   int64
 	limited atomic.Bool
@@ -40,7 +42,7 @@ type load struct {
 // A slot is a record with its times, counted from the start. It is reused after its result.
 type slot struct {
 	record       sluice.Record
-	value        []byte
+	key, value   []byte
 	sequence     int64
 	due, offered time.Duration
 }
@@ -49,24 +51,25 @@ type slot struct {
 type producer struct {
 	*load
 	number int
-	// next counts its records, and puts those of them that are not gets.
+	// next counts its records in this phase, and puts those of the whole run that are not gets.
 	next, puts int64
 	ledger     audit.Ledger
 	random     *rand.Rand
 	// skewed is nil if all keys are equally likely.
-	skewed *rand.Zipf
+	skewed *zipf
 }
 
-func newProducer(l *load, number int) *producer {
-	p := &producer{load: l, number: number, random: rand.New(rand.NewPCG(l.Seed, uint64(number)))}
-	if l.Skew > 0 {
-		p.skewed = rand.NewZipf(p.random, l.Skew, 1, uint64(l.Keys-1))
+func newProducer(s Settings, number int) *producer {
+	p := &producer{number: number, random: rand.New(rand.NewPCG(s.Seed, uint64(number)))}
+	if s.Skew > 0 {
+		p.skewed = newZipf(s.Skew, s.Keys)
 	}
 	return p
 }
 
 // run returns when every record that it offered has a result.
-func (p *producer) run(ctx context.Context) {
+func (p *producer) run(ctx context.Context, l *load) {
+	p.load, p.next = l, 0
 	length := p.Duration
 	if p.Rate > 0 {
 		length += catchUp
@@ -93,11 +96,13 @@ func (p *producer) offer(ctx context.Context, chunks chan<- []*sluice.Record) {
 		if !wait.Sleep(ctx, p.nextDue()-time.Since(p.start)) {
 			return
 		}
+		putsBefore := p.puts
 		chunk := p.nextChunk()
 		select {
 		case chunks <- chunk:
 			p.meter.offered(len(chunk))
 		case <-ctx.Done():
+			p.puts = putsBefore // The ledger allows no gap before the next phase's records.
 			return
 		}
 	}
@@ -133,43 +138,47 @@ func (p *producer) nextChunk() []*sluice.Record {
 // fill makes the producer's next record.
 func (p *producer) fill(s *slot) {
 	r := &s.record
-	if p.replay != nil {
+	r.Op, r.Key, r.Value = sluice.Put, s.key, s.value
+	switch {
+	case p.Gets > 0 && (p.puts > 0 || p.Keys > 0) && p.random.Float64() < p.Gets:
+		r.Op, r.Value = sluice.Get, nil
+		p.workload.FillKey(audit.ID{Producer: p.number, Sequence: p.random.Int64N(max(p.puts, 1))}, s.key)
+	case p.replay != nil:
 		line := p.replay.lines[p.position()%int64(len(p.replay.lines))]
 		r.Key, r.Value, r.Fields = line.key, line.value, line.fields
-		return
-	}
-	id := audit.ID{Producer: p.number, Sequence: p.puts}
-	if p.Gets > 0 && (p.puts > 0 || p.Keys > 0) && p.random.Float64() < p.Gets {
-		r.Op, r.Value = sluice.Get, nil
-		id.Sequence = p.random.Int64N(max(p.puts, 1))
-		p.workload.FillKey(id, r.Key)
-	} else {
-		r.Op, r.Value, s.sequence = sluice.Put, s.value, p.puts
-		p.workload.Fill(id, r.Key, r.Value)
+	default:
+		s.sequence = p.puts
+		p.workload.Fill(audit.ID{Producer: p.number, Sequence: p.puts}, s.key, s.value)
 		p.puts++
 	}
 	if p.Keys > 0 {
-		p.workload.FillKey(audit.ID{Sequence: p.drawKey()}, r.Key)
+		r.Key = s.key
+		p.workload.FillKey(audit.ID{Sequence: p.drawKey()}, s.key)
 	}
 }
 
 func (p *producer) drawKey() int64 {
-	if p.skewed != nil {
-		return int64(p.skewed.Uint64())
+	switch {
+	case p.eachKey:
+		return p.position()
+	case p.skewed != nil:
+		return p.skewed.draw(p.random)
+	default:
+		return p.random.Int64N(p.Keys)
 	}
-	return p.random.Int64N(p.Keys)
 }
 
 func (l *load) spare() *slot {
 	if s, ok := l.spares.Get().(*slot); ok {
 		return s
 	}
-	s := new(slot)
-	s.record = sluice.Record{Table: l.Table, Tag: s}
+	size := audit.KeySize
 	if l.replay == nil {
-		bytes := make([]byte, audit.KeySize+l.Size)
-		s.record.Key, s.value = bytes[:audit.KeySize:audit.KeySize], bytes[audit.KeySize:]
+		size += l.Size
 	}
+	bytes := make([]byte, size)
+	s := &slot{key: bytes[:audit.KeySize:audit.KeySize], value: bytes[audit.KeySize:]}
+	s.record = sluice.Record{Table: l.Table, Tag: s}
 	return s
 }
 
@@ -182,8 +191,9 @@ func (p *producer) collect(results []sluice.Result) {
 		if p.ReadBack && result.Record.Op == sluice.Put {
 			p.ledger.Enter(slotOf(result).sequence, result.Outcome)
 		}
-		// What is wrong with one record will be wrong with many more, and would spoil the figures.
-		if result.Outcome == sluice.NotApplied && !sluice.Retriable(result.Err) && !errors.Is(result.Err, sluice.ErrAborted) {
+		// What is wrong with one record will be wrong with many more, and would spoil the figures. So would a missing key.
+		lasting := result.Outcome == sluice.NotApplied && !sluice.Retriable(result.Err) && !errors.Is(result.Err, sluice.ErrAborted)
+		if lasting || p.eachKey && result.Err != nil {
 			p.stop(result.Err)
 		}
 		p.spares.Put(slotOf(result))

@@ -36,6 +36,9 @@ func (b Bench) ReadReplay(ctx context.Context, input io.Reader) (*Replay, error)
 	if err != nil {
 		return nil, err
 	}
+	if columns != nil && b.Keys > 0 {
+		return nil, errors.New("--keys cannot be used on a table with columns of its own, where a line's members are its key")
+	}
 	return readReplay(jsonl.NewReader(input, b.Key), columns, maxReplayBytes)
 }
 
@@ -74,6 +77,9 @@ func readReplay(lines *jsonl.Reader, columns *flussrow.Type, limit int) (*Replay
 		replay.lines, replay.size = append(replay.lines, next), replay.size+len(line.Text)
 	}
 }
+
+// MeanSize returns the bytes in a line, on average.
+func (r *Replay) MeanSize() int { return r.size / len(r.lines) }
 
 func countFields(fields []sluice.Field) int {
 	count := len(fields)

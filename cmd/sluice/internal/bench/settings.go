@@ -31,6 +31,11 @@ type Settings struct {
 	Gets float64 `json:"gets"`
 	// Atomic, unless 0, is the number of records in each atomic call.
 	Atomic int `json:"atomic,omitempty"`
+	// WarmUp is how long the load runs before it is measured.
+	WarmUp time.Duration `json:"warm_up_ns,omitempty"`
+	// LoadKeys has each of the Keys written once before that.
+	LoadKeys bool   `json:"load_keys,omitempty"`
+	Workload string `json:"workload,omitempty"`
 	// Input names the file that is replayed, and Key the member of its lines that is the key.
 	Input string `json:"input"`
 	Key   string `json:"key"`
@@ -43,6 +48,7 @@ func (s Settings) Validate() error {
 	return errors.Join(
 		within("rate", s.Rate, 0, maxRate),
 		within("duration", s.Duration, time.Millisecond, 24*time.Hour),
+		within("warm-up", s.WarmUp, 0, 24*time.Hour),
 		within("size", s.Size, audit.MinSize, 16<<20),
 		within("buckets", s.Buckets, 1, 10_000),
 		within("producers", s.Producers, 1, 256),
@@ -60,7 +66,7 @@ func (s Settings) validateSkew() error {
 	case s.Keys == 0:
 		return errors.New("--skew needs --keys")
 	default:
-		return within("skew", s.Skew, 1.001, 10)
+		return within("skew", s.Skew, 0, 10)
 	}
 }
 
@@ -78,9 +84,12 @@ func within[T ~int | ~int64 | ~float64](flag string, value, low, high T) error {
 	return nil
 }
 
-// recordLimit returns the most records that a run can send to a cluster, and the reason.
+// recordLimit returns the most records that a run can send to a cluster after its keys, and the reason.
 func (s Settings) recordLimit(cluster *target.Target) (limit int64, reason string) {
 	fit := cluster.Capacity / int64(audit.KeySize+s.Size)
+	if s.LoadKeys {
+		fit -= s.Keys
+	}
 	switch {
 	case cluster.Capacity > 0 && s.NeedsStorage():
 		return fit, fmt.Sprintf("the cluster keeps at most %d MiB to be read; --read-back=false without --gets lifts the limit", cluster.Capacity>>20)
@@ -91,13 +100,18 @@ func (s Settings) recordLimit(cluster *target.Target) (limit int64, reason strin
 	}
 }
 
+// RoomForKeys reports whether a cluster can keep each key's first value, and as much again.
+func (s Settings) RoomForKeys(cluster *target.Target) bool {
+	return cluster.Capacity == 0 || s.Keys <= cluster.Capacity/2/int64(audit.KeySize+s.Size)
+}
+
 // DefaultRate is flat out, except on a cluster so small that the run would fill it before its end.
 func (s Settings) DefaultRate(cluster *target.Target) int64 {
 	if cluster.Capacity == 0 {
 		return 0
 	}
 	limit, _ := s.recordLimit(cluster)
-	return int64(min(max(float64(limit)/s.Duration.Seconds(), 1), 100_000))
+	return int64(min(max(float64(limit)/(s.WarmUp+s.Duration).Seconds(), 1), 100_000))
 }
 
 // scheduled is how many records an open-loop run is to offer: those due before its end.

@@ -2,8 +2,11 @@ package bench
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
+	"text/tabwriter"
 
 	"github.com/sluice/sluice/cmd/sluice/internal/scenario/measure"
 )
@@ -16,9 +19,28 @@ func (r *Report) Text() string {
 	for _, fact := range r.facts() {
 		fmt.Fprintf(&text, "%-12s%s\n", fact.Label, fact.Text)
 	}
+	if r.Sweep != nil {
+		fmt.Fprintf(&text, "\n%s\n%s.\n", columns(r.Sweep.table()), r.Sweep.Conclusion)
+	}
+	if c := r.Comparison; c != nil {
+		fmt.Fprintf(&text, "\n%s\n%s\n", c.heading(), columns(c.figureTable()))
+		if differences := c.settingTable(); differences != nil {
+			fmt.Fprintln(&text, columns(differences))
+		}
+	}
 	for _, c := range r.Checks {
 		fmt.Fprintf(&text, "%-12s%s is %s, and must be %s\n", c.Verdict(), c.Name, c.Figure(), c.Limit())
 	}
+	return text.String()
+}
+
+func columns(rows [][]string) string {
+	var text strings.Builder
+	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		fmt.Fprintln(table, strings.Join(row, "\t"))
+	}
+	table.Flush()
 	return text.String()
 }
 
@@ -40,6 +62,15 @@ func (r *Report) facts() (facts []fact) {
 		pace, since = count(s.Rate)+" records/s", "the scheduled time"
 	}
 	row("load", "%s for %v, %s, %d producers, seed %d", pace, s.Duration, s.records(), s.Producers, s.Seed)
+	var options []string
+	for _, name := range slices.Sorted(maps.Keys(r.Client)) {
+		options = append(options, name+"="+r.Client[name])
+	}
+	row("client", "%s", strings.Join(options, " "))
+	row("run by", "%s", r.Origin.Describe())
+	if w := r.WarmUp; w != nil {
+		row("warm-up", "%v before that: %s records offered and %s applied, which are in no figure", s.WarmUp, count(w.Offered), count(w.Applied))
+	}
 	if r.EndedEarly != nil {
 		row("ended early", "%s", *r.EndedEarly)
 	}
@@ -62,17 +93,27 @@ func (r *Report) facts() (facts []fact) {
 		row("gets", "%s of the records, %s found; p50 %.1f, p99 %.1f ms", count(g.Offered), count(g.Found), g.Latency.P50, g.Latency.P99)
 	}
 	row("traffic", "%s requests, %s payload bytes, %s lookups, counted by the %s", count(r.Requests), count(r.PayloadBytes), count(r.Lookups), r.CountedBy)
+	row("on the wire", "%s bytes of batches, after any compression", count(r.WireBytes))
+	if r.CPUSeconds != nil && r.ElapsedSeconds > 0 {
+		row("CPU", "%.2f s in this process, which is %.0f%% of one core", *r.CPUSeconds, 100**r.CPUSeconds/r.ElapsedSeconds)
+	}
 	row("read back", "%s", r.Verification.text())
 	return facts
 }
 
 func (s Settings) records() string {
-	if s.Input != "" {
-		return fmt.Sprintf("the lines of %q, of %d bytes on average", s.Input, s.Size)
-	}
 	text := fmt.Sprintf("%d-byte values", s.Size)
+	if s.Input != "" {
+		text = fmt.Sprintf("the lines of %q, of %d bytes on average", s.Input, s.Size)
+	}
+	if s.Workload != "" {
+		text = "YCSB workload " + strings.ToUpper(s.Workload) + ": " + text
+	}
 	if s.Keys > 0 {
 		text += fmt.Sprintf(", %s keys with skew %v", count(s.Keys), s.Skew)
+	}
+	if s.LoadKeys {
+		text += ", loaded first"
 	}
 	if s.Atomic > 0 {
 		text += fmt.Sprintf(", atomic calls of %d", s.Atomic)

@@ -12,6 +12,8 @@ type Thresholds struct {
 	MinThroughput *int64
 	MaxP99        *time.Duration
 	MaxFailures   *int64
+	// MaxRegression is in percent of a saved report's figures.
+	MaxRegression *float64
 }
 
 // Validate names every threshold that is out of range.
@@ -25,6 +27,9 @@ func (t Thresholds) Validate() error {
 	}
 	if t.MaxFailures != nil {
 		errs = append(errs, within("max-failures", *t.MaxFailures, 0, 1e15))
+	}
+	if t.MaxRegression != nil {
+		errs = append(errs, within("max-regression", *t.MaxRegression, 0, 1000))
 	}
 	return errors.Join(errs...)
 }

@@ -75,6 +75,7 @@ func (r *run) checkWhatWasStored() {
 		duplicated += found.Duplicated
 		reordered += found.Reordered
 	}
+	r.report.Damaged = untrue+duplicated+reordered > 0
 	r.checkNone("writes that failed", failed)
 	r.checkNone("records lost, changed or wrongly stored", untrue)
 	r.checkNone("records duplicated", duplicated)

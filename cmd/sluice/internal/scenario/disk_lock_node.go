@@ -9,8 +9,11 @@ import (
 )
 
 var diskLockNode = Scenario{
-	Name:  "disk-lock-node",
-	SetUp: "64 buckets and 16 MiB queued for a node locked for 5 s, a second node healthy; with defaults, then with a quick probe every 100 ms",
+	Name:   "disk-lock-node",
+	volume: volume{rate: 1000, size: 256},
+	setUp: func(v volume) string {
+		return "64 buckets and 16 MiB queued for a node locked for 5 s, and " + v.String() + " for a healthy one; with defaults, then with a quick probe every 100 ms"
+	},
 	nodes: 2,
 	tables: map[string]embedded.TableConfig{
 		"locked":  {Buckets: 64, Nodes: []int{0}},
@@ -28,13 +31,13 @@ func lockNode(r *run, act string, recoverWithin time.Duration, opts ...sluice.Op
 	if err := r.open(opts...); err != nil {
 		return err
 	}
-	const size, perSecond = 4 << 10, 1000
+	const size = 4 << 10
 	node := r.cluster.Node(0)
 	backlog := r.flow(load{table: "locked", size: size, buckets: span(64)})
-	others := r.flow(load{table: "healthy", size: 256, buckets: span(64)})
+	others := r.flow(load{table: "healthy", size: r.size, buckets: span(64)})
 
 	r.begin(act + ": before")
-	stop := others.steady(perSecond)
+	stop := others.steady(r.rate)
 	backlog.sendFor(calm, 64)
 
 	during := r.begin(act + ": during")
@@ -61,7 +64,7 @@ func lockNode(r *run, act string, recoverWithin time.Duration, opts ...sluice.Op
 		}
 	}
 	r.check(act+": payload after the first rejection", float64(resent), measure.Under, 16<<10, "B")
-	r.checkUnaffected(bystanders{act + ": second node", others, span(64), perSecond}, during)
+	r.checkUnaffected(bystanders{act + ": second node", others, span(64), r.rate}, during)
 	r.check(act+": from the lift to the first write", r.log.untilStored(node, after.from.at).Seconds(), measure.AtMost, recoverWithin.Seconds(), "s")
 	return nil
 }

@@ -10,7 +10,10 @@ import (
 
 var kvPressure = Scenario{
 	Name:   "kv-pressure",
-	SetUp:  "one bucket's pressure ramps up to 0.9, and a disk lock overlaps it; then a slight pressure is reported during a disk hold",
+	volume: volume{rate: 100, size: 256},
+	setUp: func(v volume) string {
+		return "one bucket's pressure ramps up to 0.9, and a disk lock overlaps it; then a slight pressure is reported during a disk hold; " + v.String()
+	},
 	tables: map[string]embedded.TableConfig{"rows": {PerBatchSequences: true}},
 	script: playKVPressure,
 }
@@ -24,9 +27,10 @@ func playKVPressure(r *run) error {
 	if err := r.open(sluice.WithLinger(0)); err != nil {
 		return err
 	}
-	const perSecond, high, slight = 100, 0.9, 0.1
+	const high, slight = 0.9, 0.1
+	perSecond := r.rate
 	bucket := r.cluster.Table("rows").Bucket(0)
-	writes := r.flow(load{table: "rows", size: 256, buckets: span(1)})
+	writes := r.flow(load{table: "rows", size: r.size, buckets: span(1)})
 
 	r.begin("before")
 	writes.sendFor(calm, perSecond)

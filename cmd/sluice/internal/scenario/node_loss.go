@@ -9,8 +9,11 @@ import (
 )
 
 var nodeLoss = Scenario{
-	Name:  "node-loss",
-	SetUp: "the leader of 10 buckets, and then that of 1,000, dies with writes stored but unanswered; they move 1 s later; 2,000 records a second",
+	Name:   "node-loss",
+	volume: volume{rate: 2000, size: 256},
+	setUp: func(v volume) string {
+		return "the leader of 10 buckets, and then that of 1,000, dies with writes stored but unanswered; they move 1 s later; " + v.String()
+	},
 	nodes: 4,
 	tables: map[string]embedded.TableConfig{
 		"10 buckets":    {Buckets: 10, Nodes: []int{0}},
@@ -40,10 +43,10 @@ func loseLeader(r *run, name string) (lookups int64, _ error) {
 	}
 	table := r.cluster.Table(name)
 	leader := table.Bucket(0).Node()
-	writes := r.flow(load{table: name, size: 256, buckets: span(len(table.Buckets()))})
+	writes := r.flow(load{table: name, size: r.size, buckets: span(len(table.Buckets()))})
 
 	r.begin(name + ": before")
-	stop := writes.steady(2000)
+	stop := writes.steady(r.rate)
 	r.sleep(calm)
 
 	during := r.begin(name + ": during")

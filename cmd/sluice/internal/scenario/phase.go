@@ -55,7 +55,7 @@ func (r *run) begin(name string) *phase {
 func (r *run) endPhase() totals {
 	now := totals{at: time.Now(), server: r.cluster.Counters()}
 	if !r.FakeTime {
-		now.cpu = processCPU()
+		now.cpu = measure.ProcessCPU()
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -11,8 +11,12 @@ import (
 const quotaRecordSize = 32 << 10
 
 var quota = Scenario{
-	Name:  "quota",
-	SetUp: "a quota of 9 KiB/s for 15 s, 32 KiB records at twice that rate, throttles of 3.5 s, request timeout 1 s",
+	Name: "quota",
+	setUp: func(volume) string {
+		return "a quota of 9 KiB/s for 15 s, 32 KiB records at twice that rate, throttles of 3.5 s, request timeout 1 s"
+	},
+	fixedRate: "it sends at twice the quota",
+	fixedSize: "each record is sized to earn a throttle that outlasts the request timeout",
 	// One record fills a batch, so each earns the same throttle.
 	tables: map[string]embedded.TableConfig{"events": {BatchBytes: quotaRecordSize}},
 	script: playQuota,

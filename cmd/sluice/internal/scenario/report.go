@@ -16,6 +16,7 @@ type Report struct {
 	Format   int    `json:"format"`
 	Scenario string `json:"scenario"`
 	SetUp    string `json:"set_up"`
+	measure.Origin
 	// Met says that no check was missed.
 	Met            bool             `json:"met"`
 	ElapsedSeconds float64          `json:"elapsed_seconds"`
@@ -23,6 +24,8 @@ type Report struct {
 	Checks         []measure.Check  `json:"checks"`
 	Faults         []measure.Fault  `json:"faults"`
 	Timeline       []measure.Sample `json:"timeline"`
+	// Damaged says that reading back found a fault, which is also among the checks.
+	Damaged bool `json:"-"`
 }
 
 // Misses returns an error that names each missed check, or nil if there is none.

@@ -25,6 +25,7 @@ const (
 // A run is what a script works with. Once ctx has ended nothing in it waits, so the script hurries to its end.
 type run struct {
 	Config
+	volume
 	ctx     context.Context
 	start   time.Time
 	cluster *embedded.Cluster
@@ -50,8 +51,8 @@ func (s Scenario) Run(ctx context.Context, config Config) (*Report, error) {
 	}
 	limited, cancel := context.WithTimeout(ctx, timeLimit)
 	defer cancel()
-	r := &run{Config: config, ctx: limited, start: time.Now(), log: new(serverLog), meter: measure.NewMeter()}
-	r.report = &Report{Format: formatVersion, Scenario: s.Name, SetUp: s.SetUp}
+	r := &run{Config: config, volume: s.volume, ctx: limited, start: time.Now(), log: new(serverLog), meter: measure.NewMeter()}
+	r.report = &Report{Format: formatVersion, Scenario: s.Name, SetUp: s.setUp(s.volume), Origin: measure.NewOrigin(config.Version)}
 
 	var err error
 	r.cluster, err = embedded.Start(embedded.ClusterConfig{Nodes: s.nodes, InMemory: config.FakeTime, Observe: r.log.observe})

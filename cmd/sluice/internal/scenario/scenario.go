@@ -1,5 +1,5 @@
 // Package scenario puts a client through the ways in which a cluster gets into
-// trouble, and holds what the cluster saw against fixed bounds.
+// trouble, and holds what the cluster saw against bounds.
 //
 // Each scenario is a script for the embedded cluster. The same script runs in
 // fake time in the tests, and over TCP as "sluice bench --scenario".
@@ -17,8 +17,14 @@ import (
 
 // A Scenario is a cluster, a load, a fault, and what the client must show under it.
 type Scenario struct {
-	Name  string
-	SetUp string
+	Name string
+
+	// volume is the main load. If its rate or size cannot change, fixedRate or fixedSize says why.
+	volume               volume
+	fixedRate, fixedSize string
+	// tooLight, if set, says why a load would not bring about what the scenario is to show.
+	tooLight func(volume) error
+	setUp    func(volume) string
 
 	nodes  int
 	tables map[string]embedded.TableConfig
@@ -68,6 +74,8 @@ type Config struct {
 	FakeTime bool
 	// Open, if set, opens the client to be tried instead of Sluice. A spool always has its own.
 	Open func(context.Context, drivers.Driver, ...sluice.Option) (Client, error)
+	// Version is that of the program, for the report.
+	Version string
 	// Progress, if set, is told the name of each phase as it begins.
 	Progress func(phase string)
 }

@@ -158,3 +158,28 @@ func TestOneSharedBufferLetsASickBucketStarveTheRest(t *testing.T) {
 	assert.Positive(t, missed["records shed for healthy buckets"])
 	assert.Positive(t, missed["keyless records shed or sent to the sick bucket"])
 }
+
+func TestTheBoundsHoldUnderAnotherRateAndSize(t *testing.T) {
+	for name, load := range map[string]struct {
+		rate *int64
+		size int
+	}{
+		"disk-lock": {nil, 16 << 10}, "disk-lock-node": {new(int64(100)), 16}, "kv-pressure": {new(int64(200)), 16},
+		"sick-bucket": {new(int64(300)), 4500}, "spool": {new(int64(125)), 16 << 10}, "node-loss": {new(int64(100)), 16 << 10},
+	} {
+		s, err := scenario.Named(name)
+		require.NoError(t, err)
+		s, err = s.With(load.rate, &load.size)
+		require.NoError(t, err, name)
+		synctest.Test(t, func(t *testing.T) {
+			report, err := s.Run(t.Context(), scenario.Config{FakeTime: true})
+			require.NoError(t, err)
+			assert.NoError(t, report.Misses(), name)
+			assert.Contains(t, report.SetUp, measure.Number(load.size)+" bytes")
+			if load.rate != nil {
+				before := report.Phases[0]
+				assert.GreaterOrEqual(t, float64(before.Offered), 0.95*float64(*load.rate)*before.ToSeconds, name)
+			}
+		})
+	}
+}

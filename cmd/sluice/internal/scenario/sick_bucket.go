@@ -1,6 +1,8 @@
 package scenario
 
 import (
+	"fmt"
+	"math"
 	"time"
 
 	"github.com/sluice/sluice"
@@ -8,21 +10,33 @@ import (
 	"github.com/sluice/sluice/drivers/embedded"
 )
 
+var sickBucketVolume = volume{rate: 1000, size: 1 << 10}
+
 var sickBucket = Scenario{
-	Name:  "sick-bucket",
-	SetUp: "1 of 8 buckets rejects for 10 s; 1,000 keyed and 250 keyless records of 1 KiB a second, a memory limit of 1 MiB, Shed()",
+	Name:   "sick-bucket",
+	volume: sickBucketVolume,
+	setUp: func(v volume) string {
+		return fmt.Sprintf("1 of 8 buckets rejects for 10 s; %v with keys and a quarter as many without, a memory limit of %.1f MiB, Shed()", v, v.memoryLimit(sickBucketVolume)/smallestLimit)
+	},
+	tooLight: func(v volume) error {
+		if v.charged() < sickBucketVolume.charged() {
+			return fmt.Errorf("the sick bucket must fill the memory limit, which takes a --rate of %.0f at this size", math.Ceil(v.rate*sickBucketVolume.charged()/v.charged()))
+		}
+		return nil
+	},
 	// Small batches make keyless records change bucket often, so they do meet the sick one.
 	tables: map[string]embedded.TableConfig{"events": {Buckets: 8, BatchBytes: 16 << 10}},
 	script: playSickBucket,
 }
 
 func playSickBucket(r *run) error {
-	const limit, keyedPerSecond, keylessPerSecond, sick = 1 << 20, 1000, 250, 7
-	if err := r.open(sluice.WithMemoryLimit(limit)); err != nil {
+	const sick = 7
+	limit, keyedPerSecond, keylessPerSecond := r.memoryLimit(sickBucketVolume), r.rate, r.rate/4
+	if err := r.open(sluice.WithMemoryLimit(int64(limit))); err != nil {
 		return err
 	}
-	keyed := r.flow(load{table: "events", size: 1 << 10, buckets: span(8), shed: true})
-	keyless := r.flow(load{table: "events", size: 1 << 10, shed: true})
+	keyed := r.flow(load{table: "events", size: r.size, buckets: span(8), shed: true})
+	keyless := r.flow(load{table: "events", size: r.size, shed: true})
 
 	r.begin("before")
 	stopKeyed, stopKeyless := keyed.steady(keyedPerSecond), keyless.steady(keylessPerSecond)

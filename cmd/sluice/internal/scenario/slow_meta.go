@@ -21,9 +21,12 @@ const (
 )
 
 var slowMeta = Scenario{
-	Name: "slow-meta",
-	SetUp: "1,000 regions, cold cache; a lookup takes 200 ms and returns at most 32 regions, 4 at a time; " +
-		"64 callers each make a 500-key multi-get every second, with a 1 s budget",
+	Name:   "slow-meta",
+	volume: volume{rate: 500, size: 256},
+	setUp: func(v volume) string {
+		return "1,000 regions, cold cache; a lookup takes 200 ms and returns at most 32 regions, 4 at a time; " +
+			"64 callers each make a 500-key multi-get every second, with a 1 s budget; " + v.String() + " for a cached table"
+	},
 	nodes:  3,
 	tables: map[string]embedded.TableConfig{"cold": {SplitKeys: rowKeys()[1:]}, "cached": {Buckets: 8}},
 	script: playSlowMeta,
@@ -44,11 +47,11 @@ func playSlowMeta(r *run) error {
 	if err := r.open(); err != nil {
 		return err
 	}
-	const perSecond, settledAfter = 500, 10 * time.Second
-	cached := r.flow(load{table: "cached", size: 256, buckets: span(8)})
+	const settledAfter = 10 * time.Second
+	cached := r.flow(load{table: "cached", size: r.size, buckets: span(8)})
 
 	before := r.begin("before")
-	stopCached := cached.steady(perSecond)
+	stopCached := cached.steady(r.rate)
 	r.sleep(calm)
 
 	during := r.begin("during")
@@ -96,7 +99,7 @@ func playSlowMeta(r *run) error {
 	r.checkNone("evictions", r.client.Stats().Evictions.Total())
 	r.check("lookups", float64(r.cluster.Counters().Lookups-before.from.server.Lookups), measure.AtMost, 100, "")
 	r.check("calls that succeed from 10 s on", percent(lateSucceeded, late), measure.AtLeast, 100, "%")
-	r.checkUnaffected(bystanders{"cached table", cached, span(8), perSecond}, during)
+	r.checkUnaffected(bystanders{"cached table", cached, span(8), r.rate}, during)
 	return nil
 }
 

@@ -3,6 +3,8 @@ package scenario
 import (
 	"context"
 	"errors"
+	"fmt"
+	"math"
 	"os"
 	"sync"
 	"time"
@@ -13,24 +15,34 @@ import (
 	"github.com/sluice/sluice/spool"
 )
 
+var spoolVolume = volume{rate: 250, size: 8 << 10}
+
 var spooled = Scenario{
-	Name: "spool",
-	SetUp: "1 of 8 buckets rejects for 11 s; 250 keyed records of 8 KiB a second, half of them for that bucket, " +
-		"a memory limit of 1 MiB, one stream into a spool, where applied means on disk",
+	Name:   "spool",
+	volume: spoolVolume,
+	setUp: func(v volume) string {
+		return fmt.Sprintf("1 of 8 buckets rejects for 11 s; %v with keys, half of them for that bucket, a memory limit of 1 MiB, one stream into a spool, where applied means on disk", v)
+	},
+	tooLight: func(v volume) error {
+		if v.bytes() < spoolVolume.bytes() {
+			return fmt.Errorf("the backlog must reach ten times the memory limit, which takes a --rate of %.0f at this size", math.Ceil(spoolVolume.bytes()/float64(v.size)))
+		}
+		return nil
+	},
 	tables: map[string]embedded.TableConfig{"events": {Buckets: 8}},
 	script: playSpooled,
 }
 
 func playSpooled(r *run) error {
-	const limit, perSecond, sick = 1 << 20, 250, 7
+	const limit, sick = smallestLimit, 7
 	s, err := r.openSpool(sluice.WithMemoryLimit(limit))
 	if err != nil {
 		return err
 	}
-	events := r.flow(load{table: "events", size: 8 << 10, buckets: []int{0, sick, 1, sick, 2, sick, 3, sick, 4, sick, 5, sick, 6, sick}})
+	events := r.flow(load{table: "events", size: r.size, buckets: []int{0, sick, 1, sick, 2, sick, 3, sick, 4, sick, 5, sick, 6, sick}})
 
 	r.begin("before")
-	stop := events.steady(perSecond)
+	stop := events.steady(r.rate)
 	r.sleep(2 * calm)
 
 	during := r.begin("during")
@@ -51,7 +63,7 @@ func playSpooled(r *run) error {
 	left := s.Stats().Spool
 	r.check("backlog on disk when the fault ends", float64(backlog.Bytes), measure.AtLeast, 10*limit, "B")
 	r.checkNone("records shed", int64(len(events.where(func(f fate) bool { return errors.Is(f.err, sluice.ErrFull) }))))
-	r.checkThroughput(bystanders{"healthy buckets", events, span(sick), perSecond / 2}, during)
+	r.checkThroughput(bystanders{"healthy buckets", events, span(sick), r.rate / 2}, during)
 	r.checkNone("requests rejected after the fault", r.cluster.Counters().Rejected-after.from.server.Rejected)
 	r.checkNone("records left in the spool", int64(left.Backlog.Records)+left.Refused)
 

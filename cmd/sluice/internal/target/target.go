@@ -34,6 +34,8 @@ type Target struct {
 	// Capacity is how many bytes of keys and values the cluster can be given, or 0 for any number.
 	Capacity int64
 
+	// url is nil for a cluster in this process.
+	url  *clusterurl.URL
 	stop func()
 }
 
@@ -76,7 +78,7 @@ func New(u *clusterurl.URL) (*Target, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := &Target{Name: u.String(), Driver: d, Option: func(s *settings.Settings) {
+	t := &Target{Name: u.String(), Driver: d, url: u, Option: func(s *settings.Settings) {
 		u.Configure(s)
 		s.LazyConnect = false // A command says at once that it cannot connect.
 	}}

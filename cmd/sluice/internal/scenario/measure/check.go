@@ -1,6 +1,7 @@
 package measure
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 
@@ -79,6 +80,9 @@ func (c Check) Limit() string {
 	return strings.TrimSpace(fmt.Sprintf("%s %s %s", c.Relation, Number(c.Bound), c.Unit))
 }
 
+// ErrMissed is wrapped by the error of [Misses].
+var ErrMissed = errors.New("missed")
+
 // Misses returns an error that names each missed check, or nil if there is none.
 func Misses(checks []Check) error {
 	var missed []string
@@ -90,7 +94,7 @@ func Misses(checks []Check) error {
 	if missed == nil {
 		return nil
 	}
-	return fmt.Errorf("missed: %s", strings.Join(missed, "; "))
+	return fmt.Errorf("%w: %s", ErrMissed, strings.Join(missed, "; "))
 }
 
 // Number groups thousands, and keeps up to three decimals.

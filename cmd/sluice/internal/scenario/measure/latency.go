@@ -45,3 +45,22 @@ func (h Histogram) Summary() *Latency {
 	at := func(percentile float64) float64 { return float64(values[percentile]) / 1000 }
 	return &Latency{P50: at(50), P90: at(90), P99: at(99), P999: at(99.9), Max: at(100)}
 }
+
+// A Percentile is the latency that a share of the results stayed within.
+type Percentile struct {
+	Percent      float64 `json:"percentile"`
+	Milliseconds float64 `json:"ms"`
+}
+
+// Percentiles returns enough of them to draw a curve, or nil if the histogram is empty.
+func (h Histogram) Percentiles() (curve []Percentile) {
+	if h.values.TotalCount() == 0 {
+		return nil
+	}
+	percents := []float64{1, 10, 25, 50, 75, 90, 95, 98, 99, 99.5, 99.8, 99.9, 99.95, 99.98, 99.99}
+	values := h.values.ValueAtPercentiles(percents)
+	for _, percent := range percents {
+		curve = append(curve, Percentile{percent, float64(values[percent]) / 1000})
+	}
+	return curve
+}

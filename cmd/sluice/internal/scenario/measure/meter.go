@@ -84,7 +84,7 @@ func (m *Meter) Sample(now Reading) Sample {
 	sample := Sample{
 		AtSeconds: now.At.Seconds(), Counts: m.Minus(m.sampled), Latency: m.recent.Summary(),
 		Requests: now.Requests - m.previous.Requests, Lookups: now.Lookups - m.previous.Lookups,
-		QueuedBytes: now.Stats.MemoryUsed, Holds: holdsIn(now.Stats),
+		QueuedBytes: now.Stats.MemoryUsed, Holds: HoldsIn(now.Stats),
 	}
 	m.Timeline, m.sampled, m.previous = append(m.Timeline, sample), m.Counts, now
 	m.recent.MoveTo(m.total)
@@ -94,7 +94,11 @@ func (m *Meter) Sample(now Reading) Sample {
 // Latency covers all the samples so far.
 func (m *Meter) Latency() *Latency { return m.total.Summary() }
 
-func holdsIn(stats sluice.Stats) []sluice.Reason {
+// Percentiles covers all the samples so far.
+func (m *Meter) Percentiles() []Percentile { return m.total.Percentiles() }
+
+// HoldsIn returns each reason for which a client holds anything back.
+func HoldsIn(stats sluice.Stats) []sluice.Reason {
 	reasons := []sluice.Reason{}
 	note := func(holds []sluice.Hold) {
 		for _, hold := range holds {
