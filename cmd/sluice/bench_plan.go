@@ -151,15 +151,12 @@ func (f *benchFlags) planScenario(command *cobra.Command) (scenario.Scenario, er
 }
 
 func readReplay(command *cobra.Command, b bench.Bench) (*bench.Replay, error) {
-	if b.Input == "-" {
-		return b.ReadReplay(command.Context(), command.InOrStdin())
-	}
-	file, err := os.Open(b.Input)
+	input, err := openInput(command, []string{b.Input})
 	if err != nil {
 		return nil, err
 	}
-	defer file.Close()
-	return b.ReadReplay(command.Context(), file)
+	defer input.Close()
+	return b.ReadReplay(command.Context(), input)
 }
 
 func readSaved(path, page string) (*bench.Saved, error) {

@@ -98,7 +98,7 @@ func TestIndentedJSONIsRefusedWithTheFixAndNothingIsStored(t *testing.T) {
 	table, url := startEmbedded(t)
 	for _, command := range []string{"put", "put --key id", "bench --input -"} {
 		got := sluice(t, "{\n  \"id\": 1\n}\n", append(strings.Fields(command), "--target", url, "--table", "t")...)
-		assert.Equal(t, 1, got.status, command)
+		assert.Equal(t, usageStatus(command), got.status, command)
 		assert.Contains(t, got.stderr, "the input is indented JSON, not JSON Lines; jq -c .", command)
 	}
 	assert.Zero(t, table.Counters().Stored)
