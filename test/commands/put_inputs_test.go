@@ -45,6 +45,9 @@ func TestPutSendsNothingIfAnyFileIsOfTheWrongKind(t *testing.T) {
 	workbook := writeNamed(t, "b.xlsx", "PK\x03\x04\x14\x00")
 	got := sluice(t, "", "put", "--target", url, "--table", "t", writeFile(t, "{}\n"), workbook)
 	assert.Equal(t, outcome{status: 1, stderr: "sluice put: " + workbook + ": the input is a workbook or a zip archive; save the sheet as CSV UTF-8, or unzip it\n"}, got)
+
+	got = sluice(t, "", "put", "--target", url, "--table", "t", writeNamed(t, "c.csv", "Sales,\nExported today,\nid,n\n1,2\n"))
+	assert.Contains(t, got.stderr, "line 3 has several cells")
 	assert.Zero(t, table.Counters())
 }
 

@@ -37,6 +37,9 @@ func FormatOf(name string) Format {
 	}
 }
 
+// Preview is how many records show whether a table has a title and notes above its header.
+const Preview = 20
+
 // Options say how to read an input.
 type Options struct {
 	Format Format

@@ -45,8 +45,8 @@ type table struct {
 	keyMember string
 	// line is where the next row starts, or the blank lines before it.
 	line int64
-	// doubtHeader is set until the row behind a header of one name has shown that it is no title.
-	doubtHeader bool
+	// doubts counts the rows that are yet to show that a header of one name is no title.
+	doubts int
 }
 
 // A row's raw text is valid until the next is read.
@@ -84,7 +84,9 @@ func newTable(input io.Reader, options Options) (*table, error) {
 	if err != nil {
 		return nil, fmt.Errorf("line %d: %w", header.line, err)
 	}
-	t.doubtHeader = len(t.names) == 1 && !sepLine.Match(first)
+	if len(t.names) == 1 && !sepLine.Match(first) {
+		t.doubts = Preview
+	}
 	return t, nil
 }
 
@@ -123,10 +125,10 @@ func (t *table) next() (jsonl.Line, error) {
 	if err != nil {
 		return jsonl.Line{}, err
 	}
-	if t.doubtHeader && delimitersIn(bytes.TrimRight(r.raw, delimiters)) != nil {
+	if t.doubts > 0 && delimitersIn(bytes.TrimRight(r.raw, delimiters)) != nil {
 		return jsonl.Line{}, fmt.Errorf(`line %d has several cells, but the header has only %q; remove a title above the header, or add a first line such as "sep=,"`, r.line, t.names[0])
 	}
-	t.doubtHeader = false
+	t.doubts--
 	if err := t.check(r); err != nil {
 		return jsonl.Line{Number: r.line, Text: bytes.Clone(r.raw), Err: err}, nil
 	}

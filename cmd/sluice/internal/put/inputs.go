@@ -2,7 +2,9 @@ package put
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io"
 
 	"github.com/sluice/sluice/cmd/sluice/internal/checkpoint"
 	"github.com/sluice/sluice/cmd/sluice/internal/deadletter"
@@ -46,7 +48,15 @@ func (j Job) inspect(file input.File) error {
 	if first, _ := lines.Next(); !j.Replay && deadletter.Is(first.Text) {
 		return errNeedsReplay
 	}
-	return nil
+	if format := j.options(file).Format; format == input.CSV || format == input.TSV {
+		for i := 1; i < input.Preview && err == nil; i++ {
+			_, err = lines.Next()
+		}
+	}
+	if errors.Is(err, io.EOF) {
+		return nil
+	}
+	return err
 }
 
 func (j Job) options(file input.File) input.Options {
