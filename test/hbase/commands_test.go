@@ -45,4 +45,12 @@ func TestTheCommandsWorkOnHBase(t *testing.T) {
 	s.Equal(new(0), report.Lost)
 	s.Len(s.javaSees(), report.Applied)
 	s.Len(s.regions(), 3)
+
+	s.table += "-ycsb"
+	var mixed struct{ Gets struct{ Offered, Found int } }
+	s.NoError(json.Unmarshal([]byte(sluice("", "bench", "--json", "--target", seeds, "--table", s.table,
+		"--create", "--buckets", "1", "--workload", "b", "--keys", "300", "--rate", "1000", "--duration", "300ms")), &mixed))
+	s.Positive(mixed.Gets.Found)
+	s.Equal(mixed.Gets.Offered, mixed.Gets.Found)
+	s.Len(s.javaSees(), 300)
 }

@@ -72,6 +72,7 @@ func TestWhatIsNoReportIsRefusedInOneLine(t *testing.T) {
 		`{"format": 1, "target": "x"`:        "unexpected end",
 		`[1]`:                                "is not a report",
 		`null`:                               "is not a report",
+		`{"format": 1, "target": 7}`:         `(number) for "target"`,
 		`{"format": 1}`:                      "is not a report",
 		`{"format": 2, "settings": "other"}`: "has format 2",
 		`{"format": 1, "scenario": "quota"}`: "of a scenario",

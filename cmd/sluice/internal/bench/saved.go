@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 
 	"github.com/sluice/sluice/internal/textfile"
 )
@@ -60,7 +61,10 @@ func (s *Saved) parse(text []byte) error {
 		*Report
 		Timeline json.RawMessage `json:"timeline"`
 	}{Report: &s.Report}
-	switch err := json.Unmarshal(text, &body); {
+	err = json.Unmarshal(text, &body)
+	switch wrong, mistyped := errors.AsType[*json.UnmarshalTypeError](err); {
+	case mistyped:
+		return fmt.Errorf("%w: it has the wrong kind of value (%s) for %q", notAReport, wrong.Value, strings.TrimPrefix(wrong.Field, "Report."))
 	case err != nil || s.Target == "" || s.Settings.Duration <= 0:
 		return notAReport
 	case s.Sweep != nil && slices.ContainsFunc(s.Sweep.Steps, func(step Step) bool { return step.Latency == nil }):
