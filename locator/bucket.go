@@ -18,6 +18,8 @@ type bucket struct {
 	stale bool
 	// writesWait and getsWait say that the bucket's actors have records but no node.
 	writesWait, getsWait bool
+	// writeAsked says that a write outside the bucket has made it stale.
+	writeAsked bool
 }
 
 // bucket returns the bucket at an address, or nil if it has been retired.
@@ -34,7 +36,7 @@ func (b *bucket) table() *table { return b.spaces[0].table }
 
 // setStale changes the flag, and brings the table's list of the buckets that need a lookup up to date.
 func (b *bucket) setStale(stale bool) {
-	b.stale = stale
+	b.stale, b.writeAsked = stale, b.writeAsked && stale
 	if stale || b.location.Node == nil && (b.writesWait || b.getsWait) {
 		b.table().needLookup[b] = struct{}{}
 	} else {
@@ -47,6 +49,13 @@ func (l *Locator) markStale(b *bucket) {
 	if b != nil {
 		b.setStale(true)
 		l.touch(b.table())
+	}
+}
+
+func (l *Locator) suspect(m msg.Suspect) {
+	if b := l.bucket(m.Destination); b != nil {
+		b.writeAsked = b.writeAsked || m.Writing
+		l.markStale(b)
 	}
 }
 

@@ -73,7 +73,7 @@ func (l *Locator) Step(now mono.Time, m msg.Message, out *msg.Output) {
 	case msg.NeedLocation:
 		l.needLocation(m)
 	case msg.Suspect:
-		l.markStale(l.bucket(m.Destination))
+		l.suspect(m)
 	case msg.NotServed:
 		l.notServed(m)
 	case msg.NodeUnreachable:

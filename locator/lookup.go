@@ -82,16 +82,18 @@ func (l *Locator) wantedKeys(s *space, want func(key []byte, cause *atomic.Int64
 	if s.stale {
 		want(nil, &l.Counters.Refreshes)
 	}
+	writing := false
 	for b := range t.needLookup {
 		switch {
 		case b.spaces[0] != s:
 		case b.location.Node == nil:
 			want(b.address.Span().Start, &l.Counters.Lost)
+			writing = writing || b.writesWait || b.writeAsked
 		default:
 			want(b.address.Span().Start, &l.Counters.Refreshes)
 		}
 	}
-	s.demand.Writing, s.demand.Schema = false, false
+	s.demand.Writing, s.demand.Schema = writing, false
 	if !s.missing {
 		return
 	}
@@ -108,6 +110,7 @@ func (l *Locator) wantedKeys(s *space, want func(key []byte, cause *atomic.Int64
 		}
 		return true
 	})
+	s.demand.Writing = s.demand.Writing || writing
 	if s.demand.Schema {
 		want(nil, &l.Counters.Misses)
 	}

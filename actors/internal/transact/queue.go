@@ -244,7 +244,7 @@ func (c *Coordinator) readyAt(cl *call, health map[msg.Destination]msg.Health) (
 			c.fail(cl, &messages.Error{Cause: &driver.RecordError{Index: route.Index, Err: refusal}})
 			return mono.Never, false
 		case h.Location.Node == nil && !known:
-			c.out.Send(c.Locator, msg.Suspect{Destination: route.Destination})
+			c.out.Send(c.Locator, msg.Suspect{Destination: route.Destination, Writing: true})
 		}
 		if h.HeldUntil > c.now { // A node that has timed out was not just slow.
 			delete(c.patience, h.Location.Node)

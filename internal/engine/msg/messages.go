@@ -250,8 +250,11 @@ type (
 		Hint        driver.Node
 		HintVersion int64
 	}
-	// Suspect asks for a lookup in the background, and evicts nothing.
-	Suspect struct{ Destination Destination }
+	// Suspect asks for a lookup in the background, and evicts nothing. Writing says that a write outside the bucket waits for it.
+	Suspect struct {
+		Destination Destination
+		Writing     bool
+	}
 	// Retired says that a retiring destination has handed all its records back to its table.
 	Retired struct{ Destination Destination }
 	// NodeUnreachable says that a node did not answer. Only a Refused dial is evidence that its buckets have moved.
