@@ -69,9 +69,10 @@ func store(client *sluice.Client) http.HandlerFunc {
 		case sluice.Retriable(result.Err):
 			wait, _ := sluice.RetryAfter(result.Err)
 			w.Header().Set("Retry-After", fmt.Sprint(max(1, math.Ceil(wait.Seconds()))))
-			http.Error(w, result.Err.Error(), http.StatusTooManyRequests)
+			http.Error(w, "the order was not stored; try again", http.StatusTooManyRequests)
 		default:
-			http.Error(w, result.Err.Error(), http.StatusInternalServerError)
+			log.Println(result.Err)
+			http.Error(w, "the order was refused", http.StatusInternalServerError)
 		}
 	}
 }
