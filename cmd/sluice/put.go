@@ -111,7 +111,7 @@ func (f *putFlags) run(command *cobra.Command, paths []string) (err error) {
 	defer stopAtHangUp(command)()
 	job := f.job
 	job.Table, job.Complaints = f.table, os.Stderr
-	if err := job.FindInputs(paths, input.Format(f.format)); err != nil {
+	if err := job.FindInputs(paths, input.Format(f.format), command.InOrStdin()); err != nil {
 		return err
 	}
 	job.TerminalWidth = progressWidth(len(paths) == 0 || slices.Contains(paths, "-"))

@@ -21,12 +21,12 @@ type File struct {
 }
 
 // Find returns the file at a path, or standard input for "-". An empty format is taken from the name.
-func Find(path string, format Format) (File, error) {
+func Find(path string, format Format, stdin io.Reader) (File, error) {
 	if format == "" {
 		format = FormatOf(path)
 	}
 	if path == "-" {
-		return standardInput(format), nil
+		return standardInput(stdin, format), nil
 	}
 	info, err := os.Stat(path)
 	if err != nil {
@@ -53,15 +53,19 @@ func Find(path string, format Format) (File, error) {
 	return f, nil
 }
 
-func standardInput(format Format) File {
-	f := File{Name: "standard input", Format: format, Open: func() (io.ReadCloser, error) { return io.NopCloser(os.Stdin), nil }}
-	info, err := os.Stdin.Stat()
+func standardInput(stdin io.Reader, format Format) File {
+	f := File{Name: "standard input", Format: format, Open: func() (io.ReadCloser, error) { return io.NopCloser(stdin), nil }}
+	file, ok := stdin.(*os.File)
+	if !ok {
+		return f
+	}
+	info, err := file.Stat()
 	if err != nil || !info.Mode().IsRegular() {
 		return f
 	}
-	if start, err := os.Stdin.Seek(0, io.SeekCurrent); err == nil {
+	if start, err := file.Seek(0, io.SeekCurrent); err == nil {
 		f.Regular, f.Size = true, info.Size()-start
-		f.Open = func() (io.ReadCloser, error) { return io.NopCloser(io.NewSectionReader(os.Stdin, start, f.Size)), nil }
+		f.Open = func() (io.ReadCloser, error) { return io.NopCloser(io.NewSectionReader(file, start, f.Size)), nil }
 	}
 	return f
 }

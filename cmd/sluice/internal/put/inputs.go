@@ -13,12 +13,12 @@ import (
 
 // FindInputs sets the inputs, or standard input if there are no paths. It reads the start
 // of each regular file, so that one of the wrong kind is refused before anything is sent.
-func (j *Job) FindInputs(paths []string, format input.Format) error {
+func (j *Job) FindInputs(paths []string, format input.Format, stdin io.Reader) error {
 	if len(paths) == 0 {
 		paths = []string{"-"}
 	}
 	for _, path := range paths {
-		file, err := input.Find(path, format)
+		file, err := input.Find(path, format, stdin)
 		if err != nil {
 			return err
 		}
