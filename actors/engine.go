@@ -76,7 +76,8 @@ func Open(ctx context.Context, d driver.Driver, s settings.Settings) (*Engine, e
 
 	t, err := transport.Open(ctx, d, transport.Config{
 		RequestTimeout: s.RequestTimeout, DeliveryTimeout: s.DeliveryTimeout, Lazy: s.LazyConnect, Clock: clock, Counters: counters, Guard: guard,
-		Logger: guard.Logger.ForDrivers(), Dispatcher: &e.dispatcher, Locator: &e.locator,
+		MaxEncodedAhead: max(s.MemoryLimit/8, 1<<20),
+		Logger:          guard.Logger.ForDrivers(), Dispatcher: &e.dispatcher, Locator: &e.locator,
 	})
 	if err != nil {
 		return nil, err

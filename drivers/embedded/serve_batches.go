@@ -31,6 +31,7 @@ type exchange struct {
 }
 
 func (s *session) answerBatches(kind wire.Kind) error {
+	defer s.forgetBatches()
 	id, payload := s.in.ID(), s.readBatches(kind)
 	if err := s.in.End(); err != nil {
 		return err
@@ -83,12 +84,17 @@ func (x *exchange) respond(payload int, carryOut func(driver.Throttle)) error {
 	return s.sleep(mute)
 }
 
+// forgetBatches drops the views of a request, which would keep its frame in memory while the session is idle.
+func (s *session) forgetBatches() {
+	clear(s.batches)
+	s.batches = s.batches[:0]
+	s.records.Reset(nil)
+}
+
 // readBatches fills s.batches and returns the bytes of their records.
 func (s *session) readBatches(kind wire.Kind) (payload int) {
 	const batchBytes = 128
 	r := s.in
-	clear(s.batches)
-	s.batches = s.batches[:0]
 	n := r.Count(batchBytes)
 	r.Require((n == 0) == (kind == wire.Probe), "only a probe has no batches")
 	for ; n > 0 && r.OK(); n-- {

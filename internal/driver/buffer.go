@@ -12,20 +12,23 @@ type Buffer struct {
 	pool        *sync.Pool
 }
 
-// buffers has a pool for each power of two up to 8 MiB, so that a small batch never holds a large buffer.
-var buffers [24]sync.Pool
+// buffers has pools for four sizes in each doubling up to 8 MiB, so that a buffer is at most a quarter larger than its batch.
+var buffers [21 * 4]sync.Pool
 
 // NewBuffer returns an empty buffer for records of so many bytes.
 func NewBuffer(size int) *Buffer {
 	const headerRoom = 128
-	class := bits.Len(uint(size + headerRoom))
+	size += headerRoom
+	shift := bits.Len(uint(size)) - 3
+	leadingBits := size >> shift // from 4 to 7
+	class := 4*shift + leadingBits - 4
 	if class >= len(buffers) {
-		return &Buffer{Data: make([]byte, 0, size+headerRoom)}
+		return &Buffer{Data: make([]byte, 0, size)}
 	}
 	if b, ok := buffers[class].Get().(*Buffer); ok {
 		return b
 	}
-	return &Buffer{Data: make([]byte, 0, 1<<class), pool: &buffers[class]}
+	return &Buffer{Data: make([]byte, 0, (leadingBits+1)<<shift), pool: &buffers[class]}
 }
 
 // Release gives the buffer, which may be nil, back for any connection to use.

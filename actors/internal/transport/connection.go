@@ -43,9 +43,9 @@ type connection struct {
 // A request is a msg.Request on its way through a connection.
 type request struct {
 	*msg.Request
-	// ahead says that the batches are encoded before the request's turn, and can be recalled until it comes.
-	ahead    bool
-	encoding sync.WaitGroup
+	// aheadBytes is the request's size if its batches are encoded before its turn, and can be recalled until that comes.
+	aheadBytes int64
+	encoding   sync.WaitGroup
 	// written is the attempts that were written, and wire has their batches.
 	written []*msg.Attempt
 	wire    driver.Request
@@ -79,9 +79,9 @@ func (c *connection) Send(m msg.Message) {
 			giveBack(m)
 			return
 		}
-		r := &request{Request: m, ahead: !c.recalled && c.isLarge(m.Attempts)}
-		if r.ahead {
-			c.encoders.add(c, r)
+		r := &request{Request: m}
+		if !c.recalled && c.isLarge(m.Attempts) {
+			c.encodeAhead(r)
 		}
 		c.queue = append(c.queue, r)
 		c.wake.Notify()
@@ -117,6 +117,7 @@ func (c *connection) run() {
 	defer c.mu.Unlock()
 	c.ended = true
 	for _, r := range c.queue {
+		c.encodedAhead.Add(-r.aheadBytes)
 		giveBack(r.Request)
 	}
 	for _, r := range c.inFlight {

@@ -31,6 +31,17 @@ func bytesOf(attempts []*msg.Attempt) (bytes int) {
 	return bytes
 }
 
+// encodeAhead starts to encode a request before its turn, if MaxEncodedAhead has room for it.
+func (c *connection) encodeAhead(r *request) {
+	bytes := int64(bytesOf(r.Attempts))
+	if taken := c.encodedAhead.Add(bytes); taken > c.MaxEncodedAhead {
+		c.encodedAhead.Add(-bytes)
+		return
+	}
+	r.aheadBytes = bytes
+	c.encoders.add(c, r)
+}
+
 // A job is some batches of a request that one goroutine encodes.
 type job struct {
 	request  *request
@@ -110,7 +121,7 @@ func (c *connection) encode(j job) {
 			continue
 		}
 		err := c.copyRecords(&a.Offer, list)
-		if awaited := a.EndEncoding(!j.request.ahead); awaited {
+		if awaited := a.EndEncoding(j.request.aheadBytes == 0); awaited {
 			a.Bucket.Send(msg.Encoded{Attempt: a})
 			if a.Recalled() {
 				a.Bucket.Send(msg.Returned{Attempt: a})

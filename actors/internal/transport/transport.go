@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/sluice/sluice/actors/internal/task"
@@ -24,6 +25,9 @@ import (
 // Config is what a Transport needs from the rest of the client.
 type Config struct {
 	RequestTimeout, DeliveryTimeout time.Duration
+	// MaxEncodedAhead bounds the bytes of all requests that are encoded before their turn. Without
+	// it, the queues of slow nodes would hold a second copy of everything that the memory limit allows.
+	MaxEncodedAhead int64
 	// Lazy has Open contact nobody.
 	Lazy     bool
 	Clock    mono.Clock
@@ -43,6 +47,8 @@ type Transport struct {
 	Identity driver.Identity
 	mutes    mutes
 	encoders encoderPool
+	// encodedAhead is how much of MaxEncodedAhead is taken.
+	encodedAhead atomic.Int64
 	// ctx ends all I/O, and tasks counts the goroutines that do it.
 	ctx    context.Context
 	cancel context.CancelCauseFunc

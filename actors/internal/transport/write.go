@@ -56,7 +56,7 @@ func (c *connection) transmit(r *request, stale bool) error {
 	switch {
 	case held:
 		giveBack(r.Request)
-	case r.ahead:
+	case r.aheadBytes > 0:
 	case c.isLarge(r.Attempts):
 		c.encoders.add(c, r)
 		r.encoding.Wait()
@@ -68,6 +68,7 @@ func (c *connection) transmit(r *request, stale bool) error {
 	r.writtenAt = c.Clock.Now()
 	empty := held || len(r.written) == 0 && r.Probe == nil
 
+	c.encodedAhead.Add(-r.aheadBytes)
 	c.mu.Lock()
 	c.queue, c.recalled = slices.Delete(c.queue, 0, 1), len(r.written) < len(r.Attempts)
 	if !empty {

@@ -2,6 +2,7 @@
 package gather
 
 import (
+	"bufio"
 	"io"
 	"net"
 	"sync"
@@ -60,17 +61,21 @@ func Len(pieces [][]byte) (n int) {
 	return n
 }
 
+// joiners have a fixed size, so that a request to a slow node is not kept in memory a second time.
+var joiners = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, 64<<10) }}
+
 // Write uses the pieces up. A plain socket takes them all in one system call. Any other
-// writer, such as TLS, would make a system call for each, so it gets them joined.
+// writer, such as TLS, would make a system call for each, so it gets the small ones joined.
 func Write(w io.Writer, pieces net.Buffers) (int, error) {
 	if _, plain := w.(*net.TCPConn); plain || len(pieces) == 1 {
 		n, err := pieces.WriteTo(w)
 		return int(n), err
 	}
-	joined := NewFrame()
-	defer joined.Release()
-	for _, piece := range pieces {
-		joined.Bytes = append(joined.Bytes, piece...)
-	}
-	return w.Write(joined.Bytes)
+	joiner := joiners.Get().(*bufio.Writer)
+	defer joiners.Put(joiner)
+	defer joiner.Reset(nil)
+	joiner.Reset(w)
+	n, _ := pieces.WriteTo(joiner) // Flush returns the same error.
+	err := joiner.Flush()
+	return int(n) - joiner.Buffered(), err
 }
