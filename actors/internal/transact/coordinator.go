@@ -51,6 +51,8 @@ type Coordinator struct {
 	// spent says that a bucket can no longer number batches under the identity.
 	spent bool
 	open  *transaction
+	// doubtful is the calls of an aborted transaction that may have been committed first. They end before the next one starts.
+	doubtful []*call
 	// patience is how long a transaction waits for each node that has been slow.
 	patience map[*msg.Node]time.Duration
 	requests requests
@@ -69,6 +71,8 @@ type call struct {
 	// retries counts the failures that were the call's own, and attempts its transactions. last is the latest failure.
 	retries, attempts int
 	last              error
+	// doubt is set for a doubtful call, and is why its transaction was aborted.
+	doubt error
 	// faulted says that the open transaction has counted in retries, and survivor that the call's last one was aborted.
 	faulted, survivor bool
 	// joined says that the call is in the open transaction, and written that the buckets have answered for all of it.
@@ -208,9 +212,13 @@ func (c *Coordinator) mayCommit(cl *call) bool {
 	return cl.joined && (c.phase == committing || c.phase == writing && !c.open.failed && cl.Sent())
 }
 
-// fail ends a call that will never be committed.
+// fail ends a call that no later commit will include.
 func (c *Coordinator) fail(cl *call, err *messages.Error) {
-	c.resolve(cl, messages.NotApplied, err)
+	outcome := messages.NotApplied
+	if cl.doubt != nil {
+		outcome = messages.Unknown
+	}
+	c.resolve(cl, outcome, err)
 	c.release(cl)
 }
 

@@ -235,7 +235,18 @@ func TestCommitting(t *testing.T) {
 			at(100*ms, send(), "server: BeginTransaction epoch=1 [x y]"),
 		},
 		"but not if an earlier attempt went unanswered": slices.Concat(unanswered, steps{
-			at(100*ms, fails(driver.ErrMustAbort), "a: unknown: the transaction cannot g", "b: unknown: the transaction cannot g", abort),
+			at(100*ms, fails(driver.ErrMustAbort), abort),
+			at(100*ms, bumped, "a: unknown: the transaction cannot g", "b: unknown: the transaction cannot g"),
+			at(time.Second, send()),
+		}),
+		"such calls name the fence, if the next identity shows that it was the cause": slices.Concat(unanswered, steps{
+			at(100*ms, fails(driver.ErrMustAbort), abort),
+			at(100*ms, fails(driver.ErrMustAbort), "server: InitProducer epoch=0"),
+			at(100*ms, fails(messages.ErrFenced), "a: unknown: fenced: a newer client h", "b: unknown: fenced: a newer client h", fenced),
+		}),
+		"and one that is cancelled meanwhile is unknown too": slices.Concat(unanswered, steps{
+			at(100*ms, fails(driver.ErrMustAbort), abort),
+			at(100*ms, cancel("a"), "a: unknown: context canceled"),
 		}),
 		"a fenced client fails every call for good, and sends nothing more": {
 			at(0, fails(messages.ErrFenced), "a: not applied: fenced: a newer client h", "b: not applied: fenced: a newer client h", fenced),

@@ -97,18 +97,25 @@ func (c *Coordinator) succeeded(m msg.TransactorDone) {
 	}
 	if m.Err == nil && m.ID != c.identity {
 		c.identity, c.spent = m.ID, false
+		for _, cl := range c.doubtful {
+			c.fail(cl, &messages.Error{Cause: cl.doubt})
+		}
+		c.doubtful = nil
 	}
 	c.open, c.phase, c.requests.doubt = nil, idle, false
 }
 
-// cannotCommit aborts the open transaction, if any, on the server's word. If an earlier
-// attempt may have committed it, its calls must not go again, and end Unknown.
+// cannotCommit aborts the open transaction, if any, on the server's word. If an earlier attempt may have committed it,
+// its calls must not go again. They end Unknown once the next identity has shown whether the cause was a fence.
 func (c *Coordinator) cannotCommit(cause error) {
 	if c.open == nil || c.phase == aborting {
 		return
 	}
-	for i := 0; i < len(c.open.calls) && c.requests.doubt; i++ {
-		c.resolve(c.open.calls[i], messages.Unknown, &messages.Error{Cause: cause, Last: c.requests.lastError})
+	if c.requests.doubt {
+		c.doubtful = c.open.calls
+		for _, cl := range c.doubtful {
+			cl.doubt, cl.last = cause, c.requests.lastError
+		}
 	}
 	c.abort()
 }
