@@ -20,7 +20,8 @@ import (
 
 func TestAPutWithACheckpointLosesNothingAndKeepsTheOrderThroughKills(t *testing.T) {
 	t.Parallel()
-	const lines, keys, badEvery, rate = 30_000, 20, 97, 5000
+	// At this rate the input lasts through all signals, even if a busy broker takes seconds to answer.
+	const lines, keys, badEvery, rate = 60_000, 20, 97, 1000
 	ctx, cancel := context.WithTimeout(t.Context(), 2*patience)
 	defer cancel()
 	broker, topic := realTopic(t, 4, nil)
@@ -37,7 +38,7 @@ func TestAPutWithACheckpointLosesNothingAndKeepsTheOrderThroughKills(t *testing.
 	}
 	require.NoError(t, os.WriteFile(input, text, 0o600))
 
-	put := func() *exec.Cmd {
+	put := func(rate int) *exec.Cmd {
 		return exec.CommandContext(ctx, binary, "put", "--target", "kafka://"+broker.Seeds()[0], "--table", topic,
 			"--key", "key", "--rate", fmt.Sprint(rate), "--checkpoint", checkpoint, input)
 	}
@@ -51,7 +52,8 @@ func TestAPutWithACheckpointLosesNothingAndKeepsTheOrderThroughKills(t *testing.
 	// A kill may repeat what was stored above the checkpoint, and the other signals nothing.
 	mayRepeat := map[int]int{}
 	for round, signal := range []syscall.Signal{syscall.SIGKILL, syscall.SIGHUP, syscall.SIGKILL, syscall.SIGINT, syscall.SIGKILL} {
-		before, child := watermark(), put()
+		before, child := watermark(), put(rate)
+		child.Stderr = t.Output()
 		require.NoError(t, child.Start())
 		require.Eventually(t, func() bool { return watermark() > before }, patience, 10*time.Millisecond)
 		time.Sleep(time.Duration(round+1) * 70 * time.Millisecond) // The signal is to fall between two saves.
@@ -65,7 +67,7 @@ func TestAPutWithACheckpointLosesNothingAndKeepsTheOrderThroughKills(t *testing.
 		}
 	}
 	for range 2 { // the second has nothing to send
-		output, _ := put().Output()
+		output, _ := put(0).Output()
 		require.Equal(t, fmt.Sprintf("%d applied, 0 not applied, 0 unknown, %d bad\n", lines-len(bad), len(bad)), string(output))
 	}
 
