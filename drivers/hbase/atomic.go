@@ -124,7 +124,7 @@ func (d *decoder) readMixed(results []hbasewire.Field, notes *mixedNotes) driver
 		before := a.index - len(answers)
 		own := d.readAtomic(results[i], a)
 		answers, ordinary = append(append(answers, ordinary[:before]...), own.Answer), ordinary[before:]
-		heed(&verdict, &own)
+		mergeSignals(&verdict, &own)
 	}
 	verdict.Answers = append(answers, ordinary...)
 	return verdict

@@ -130,11 +130,11 @@ func (d *decoder) readAction(message hbasewire.Field, actions []action, batch *d
 	}
 	verdict := refine(d.verdict, d.exception, actions, int(index))
 	batch.Answers[index] = verdict.Answer
-	heed(batch, &verdict)
+	mergeSignals(batch, &verdict)
 }
 
-// heed gives a batch the signal and the evidence of the verdict on one of its records, unless it has stronger ones.
-func heed(batch, verdict *driver.Verdict) {
+// mergeSignals gives a batch the signal and the evidence of the verdict on one of its records, unless it has stronger ones.
+func mergeSignals(batch, verdict *driver.Verdict) {
 	if verdict.Signal.Reason != messages.ReasonNone && verdict.Signal.Wait >= batch.Signal.Wait {
 		batch.Signal = verdict.Signal
 	}

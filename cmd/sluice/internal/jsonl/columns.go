@@ -90,14 +90,14 @@ func Convert(value json.RawMessage, c flussrow.Column) (sluice.Field, error) {
 	}
 }
 
-func misfit(c flussrow.Column, wanted string) (sluice.Field, error) {
+func wrongType(c flussrow.Column, wanted string) (sluice.Field, error) {
 	return sluice.Field{}, fmt.Errorf("%w: %v takes %s", ErrMisfit, c.Type, wanted)
 }
 
 func decodeAs[T any](value json.RawMessage, c flussrow.Column, wanted string, field func(string, T) sluice.Field) (sluice.Field, error) {
 	var decoded T
 	if json.Unmarshal(value, &decoded) != nil {
-		return misfit(c, wanted)
+		return wrongType(c, wanted)
 	}
 	return field(c.Name, decoded), nil
 }
@@ -112,7 +112,7 @@ func convertDecimal(value json.RawMessage, c flussrow.Column) (sluice.Field, err
 			return sluice.Decimal(c.Name, n.Num(), int32(c.Scale)), nil
 		}
 	}
-	return misfit(c, fmt.Sprintf("a number with up to %d digits after the point", c.Scale))
+	return wrongType(c, fmt.Sprintf("a number with up to %d digits after the point", c.Scale))
 }
 
 // timeLayouts also take a fraction of a second. The first of each is the example in errors.
@@ -135,13 +135,13 @@ func convertTime(value json.RawMessage, c flussrow.Column) (sluice.Field, error)
 			return sluice.Time(c.Name, at), nil
 		}
 	}
-	return misfit(c, fmt.Sprintf("a string like %q", timeLayouts[c.Kind][0]))
+	return wrongType(c, fmt.Sprintf("a string like %q", timeLayouts[c.Kind][0]))
 }
 
 func convertArray(value json.RawMessage, c flussrow.Column) (_ sluice.Field, err error) {
 	var values []json.RawMessage
 	if json.Unmarshal(value, &values) != nil {
-		return misfit(c, "an array")
+		return wrongType(c, "an array")
 	}
 	elements := make([]sluice.Field, len(values))
 	for i := 0; i < len(values) && err == nil; i++ {
@@ -153,7 +153,7 @@ func convertArray(value json.RawMessage, c flussrow.Column) (_ sluice.Field, err
 func convertMap(value json.RawMessage, c flussrow.Column) (sluice.Field, error) {
 	var members map[string]json.RawMessage
 	if json.Unmarshal(value, &members) != nil {
-		return misfit(c, "an object")
+		return wrongType(c, "an object")
 	}
 	var entries []sluice.Field
 	for _, name := range slices.Sorted(maps.Keys(members)) {
