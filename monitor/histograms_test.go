@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -15,9 +16,10 @@ import (
 
 func TestPrometheusGetsTheSeriesOfAHistogram(t *testing.T) {
 	play(t, func(s *scene) {
+		s.send(1, 1) // With the table located, the records of the Do below make one batch.
 		s.cluster.Node(0).DelayAnswers(40 * time.Millisecond)
 		s.client.Do(s.Context(), []*sluice.Record{order(0), order(0), order(0)})
-		s.send(1, 1)
+		synctest.Wait()
 		scrape := scraper(s.T, s.client.Stats)
 		scrape() // The second scrape must count nothing twice.
 		scraped := scrape()

@@ -161,7 +161,7 @@ func (a *admission) enter() (full *memory.Account, refusal *messages.Error) {
 		case closed:
 		}
 		if a.feeder != nil {
-			a.feeder.tellBuckets() // The table's router may keep the sender waiting.
+			a.feeder.untold.tell() // The table's router may keep the sender waiting.
 		}
 		got = t.addUnrouted(routes, &header, &a.entry, a.prepaid(), err, a.now)
 		switch got {

@@ -23,7 +23,7 @@ func (f *feeder) submitAtomic(records []*messages.Record, budget locator.Budget)
 	if len(records) == 0 {
 		return
 	}
-	defer f.tellBuckets()
+	defer f.untold.tell()
 	first := f.tickets
 	f.tickets, f.waited = f.tickets+int64(len(records)), false
 	a := f.newAdmission(budget)

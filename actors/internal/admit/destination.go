@@ -226,6 +226,17 @@ func startBucket(d *destination, gets bool, state *kept) *Bucket {
 // Send implements msg.Address.
 func (b *Bucket) Send(m msg.Message) { b.address.Send(m) }
 
+// untold is the buckets that are owed RecordsAdded. Telling them after many records makes for fuller batches.
+type untold []*Bucket
+
+func (u *untold) tell() {
+	for _, b := range *u {
+		b.Send(msg.RecordsAdded{})
+	}
+	clear(*u)
+	*u = (*u)[:0]
+}
+
 // closeAndSend closes the inbox before it sends the message, so that no record arrives after the actor has acted on it.
 func (b *Bucket) closeAndSend(m msg.Message) {
 	b.close()

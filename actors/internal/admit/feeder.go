@@ -6,7 +6,6 @@ import (
 	"github.com/sluice/sluice/actors/internal/deliver"
 	"github.com/sluice/sluice/batching"
 	"github.com/sluice/sluice/internal/engine/memory"
-	"github.com/sluice/sluice/internal/engine/msg"
 	"github.com/sluice/sluice/internal/mono"
 	"github.com/sluice/sluice/internal/settings"
 	"github.com/sluice/sluice/internal/tracing"
@@ -36,8 +35,8 @@ type feeder struct {
 	tickets int64
 	// waited says that a record of the current slice has had to wait.
 	waited bool
-	// untold is the buckets that are owed RecordsAdded. Telling them after a whole slice makes for fuller batches.
-	untold []*Bucket
+	// untold is told after each slice, and before any wait.
+	untold untold
 }
 
 // Do admits the records under one time budget, and returns their results in order.
@@ -78,7 +77,7 @@ func (f *feeder) submit(records []*messages.Record, budget locator.Budget) {
 		f.submitAtomic(records, budget)
 		return
 	}
-	defer f.tellBuckets()
+	defer f.untold.tell()
 	first := f.tickets
 	f.tickets, f.waited = f.tickets+int64(len(records)), false
 	a := f.newAdmission(budget)
@@ -176,13 +175,4 @@ func (f *feeder) refuse(a *admission, refusal *messages.Error) {
 	}
 	result := messages.Result{Outcome: messages.NotApplied, Err: refusal, Bucket: refusal.Bucket, Offset: -1}
 	f.caller.Receive(deliver.Run{Entries: []batching.Entry{e}, First: result})
-}
-
-// tellBuckets sends RecordsAdded to the buckets that are owed it.
-func (f *feeder) tellBuckets() {
-	for _, b := range f.untold {
-		b.Send(msg.RecordsAdded{})
-	}
-	clear(f.untold)
-	f.untold = f.untold[:0]
 }

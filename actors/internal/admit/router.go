@@ -96,15 +96,17 @@ func (t *table) publish(next *routes, now mono.Time) {
 	t.rerouting = waiting.Summary()
 	t.mu.Unlock()
 	var left batching.List
+	var toTell untold
 	missing := map[string]missingSpace{}
 	for b := waiting.Pop(); b != nil; b = waiting.Pop() {
 		for i := range b.Entries {
 			e, h := &b.Entries[i], batching.Header{NextLookup: b.NextLookup, History: b.History}
-			if gone := t.reroute(next, &h, e, b.Opened, now); !gone {
+			if gone := t.reroute(next, &h, e, &toTell, b.Opened, now); !gone {
 				left.Append(&h, e, unroutedBatch, 1, b.Opened)
 				missing[h.Space] = missingSpace{told: true, writing: missing[h.Space].writing || !e.IsGet()}
 			}
 		}
+		toTell.tell()
 		b.Recycle()
 	}
 
@@ -125,7 +127,7 @@ func (t *table) publish(next *routes, now mono.Time) {
 }
 
 // reroute moves an entry to its bucket or gives it its result, and reports whether it did either.
-func (t *table) reroute(next *routes, h *batching.Header, e *batching.Entry, opened, now mono.Time) (gone bool) {
+func (t *table) reroute(next *routes, h *batching.Header, e *batching.Entry, toTell *untold, opened, now mono.Time) (gone bool) {
 	dest, err := next.find(t.admitter.Guard, e, h, now)
 	if e.Flags.Has(batching.Internal) && dest != nil { // The entry only stands in for a call.
 		if !dest.isRetired() {
@@ -143,7 +145,7 @@ func (t *table) reroute(next *routes, h *batching.Header, e *batching.Entry, ope
 			continue
 		}
 		if got == addedWithNews {
-			b.Send(msg.RecordsAdded{})
+			*toTell = append(*toTell, b)
 		}
 		deliver.Track(e, b)
 		return true

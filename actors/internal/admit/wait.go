@@ -81,7 +81,7 @@ func (a *admission) awaitResult(ticket int64) *messages.Error {
 func wait[T bool | struct{}](a *admission, c <-chan T) (value T, err error) {
 	var streamFailed <-chan struct{}
 	if f := a.feeder; f != nil {
-		f.tellBuckets()
+		f.untold.tell()
 		f.waited = true
 		if f.stream != nil {
 			streamFailed = f.stream.Failed
