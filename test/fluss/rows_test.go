@@ -213,11 +213,35 @@ func TestAClientThatHasNotSeenANewColumnLeavesItAloneAndStillDeletesRows(t *test
 	c := shared(t)
 	for _, format := range []string{"COMPACTED", "INDEXED"} {
 		table, old := c.newTable(t, keyedByID("n INT").With("table.kv.format", format)), c.open(t)
+		onlyDeletes := c.open(t)
 		apply(t, old, put(table, id(1), sluice.Int32("n", 0)))
+		apply(t, onlyDeletes, remove(table, id(3)))
 		c.addEmail(t, table)
 		apply(t, old, put(table, id(1), sluice.Int32("n", 2)), put(table, id(2), sluice.Int32("n", 2)), remove(table, id(2)))
 		c.requireJavaFinds(t, table, 1, row{id(1), sluice.Int32("n", 2), text("email", "x")})
 		c.requireJavaMisses(t, table, id(2))
+		apply(t, onlyDeletes, remove(table, id(1)))
+		c.requireJavaMisses(t, table, id(1))
+	}
+}
+
+func TestPutsAndDeletesShareABatch(t *testing.T) {
+	c := shared(t)
+	for _, others := range [][]string{{"n INT"}, nil} {
+		table, client := c.newTable(t, keyedByID(others...)), c.open(t)
+		rowOf := func(n int) row { return row{id(n), sluice.Int32("n", 1)}[:1+len(others)] }
+		apply(t, client, put(table, rowOf(0)...))
+		var records []*sluice.Record
+		for n := range 100 {
+			records = append(records, remove(table, id(n)), put(table, rowOf(n+1)...))
+		}
+		before := client.Stats().Requests
+		apply(t, client, records...)
+		require.Less(t, client.Stats().Requests-before, int64(10))
+		for _, n := range []int{0, 1, 99} {
+			c.requireJavaMisses(t, table, id(n))
+		}
+		c.requireJavaFinds(t, table, 1, rowOf(100))
 	}
 }
 
