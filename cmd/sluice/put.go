@@ -18,6 +18,7 @@ import (
 	"github.com/sluice/sluice/cmd/sluice/internal/deadletter"
 	"github.com/sluice/sluice/cmd/sluice/internal/input"
 	"github.com/sluice/sluice/cmd/sluice/internal/put"
+	"github.com/sluice/sluice/internal/clusterurl"
 )
 
 type putFlags struct {
@@ -161,9 +162,16 @@ func (f *putFlags) openCheckpoint(command *cobra.Command, job put.Job) (*checkpo
 	if filepath.Clean(f.deadLetters) == filepath.Clean(f.checkpoint) {
 		return nil, errors.New("--dead-letters needs another file")
 	}
+	u, err := clusterurl.Parse(f.url)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", f.urlSource, err)
+	}
 	load, err := job.Load(command.Context())
 	if err != nil {
 		return nil, err
+	}
+	for _, seed := range u.Seeds {
+		load.Seeds = append(load.Seeds, u.Scheme+"://"+seed+u.Path)
 	}
 	return checkpoint.Open(f.checkpoint, f.deadLetters, load)
 }

@@ -62,7 +62,10 @@ func TestAFinishedLoadSendsNothingAndAChangedOneIsRefused(t *testing.T) {
 		assert.Equal(t, outcome{status: 1, stdout: "1 applied, 0 not applied, 0 unknown, 1 bad\n", stderr: got.stderr}, got)
 		assert.Zero(t, put("--checkpoint", path+"2", "--key", "other", "--replay", path+".failed.jsonl").status)
 	}
+	_, elsewhere := startEmbedded(t)
+	assert.Contains(t, put("--target", elsewhere+","+strings.TrimPrefix(url, "embedded://"), input).stderr, "this load is finished")
 	for want, args := range map[string][]string{
+		"begun with --target embedded://":      {"--target", elsewhere, input},
 		"the input has changed":                {writeFile(t, "{\"id\":3}\n{\"other\":2}\n")},
 		"the number of inputs was 1":           {input, input},
 		`begun with --table "t"`:               {"--table", "u", input},

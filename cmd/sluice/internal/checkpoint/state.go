@@ -22,12 +22,14 @@ const maxFile = 32 << 20
 
 // A Load is all that decides what a record's number stands for, and where the record goes.
 type Load struct {
-	Inputs        []Input `json:"inputs"`
-	Table         string  `json:"table"`
-	Key           string  `json:"key"`
-	FromLine      int64   `json:"from_line"`
-	Replay        bool    `json:"replay"`
-	ReplayUnknown bool    `json:"replay_unknown"`
+	Inputs []Input `json:"inputs"`
+	// Seeds has a URL for each address of the cluster, without login or settings.
+	Seeds         []string `json:"seeds"`
+	Table         string   `json:"table"`
+	Key           string   `json:"key"`
+	FromLine      int64    `json:"from_line"`
+	Replay        bool     `json:"replay"`
+	ReplayUnknown bool     `json:"replay_unknown"`
 }
 
 // An Input is known by its content, so it may be moved between runs.
@@ -40,6 +42,8 @@ type Input struct {
 // differenceFrom returns nil if the load is the one that was begun.
 func (l Load) differenceFrom(begun Load) error {
 	switch {
+	case len(begun.Seeds) > 0 && !slices.ContainsFunc(l.Seeds, func(seed string) bool { return slices.Contains(begun.Seeds, seed) }):
+		return fmt.Errorf("it was begun with --target %s (if that is the same cluster, add that address to the target's)", begun.Seeds[0])
 	case l.Table != begun.Table:
 		return fmt.Errorf("it was begun with --table %q", begun.Table)
 	case l.Key != begun.Key:
