@@ -60,10 +60,10 @@ func getZNode(ctx context.Context, addr, node string) ([]byte, error) {
 		return nil, err
 	}
 	defer socket.Close()
-	defer context.AfterFunc(ctx, func() { socket.Close() })()
-
 	ctx, refuse := context.WithCancelCause(ctx)
 	defer refuse(nil)
+	defer context.AfterFunc(ctx, func() { socket.Close() })()
+
 	checked := &checkedSocket{Conn: socket, refuse: refuse}
 	conn, _, err := zk.Connect([]string{socket.RemoteAddr().String()}, zooKeeperSession,
 		zk.WithDialer(func(string, string, time.Duration) (net.Conn, error) { return checked, nil }),
