@@ -228,6 +228,7 @@ func TestALostAnswerEndsItsSpanAsUnknown(t *testing.T) {
 func TestWhatTracingKeepsCountsAgainstTheMemoryLimit(t *testing.T) {
 	fill := func(ctx context.Context, s *scene) (accepted int) {
 		s.cluster.Node(0).LockDisk(true)
+		s.send(0, 1) // A bucket gets less room once it is held.
 		for s.client.Send(ctx, order(0), nil, sluice.Shed()) == nil {
 			accepted++
 		}
