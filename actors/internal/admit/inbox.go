@@ -249,6 +249,13 @@ func (in *inbox) summaries() (inbox, backlog batching.Summary) {
 	return in.list.Summary(), in.backlog
 }
 
+// charged returns the memory of the bucket's records, without what the lease has taken ahead of need.
+func (in *inbox) charged() int64 {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return in.Load() - int64(in.lease.credit)
+}
+
 // Exchange keeps the bucket's backlog for Stats, and describes the records in the inbox.
 func (in *inbox) Exchange(backlog batching.Summary) batching.Summary {
 	in.mu.Lock()

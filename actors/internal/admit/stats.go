@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/sluice/sluice/batching"
-	"github.com/sluice/sluice/internal/engine/memory"
 	"github.com/sluice/sluice/internal/engine/msg"
 	"github.com/sluice/sluice/internal/engine/status"
 	"github.com/sluice/sluice/internal/mono"
@@ -88,7 +87,7 @@ func (t *table) stats(now mono.Time) *messages.TableStats {
 	unrouted := t.unrouted.Summary().Plus(t.rerouting)
 	t.mu.Unlock()
 	return &messages.TableStats{
-		Name: t.name, Backlog: backlogOf(unrouted, &t.account, now), Unlocated: unrouted.Records,
+		Name: t.name, Backlog: backlogOf(unrouted, t.account.Load(), now), Unlocated: unrouted.Records,
 		LastError: textOf(t.routes.Load().LastError),
 	}
 }
@@ -109,7 +108,7 @@ func (b *Bucket) stats(now mono.Time) messages.BucketStats {
 	current := b.status()
 	s := messages.BucketStats{
 		Bucket: current.Name, Gets: b.address.Gets, LastError: textOf(current.LastError()),
-		Backlog: backlogOf(backlog.Plus(inbox), &b.Account, now),
+		Backlog: backlogOf(backlog.Plus(inbox), b.charged(), now),
 	}
 	if node := b.destination.location.Load().Node; node != nil {
 		s.Node = node.ID
@@ -134,11 +133,11 @@ func addHold(holds []messages.Hold, h status.Hold, now mono.Time) []messages.Hol
 	return append(holds, messages.Hold{Reason: h.Reason, Scope: h.Scope, Table: h.Table, Left: h.Until.Sub(now)})
 }
 
-func backlogOf(s batching.Summary, account *memory.Account, now mono.Time) messages.Backlog {
+func backlogOf(s batching.Summary, bytes int64, now mono.Time) messages.Backlog {
 	if s.Records == 0 {
 		return messages.Backlog{}
 	}
-	return messages.Backlog{Records: s.Records, Bytes: account.Load(), Oldest: max(now.Sub(s.Opened), 0)}
+	return messages.Backlog{Records: s.Records, Bytes: bytes, Oldest: max(now.Sub(s.Opened), 0)}
 }
 
 func addBacklog(sum *messages.Backlog, b messages.Backlog) {
