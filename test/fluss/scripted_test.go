@@ -44,14 +44,16 @@ func TestExpiredPartitionsShareTheSequenceOfTheHistoricalOne(t *testing.T) {
 		}
 
 		records, next, isHistorical := map[string]int{}, 0, map[int]bool{}
-		for _, b := range s.takeBatches() {
+		batches := s.takeBatches()
+		writer := batches[slices.IndexFunc(batches, func(b batch) bool { return b.original != "" })].writer
+		for _, b := range batches {
 			records[b.original] += b.records
 			require.Equal(t, b.partition == historicalID, b.original != "")
 			if was, seen := isHistorical[b.request]; seen {
 				require.Equal(t, was, b.original != "", "one request has both kinds")
 			}
 			if isHistorical[b.request] = b.original != ""; b.original != "" {
-				require.Equal(t, []int{1, next}, []int{int(b.writer), b.sequence})
+				require.Equal(t, []int{int(writer), next}, []int{int(b.writer), b.sequence})
 				next++
 			}
 		}
