@@ -81,7 +81,7 @@ func (in *inbox) add(h *batching.Header, e *batching.Entry, now mono.Time) recei
 	in.mu.Lock()
 	got := added
 	if in.leaseCovers(e) && in.lease.isFor(h) {
-		in.lease.append(e)
+		got = in.addLeased(e)
 	} else {
 		got = in.addSlowly(h, *e, nil, now)
 	}
@@ -96,11 +96,12 @@ func (in *inbox) addLinked(h *batching.Header, entries []batching.Entry, next []
 	defer in.mu.Unlock()
 	leased := in.lease.isFor(h)
 	for at := first; at >= 0; at = next[at] {
+		var got receipt
 		if e := &entries[at]; leased && in.leaseCovers(e) {
-			in.lease.append(e)
-			continue
+			got = in.addLeased(e)
+		} else {
+			got = in.addSlowly(h, *e, nil, now)
 		}
-		got := in.addSlowly(h, entries[at], nil, now)
 		if got == noRoom || got == closed {
 			return at, news
 		}
@@ -120,22 +121,29 @@ func (l *lease) isFor(h *batching.Header) bool {
 	return h.Table == l.table && h.Space == l.space && h.Lane == l.lane
 }
 
-// leaseCovers reports whether a new entry can join the last batch using prepaid memory. If so, the bucket needs no message.
+// leaseCovers reports whether a new entry can join the last batch without changing it. If so, the bucket needs no message.
 func (in *inbox) leaseCovers(e *batching.Entry) bool {
 	l := &in.lease
-	return len(l.slots) < cap(l.slots) && e.Cost <= l.credit && e.Size <= l.maxBytes-l.bytes && e.Deadline >= l.earliest &&
+	return len(l.slots) < cap(l.slots) && e.Size <= l.maxBytes-l.bytes && e.Deadline >= l.earliest &&
 		e.Flags&^l.flags == 0 && l.epoch == in.admitter.Epochs.Current()
 }
 
-func (l *lease) append(e *batching.Entry) {
-	n := len(l.slots)
+// addLeased adds an entry that the lease covers, if there is memory for it.
+func (in *inbox) addLeased(e *batching.Entry) receipt {
+	l, n := &in.lease, len(in.lease.slots)
+	if e.Cost <= l.credit {
+		l.credit -= e.Cost
+	} else if paid := in.pay(e.Cost, in.list.Summary().Records+n); !paid {
+		return noRoom
+	}
 	if n+slotsAhead < cap(l.slots) {
 		prefetch.Value(&l.slots[:cap(l.slots)][n+slotsAhead]) // Unlocking would otherwise wait for a slot's cache miss.
 	}
 	l.slots = l.slots[:n+1]
 	l.slots[n] = *e
 	l.slots[n].Epoch = l.epoch
-	l.credit, l.bytes = l.credit-e.Cost, l.bytes+e.Size
+	l.bytes += e.Size
+	return added
 }
 
 // addSlowly adds an entry that the lease does not cover, and renews the lease.

@@ -156,7 +156,7 @@ func (d *Dispatcher) tick() {
 func (d *Dispatcher) endLingers() {
 	for _, address := range d.Links() {
 		ready := &d.links[address].ready
-		for b := ready.first; b != nil && ready.due < ready.length; b = b.next {
+		for b := ready.last; b != nil && ready.due < ready.length; b = b.prev { // Those that linger are mostly the newest.
 			if !b.due {
 				d.schedule(b)
 			}
