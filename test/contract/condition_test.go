@@ -30,6 +30,25 @@ func TestAnAtomicCallToOneRowTakesEffectWhollyOrNotAtAll(t *testing.T) {
 	})
 }
 
+func TestNoRecordOfACallThatMayBeStoredIsReportedAsAborted(t *testing.T) {
+	rig.Run(t, 1, func(r *rig.Rig) {
+		table, row := r.Ranged(1), []byte("row")
+		r.Open()
+		table.Bucket(0).LoseAnswers(1)
+		seen := 0
+		table.Reject(func(r *sluice.Record) bool {
+			if r.Fields[0].Name == "poison" {
+				seen++
+			}
+			return seen > 1 && r.Fields[0].Name == "poison"
+		})
+		other, culprit := withFields(table.Keyed(row), sluice.Int64("a", 1)), poisoned(table.Keyed(row))
+		r.Atomic(r.Ctx, other, culprit)
+		r.NotErrorIs(r.Failure(other, sluice.Unknown), sluice.ErrAborted)
+		r.Equal(r.Failure(culprit, sluice.Unknown).Error(), r.Failure(other, sluice.Unknown).Error())
+	})
+}
+
 func TestAWriteWhoseConditionDoesNotHoldIsNotApplied(t *testing.T) {
 	type test struct {
 		condition sluice.Field

@@ -10,10 +10,11 @@ import (
 )
 
 // Blame returns a function that gives the error of each record of an atomic call that has failed with err.
-// If one record is at fault, it gets the cause and the others get ErrAborted. err may be nil.
+// If one record is at fault, it gets the cause and the others get ErrAborted. That error says that a record is
+// not stored, so after an attempt that may have been stored they all get the cause. err may be nil.
 func Blame(err *messages.Error) func(index int) *messages.Error {
 	var fault *driver.RecordError
-	if err == nil || !errors.As(err.Cause, &fault) {
+	if err == nil || err.Outcome != messages.NotApplied || !errors.As(err.Cause, &fault) {
 		return func(int) *messages.Error { return err }
 	}
 	aborted := *err

@@ -184,7 +184,7 @@ func (c *Coordinator) withdrawIfUnwanted(cl *call) {
 	case cl.resolved || cl.Wanted():
 	case !cl.Ordered:
 		c.withdraw(cl, context.Canceled)
-	case !c.mayCommit(cl): // Otherwise its caller is still there to hear the true result.
+	case !c.mayCommit(cl) && cl.doubt == nil: // Otherwise its caller is still there to hear the true result.
 		c.withdraw(cl, messages.ErrAborted)
 	}
 }

@@ -218,6 +218,19 @@ func TestTemporaryFailures(t *testing.T) {
 	}, func(c *transact.Config) { c.MaxRetries = 1 })
 }
 
+func TestAnOrderedCallInDoubt(t *testing.T) {
+	run(t, nil, rules{"is not reported as aborted when an earlier one fails": {
+		at(0, accept("a", "x", ordered), "server: BeginTransaction epoch=0 [x]"),
+		at(0, ok, "a: write", "x: RecordsAdded"),
+		at(0, stored("a"), commit),
+		at(0, fails(io.EOF), warned),
+		at(100*ms, send(), commit),
+		at(100*ms, fails(driver.ErrMustAbort), abort),
+		at(100*ms, cancel("a")),
+		at(100*ms, bumped, "a: unknown: the transaction cannot g"),
+	}})
+}
+
 func TestCommitting(t *testing.T) {
 	unanswered := steps{at(0, fails(io.EOF), warned), at(100*ms, send(), commit)}
 	run(t, committing, rules{
