@@ -69,6 +69,9 @@ func (q *Queue) giveUpIfStuck(oldest *Batch) bool {
 	switch {
 	case !oldest.Doubt && q.anyInWindow(acked):
 		q.resolver.Resolve(q.popWindow(), oldest.Failed(errOvertaken, true))
+	case q.numbers.broken && Aborted().choosesAny(oldest):
+		// A server that has forgotten the producer would see no gap, and store ordered records without those that have failed.
+		q.resolver.Resolve(q.popWindow(), oldest.Failed(errCutOff, true))
 	case hopeless && q.splittable(oldest):
 		q.splitOldest()
 		return false

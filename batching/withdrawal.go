@@ -2,6 +2,7 @@ package batching
 
 import (
 	"context"
+	"slices"
 
 	"github.com/sluice/sluice/internal/mono"
 	"github.com/sluice/sluice/messages"
@@ -64,6 +65,10 @@ func Everything(cause error) Withdrawal {
 		Concerns: func(*Batch) bool { return true },
 		chooses:  func(*Entry) bool { return true },
 	}
+}
+
+func (w Withdrawal) choosesAny(b *Batch) bool {
+	return w.Concerns(b) && slices.ContainsFunc(b.Entries, func(e Entry) bool { return w.chooses(&e) })
 }
 
 // from withdraws entries from an unsealed batch.

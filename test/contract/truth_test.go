@@ -172,6 +172,36 @@ func TestABatchInDoubtThatIsThenTooLargeIsSplitUnderItsNumbers(t *testing.T) {
 	})
 }
 
+func TestTheRestOfAnOrderedBatchIsNotStoredAfterItsFirstHalfHasFailed(t *testing.T) {
+	rig.Run(t, 1, func(r *rig.Rig) {
+		orders := r.Hashed(1)
+		var doubt atomic.Bool
+		r.Script.Response = rig.Verdicts(func(v *driver.Verdict) {
+			if doubt.Swap(false) {
+				*v = driver.Doubtful(driver.Retry, errors.New("not the leader"))
+			}
+		})
+		var repeats atomic.Int32
+		r.Script.CheckRepeat = func(driver.Repeat) error {
+			if ofFirstHalf := repeats.Add(1) == 2; !ofFirstHalf {
+				return nil
+			}
+			orders.ForgetProducers()
+			return driver.Permanent(errors.New("the producer is forgotten"))
+		}
+		r.Open()
+		r.Warm(orders)
+		orders.LimitBatches(16 * rig.KiB)
+		doubt.Store(true)
+		input, before := orders.Puts(0, 20).Sized(rig.KiB), orders.Counters().Stored
+
+		r.Stream(r.Ctx, input, sluice.InOrder()).Read()
+
+		r.Failed(input, sluice.Unknown)
+		r.Equal(before, orders.Counters().Stored)
+	})
+}
+
 func TestARepeatThatTheServerWouldNotRecogniseEndsUnknown(t *testing.T) {
 	rig.Run(t, 1, func(r *rig.Rig) {
 		orders := r.Hashed(1)
