@@ -154,15 +154,21 @@ func TestAnIdleConnectionIsReplacedBeforeAGatewayForgetsIt(t *testing.T) {
 	})
 }
 
+// doubtOnRequest returns a switch that leaves the next batch in doubt, whatever the server has answered.
+func doubtOnRequest(r *rig.Rig) *atomic.Bool {
+	var doubt atomic.Bool
+	r.Script.Response = rig.Verdicts(func(v *driver.Verdict) {
+		if doubt.Swap(false) {
+			*v = driver.Doubtful(driver.Retry, errors.New("not the leader"))
+		}
+	})
+	return &doubt
+}
+
 func TestABatchInDoubtThatIsThenTooLargeIsSplitUnderItsNumbers(t *testing.T) {
 	rig.Run(t, 1, func(r *rig.Rig) {
 		orders := r.Hashed(1)
-		var doubt atomic.Bool
-		r.Script.Response = rig.Verdicts(func(v *driver.Verdict) {
-			if doubt.Swap(false) {
-				*v = driver.Doubtful(driver.Retry, errors.New("not the leader"))
-			}
-		})
+		doubt := doubtOnRequest(r)
 		r.Open()
 		r.Warm(orders)
 		orders.LimitBatches(16 * rig.KiB)
@@ -175,12 +181,7 @@ func TestABatchInDoubtThatIsThenTooLargeIsSplitUnderItsNumbers(t *testing.T) {
 func TestTheRestOfAnOrderedBatchIsNotStoredAfterItsFirstHalfHasFailed(t *testing.T) {
 	rig.Run(t, 1, func(r *rig.Rig) {
 		orders := r.Hashed(1)
-		var doubt atomic.Bool
-		r.Script.Response = rig.Verdicts(func(v *driver.Verdict) {
-			if doubt.Swap(false) {
-				*v = driver.Doubtful(driver.Retry, errors.New("not the leader"))
-			}
-		})
+		doubt := doubtOnRequest(r)
 		var repeats atomic.Int32
 		r.Script.CheckRepeat = func(driver.Repeat) error {
 			if ofFirstHalf := repeats.Add(1) == 2; !ofFirstHalf {
