@@ -79,7 +79,7 @@ func (in *inbox) open(ad *Admitter, limit driver.Size, gets bool) {
 // add adds a copy of a new entry, and charges for it.
 func (in *inbox) add(h *batching.Header, e *batching.Entry, now mono.Time) receipt {
 	in.mu.Lock()
-	got := added
+	var got receipt
 	if in.leaseCovers(e) && in.lease.isFor(h) {
 		got = in.addLeased(e)
 	} else {
