@@ -97,10 +97,37 @@ func (w *FlussWitness) tell(ctx context.Context, command flussCommand) error {
 
 // CreateTable returns once every bucket answers.
 func (w *FlussWitness) CreateTable(ctx context.Context, table string, definition FlussTable) error {
-	err := w.tell(ctx, flussCommand{Verb: "create", Table: table, Definition: definition})
+	err := w.createKnownTable(ctx, table, definition)
+	if err == nil && len(definition.PartitionKey) == 0 {
+		err = w.tell(ctx, flussCommand{Verb: "awaitBuckets", Table: table})
+	}
 	if err != nil {
 		for _, s := range w.cluster.servers {
 			err = s.withLog(err) // only they can say why a bucket has no leader
+		}
+	}
+	return err
+}
+
+// createKnownTable creates a table again if the coordinator misses it, as that of 0.9.1 does when its watch on
+// ZooKeeper is late. Such a table gets no leaders, and after a partition of it no other table does either.
+// No request tells whether the coordinator knows a table, so this reads its log.
+func (w *FlussWitness) createKnownTable(ctx context.Context, table string, definition FlussTable) (err error) {
+	const attempts, patience = 3, 10 * time.Second
+	coordinator := w.cluster.servers[flussTabletServers]
+	for range attempts {
+		known := coordinator.logged("New table: fluss." + table + " with id")
+		if err = w.tell(ctx, flussCommand{Verb: "create", Table: table, Definition: definition}); err != nil {
+			return err
+		}
+		waiting, cancel := context.WithTimeout(ctx, patience)
+		err = poll(waiting, known)
+		cancel()
+		if err == nil {
+			return nil
+		}
+		if err := w.DropTable(ctx, table); err != nil {
+			return err
 		}
 	}
 	return err

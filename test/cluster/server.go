@@ -133,11 +133,13 @@ func (s *server) liveProcess() *process {
 
 func (s *server) logFile() string { return filepath.Join(s.home, "log") }
 
-// logged returns a readiness check that looks for text in the log.
+// logged returns a check that looks for text in what the server logs from now on.
 func (s *server) logged(text string) func(context.Context) error {
+	before, _ := os.ReadFile(s.logFile()) // A server that has not started has no log.
+	earlier := bytes.Count(before, []byte(text))
 	return func(context.Context) error {
 		log, err := os.ReadFile(s.logFile())
-		if err == nil && !bytes.Contains(log, []byte(text)) {
+		if err == nil && bytes.Count(log, []byte(text)) <= earlier {
 			return fmt.Errorf("the log lacks %q", text)
 		}
 		return err

@@ -66,6 +66,7 @@ public class FlussWitness {
         List<String> names = strings(command.get("Names"));
         switch (command.get("Verb").asText()) {
             case "create" -> create(path, command.get("Definition"));
+            case "awaitBuckets" -> endOffsets(path, null, admin.getTableInfo(path).get().getNumBuckets());
             case "drop" -> admin.dropTable(path, false).get();
             case "addColumn" -> admin.alterTable(path, List.of(TableChange.addColumn(
                     names.get(0), DataTypeParser.parse(names.get(1)), null, TableChange.ColumnPosition.last())), false).get();
@@ -96,34 +97,18 @@ public class FlussWitness {
             schema.primaryKey(strings(definition.get("PrimaryKey")));
         }
         strings(definition.get("AutoIncrement")).forEach(schema::enableAutoIncrement);
-        int buckets = definition.get("Buckets").asInt();
         var table = TableDescriptor.builder().schema(schema.build())
-                .distributedBy(buckets, strings(definition.get("BucketKey")))
+                .distributedBy(definition.get("Buckets").asInt(), strings(definition.get("BucketKey")))
                 .partitionedBy(strings(definition.get("PartitionKey")));
         definition.get("Properties").fields().forEachRemaining(p -> table.property(p.getKey(), p.getValue().asText()));
         admin.createTable(path, table.build(), false).get();
-        if (!definition.get("PartitionKey").isEmpty()) {
-            return;
-        }
-        try {
-            endOffsets(path, null, buckets, 30);
-        } catch (ExecutionException | RuntimeException e) {
-            // The coordinator of 0.9.1 now and then misses a new table, which then never gets leaders.
-            admin.dropTable(path, false).get();
-            admin.createTable(path, table.build(), false).get();
-            endOffsets(path, null, buckets);
-        }
     }
 
     /** Waits for buckets that are being opened or moved. */
     private Map<Integer, Long> endOffsets(TablePath path, String partition, int count) throws Exception {
-        return endOffsets(path, partition, count, 90);
-    }
-
-    private Map<Integer, Long> endOffsets(TablePath path, String partition, int count, int seconds) throws Exception {
         var buckets = IntStream.range(0, count).boxed().toList();
         var latest = new OffsetSpec.LatestSpec();
-        for (var giveUp = Instant.now().plusSeconds(seconds); ; Thread.sleep(20)) {
+        for (var giveUp = Instant.now().plusSeconds(90); ; Thread.sleep(20)) {
             try {
                 return (partition == null ? admin.listOffsets(path, buckets, latest) : admin.listOffsets(path, partition, buckets, latest))
                         .all().get();
