@@ -47,44 +47,29 @@ func (b *binding) encodeGets(t *table, batch *driver.Batch) {
 	batch.Notes = listed
 }
 
-// removals is the note of a batch for a primary-key table: how many of its records delete a whole row.
-type removals int
-
-// countRemovals returns how many of a request's records delete a whole row, and how many do something else.
-func countRemovals(req *driver.Request) (removing, others int) {
-	for _, b := range req.Batches {
-		n, _ := b.Notes.(removals)
-		removing, others = removing+int(n), others+b.Size.Records-int(n)
-	}
-	return removing, others
-}
-
-// encodeKVRecords leaves the columns of a partial update in Extra.
+// encodeKVRecords leaves the columns of a partial update in Extra, and notes the deletes that a tableCheck must know of.
 func (b *binding) encodeKVRecords(t *table, batch *driver.Batch) {
 	buf := flussrow.BeginKVBatch(batch.Data)
-	var removing removals
+	var deletes []int
 	for i, r := range batch.Records {
 		prefetch.Contents(batch.Records, i)
 		_ = b.bind(t, r)
 		row := b.row
 		if r.Op == messages.Delete {
-			row = nil
-		}
-		if removesRow(r) {
-			removing++
+			if row = nil; t.replacesRows {
+				deletes = append(deletes, i)
+			}
 		}
 		buf = t.Row.AppendKVRecord(buf, b.encodeKey(&t.StoredKey), row, t.Format)
 	}
-	batch.Data, batch.Notes = buf, removing
-	if t.noPartialUpdate != nil {
-		return
-	}
+	batch.Data, batch.Notes = buf, deletes
 
-	_ = b.bind(t, batch.Records[0]) // All records of a lane concern the same columns.
-	b.nameDeleted(t, batch.Records[0])
-	for column, named := range b.named {
-		if named {
-			batch.Extra = protowire.AppendVarint(batch.Extra, uint64(column))
+	_ = b.bind(t, batch.Records[0]) // All records of a lane name the same columns.
+	if partial := b.isPartial(t, batch.Records[0]); partial {
+		for column, named := range b.named {
+			if named {
+				batch.Extra = protowire.AppendVarint(batch.Extra, uint64(column))
+			}
 		}
 	}
 }

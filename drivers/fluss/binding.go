@@ -82,24 +82,23 @@ func (b *binding) set(column int, f *messages.Field) error {
 	return nil
 }
 
-// removesRow reports whether r deletes a whole row, as opposed to the columns that it lists.
-func removesRow(r *messages.Record) bool {
-	return r.Op == messages.Delete && !slices.ContainsFunc(r.Fields, func(f messages.Field) bool { return f.Kind() == messages.KindColumn })
-}
-
-// nameDeleted adds to named the columns that r deletes, if it is a delete.
-func (b *binding) nameDeleted(t *table, r *messages.Record) {
-	if r.Op != messages.Delete {
-		return
-	}
-	for _, name := range listedBy(r) {
-		b.named[t.position(name)] = true
-	}
-	if removesRow(r) {
-		for column := range b.named {
-			b.named[column] = true
+// nameListed adds the columns that r lists without a value, and reports whether there are any.
+func (b *binding) nameListed(t *table, r *messages.Record) (listed bool) {
+	for i := range r.Fields {
+		if f := &r.Fields[i]; f.Kind() == messages.KindColumn {
+			b.named[t.position(f.Name)], listed = true, true
 		}
 	}
+	return listed
+}
+
+// isPartial reports whether a write to a primary-key table concerns only the columns in named.
+// It does even if those are all that t has, wherever the table allows, since a column may have been added.
+func (b *binding) isPartial(t *table, r *messages.Record) bool {
+	if r.Op == messages.Delete {
+		return b.nameListed(t, r)
+	}
+	return t.noPartialUpdate == nil || slices.Contains(b.named, false)
 }
 
 // release lets go of the record, which its owner may have back at any time.

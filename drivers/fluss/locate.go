@@ -32,12 +32,7 @@ type bucket struct {
 }
 
 func (b *bucket) String() string {
-	info := &b.latest.info
-	name := fmt.Sprintf("%d@%d/%d/%d of %d", info.ID, info.Created, b.partition, b.number, b.count)
-	if b.latest.HasPrimaryKey() {
-		name += fmt.Sprintf(", schema %d", info.Schema)
-	}
-	return name
+	return fmt.Sprintf("%d@%d/%d/%d of %d", b.latest.info.ID, b.latest.info.Created, b.partition, b.number, b.count)
 }
 
 func (c *cluster) Locate(ctx context.Context, queries []driver.Query) []driver.Located {
@@ -188,7 +183,7 @@ func (t *table) locations(m *flusswire.Metadata, partition string) ([]driver.Loc
 	locations := make([]driver.Location, len(leaders))
 	for i, leader := range leaders {
 		b := &bucket{t, p.Partition, leader.Bucket, int32(len(leaders)), partition == historicalPartition}
-		// The ID has the count and the schema too, so that after a change the waiting records are routed again.
+		// The ID has the count too, so that after a change the waiting records are hashed again.
 		locations[i] = driver.Location{ID: b.String(), Bucket: messages.BucketNumber(i).Named(partition), Handle: b}
 		if addr, live := m.Servers[leader.Server]; live {
 			locations[i].Node = driver.Node{ID: strconv.Itoa(int(leader.Server)), Addr: addr}

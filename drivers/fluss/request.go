@@ -116,8 +116,7 @@ func (e *encoder) fill(frame *gather.Frame, req *driver.Request) {
 		head, buckets = head.Int(1, allReplicas).Int(2, t.info.ID).Int(3, e.timeoutMillis), 4
 	default:
 		head, buckets = head.Int(1, allReplicas).Int(2, t.info.ID).Int(3, e.timeoutMillis), 5
-		// Without a list of columns, deletes remove their rows under any schema.
-		if _, others := countRemovals(req); others > 0 && len(req.Batches[0].Extra) > 0 {
+		if len(req.Batches) > 0 && len(req.Batches[0].Extra) > 0 {
 			head = head.Bytes(4, req.Batches[0].Extra)
 		}
 	}

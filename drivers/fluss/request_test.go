@@ -152,32 +152,15 @@ func FuzzDecodeAnswer(f *testing.F) {
 	})
 }
 
-func TestARequestListsItsColumnsUnlessItOnlyRemovesRows(t *testing.T) {
+func TestADeleteThatListsAllColumnsNamesThem(t *testing.T) {
 	described := tableOf(t, keyedTable)
-	put := &messages.Record{Key: []byte("k"), Value: []byte("v")}
-	removal := &messages.Record{Op: messages.Delete, Key: []byte("k")}
-	listing := &messages.Record{Op: messages.Delete, Key: []byte("k"), Fields: []messages.Field{messages.Column("value")}}
-	for name, c := range map[string]struct {
-		records        []*messages.Record
-		lists, checked bool
-	}{
-		"a put":                           {[]*messages.Record{put}, true, false},
-		"a delete that lists all columns": {[]*messages.Record{listing}, true, false},
-		"deletes of whole rows":           {[]*messages.Record{removal, removal}, false, false},
-		"such a delete and a put":         {[]*messages.Record{removal, put}, true, true},
-		"both kinds of delete":            {[]*messages.Record{listing, removal}, true, true},
-	} {
-		for _, r := range c.records {
-			_, path, err := described.Route(r)
-			require.NoError(t, err)
-			require.Equal(t, described.fullLane, path.Lane, name)
-		}
-		batch := &driver.Batch{Table: described, Handle: &bucket{latest: described}, Records: c.records}
-		frame, _ := frameOf(t, batch)
-		columns := flusswire.Message{}.Int(3, 1000).Bytes(4, []byte{0, 1}) // They follow the timeout.
-		require.Equal(t, c.lists, bytes.Contains(frame, columns), name)
-		require.Equal(t, c.checked, dependsOnSchema(described, &driver.Request{Batches: []*driver.Batch{batch}}), name)
-	}
+	r := &messages.Record{Op: messages.Delete, Key: []byte("k"), Fields: []messages.Field{messages.Column("value")}}
+	_, path, err := described.Route(r)
+	require.NoError(t, err)
+	require.NotEqual(t, described.lane, path.Lane, "it would share a request with deletes of whole rows")
+
+	frame, _ := frameOf(t, &driver.Batch{Table: described, Handle: &bucket{latest: described}, Records: []*messages.Record{r}})
+	require.True(t, bytes.Contains(frame, flusswire.Message{}.Int(3, 1000).Bytes(4, []byte{0, 1})), "the columns follow the timeout")
 }
 
 func frameOf(t *testing.T, batches ...*driver.Batch) ([]byte, *manifest) {

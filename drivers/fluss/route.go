@@ -176,18 +176,20 @@ func (t *table) blame(column int, err error) error {
 
 // laneOf keeps apart what one request cannot mix: tables, and sets of columns.
 func (t *table) laneOf(b *binding, r *messages.Record, partition string) (string, error) {
+	partial := t.HasPrimaryKey() && r.Op != messages.Get && b.isPartial(t, r)
 	switch {
-	case !t.HasPrimaryKey() || r.Op == messages.Get:
-		return t.laneIn(b, t.lane, partition), nil
-	case removesRow(r) && len(t.AutoIncrement) > 0:
-		return "", t.blame(t.position(t.AutoIncrement[0]), errRowStays)
-	case t.noPartialUpdate != nil && r.Op == messages.Delete && !removesRow(r):
+	case partial && t.noPartialUpdate != nil && r.Op == messages.Delete:
 		return "", driver.SchemaMismatch(fmt.Errorf("the delete lists columns, but the table takes no partial update: %w", t.noPartialUpdate))
-	case t.noPartialUpdate != nil && r.Op == messages.Put && slices.Contains(b.named, false):
+	case partial && t.noPartialUpdate != nil:
 		return "", t.blame(slices.Index(b.named, false), fmt.Errorf("it is left out, but the table takes no partial update: %w", t.noPartialUpdate))
+	case !partial && r.Op == messages.Delete && len(t.AutoIncrement) > 0:
+		return "", t.blame(t.position(t.AutoIncrement[0]), errRowStays)
 	}
-	b.nameDeleted(t, r)
-	return t.laneIn(b, t.laneOfColumns(b), partition), nil
+	lane := t.lane
+	if partial {
+		lane = t.laneOfColumns(b)
+	}
+	return t.laneIn(b, lane, partition), nil
 }
 
 // laneIn keeps historical partitions apart from ordinary ones. Only a lookup

@@ -38,9 +38,9 @@ type table struct {
 	// keyColumn and valueColumn are positions, or -1.
 	keyColumn, valueColumn int
 	roles                  []role
-	// lane is that of gets, and begins every other.
+	// lane is that of requests that list no columns, and begins every other.
 	lane string
-	// fullLane is that of writes to every column, among them deletes of whole rows.
+	// fullLane is that of puts that name every column.
 	fullLane string
 	// prefixLane is that of prefix lookups.
 	prefixLane string

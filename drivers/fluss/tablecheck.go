@@ -2,6 +2,8 @@ package fluss
 
 import (
 	"errors"
+	"fmt"
+	"slices"
 	"time"
 
 	"github.com/sluice/sluice/internal/driver"
@@ -12,24 +14,22 @@ import (
 // schemaTrustedFor bounds how often a table's schema is checked, since each check reads from ZooKeeper.
 const schemaTrustedFor = 20 * time.Millisecond
 
-var errColumnAdded = errors.New("a column has been added to the table")
+var errColumnAdded = errors.New("a column has been added, which the put leaves out and would set to null")
 
 // A tableCheck asks a connection's server about a table, before a request and under its id. There are two reasons.
 //
 // Requests name a table only by its ID, which another cluster at the same address would take for one of
 // its own. So a connection checks each table before it first uses it.
 //
-// A write lists its columns, so that the server leaves alone any that were added since. Two kinds of request are
-// right only while their schema is the latest. Some tables take only whole rows, which the server pads with nulls.
-// And deletes that share a request with puts share their list, so they would keep a row that has a newer column.
-// Under a newer schema the request is refused unsent, and the lookup that follows has its records routed again.
+// A put lists its columns, so that the server leaves alone any that were added since. But some tables take only
+// whole rows, which the server pads with nulls. So before puts to those, the schema must still be the latest.
 type tableCheck struct {
 	request *driver.Request
 	table   *table
 	asked   time.Time
-	// needsLatest says that the request is of one of those kinds.
-	needsLatest bool
-	passed      chan bool
+	// replaces says that some of the records replace a whole row.
+	replaces bool
+	passed   chan bool
 }
 
 // newTableCheck returns nil if the request needs none.
@@ -39,17 +39,20 @@ func (c *conn) newTableCheck(req *driver.Request) *tableCheck {
 	}
 	t := req.Batches[0].Table.(*table)
 	at := t.confirmedAt.Load()
-	needsLatest := dependsOnSchema(t, req) && (at == nil || time.Since(*at) >= schemaTrustedFor)
-	if !needsLatest && c.checked[t.info.Incarnation] {
+	replaces := t.replacesRows && (at == nil || time.Since(*at) >= schemaTrustedFor) && slices.ContainsFunc(req.Batches, hasPuts)
+	if !replaces && c.checked[t.info.Incarnation] {
 		return nil
 	}
-	return &tableCheck{request: req, table: t, asked: time.Now(), needsLatest: needsLatest, passed: make(chan bool, 1)}
+	return &tableCheck{request: req, table: t, asked: time.Now(), replaces: replaces, passed: make(chan bool, 1)}
 }
 
-func dependsOnSchema(t *table, req *driver.Request) bool {
-	removing, others := countRemovals(req)
-	return !req.Batches[0].Gets && others > 0 && (t.replacesRows || removing > 0)
+// deletesOf returns the places of the deletes in a batch for a table whose puts replace rows.
+func deletesOf(b *driver.Batch) []int {
+	deletes, _ := b.Notes.([]int)
+	return deletes
 }
+
+func hasPuts(b *driver.Batch) bool { return !b.Gets && len(deletesOf(b)) < b.Size.Records }
 
 func (s *tableCheck) frame() flusswire.Message {
 	return append(flusswire.BeginFrame(nil, flusswire.GetTableInfo, 0, s.request.ID), s.table.path.Request()...)
@@ -70,10 +73,10 @@ func (s *tableCheck) judge(m *manifest, answer flusswire.Answer, resp *driver.Re
 	case info.Schema <= s.table.info.Schema:
 		s.table.confirmedAt.Store(&s.asked)
 		return true, nil
-	case !s.needsLatest:
+	case !s.replaces:
 		return true, nil
 	default:
-		m.answerAll(resp, with(driver.Refused(driver.Retry, errColumnAdded), driver.NotHere, messages.ReasonNone))
+		s.refusePuts(m, resp)
 	}
 	return false, nil
 }
@@ -86,5 +89,18 @@ func verdictOnCheck(refusal *flusswire.Error) driver.Verdict {
 		return driver.Refused(driver.Fail, public(refusal))
 	default:
 		return driver.Refused(driver.Retry, err)
+	}
+}
+
+// refusePuts fails the puts, has the deletes sent again without them, and asks for the new schema.
+func (s *tableCheck) refusePuts(m *manifest, resp *driver.Response) {
+	err := fmt.Errorf("%w, since the table takes no partial update: %w", errColumnAdded, s.table.noPartialUpdate)
+	m.answerAll(resp, with(driver.Refused(driver.Fail, err), driver.Suspect, messages.ReasonNone))
+	for i, b := range s.request.Batches {
+		verdict := &resp.Verdicts[i]
+		verdict.Answers = slices.Repeat([]driver.Answer{verdict.Answer}, b.Size.Records)
+		for _, place := range deletesOf(b) {
+			verdict.Answers[place].Action = driver.Resend
+		}
 	}
 }

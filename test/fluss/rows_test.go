@@ -225,26 +225,6 @@ func TestAClientThatHasNotSeenANewColumnLeavesItAloneAndStillDeletesRows(t *test
 	}
 }
 
-func TestPutsAndDeletesShareABatch(t *testing.T) {
-	c := shared(t)
-	for _, others := range [][]string{{"n INT"}, nil} {
-		table, client := c.newTable(t, keyedByID(others...)), c.open(t)
-		rowOf := func(n int) row { return row{id(n), sluice.Int32("n", 1)}[:1+len(others)] }
-		apply(t, client, put(table, rowOf(0)...))
-		var records []*sluice.Record
-		for n := range 100 {
-			records = append(records, remove(table, id(n)), put(table, rowOf(n+1)...))
-		}
-		before := client.Stats().Requests
-		apply(t, client, records...)
-		require.Less(t, client.Stats().Requests-before, int64(10))
-		for _, n := range []int{0, 1, 99} {
-			c.requireJavaMisses(t, table, id(n))
-		}
-		c.requireJavaFinds(t, table, 1, rowOf(100))
-	}
-}
-
 func TestAPutOfAKeyAndAValueLeavesANewColumnAlone(t *testing.T) {
 	c := shared(t)
 	table, old := c.newTable(t, cluster.FlussKeyValue(1, true)), c.open(t)
